@@ -1,0 +1,1 @@
+"""The agent harness: configuration, plugins, the session log and the loop."""

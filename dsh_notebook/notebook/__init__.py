@@ -1,0 +1,1 @@
+"""The magics, the card and the result cells."""

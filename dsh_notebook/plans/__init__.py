@@ -1,0 +1,1 @@
+"""Plans: their format, checks, state and runner."""

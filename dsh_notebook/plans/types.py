@@ -1,0 +1,52 @@
+"""A parsed plan."""
+
+from msgspec import Struct
+
+from dsh_notebook.sandbox.types import Access, Language
+
+
+class Check(Struct, frozen=True):
+    kind: str
+    target: str  # the path, the glob, or the shell command
+    line: int
+    minimum: int = 0  # after `>=`
+    values: tuple[str, ...] = ()  # after `::`: the text, or the names
+
+
+class CheckResult(Struct, frozen=True):
+    check: str  # as a plan would spell it
+    passed: bool
+    detail: str  # what was found, in words that a model can act on
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    number: int  # from 1
+    key: str  # unique in its plan, safe as a file name, and the same when other steps move
+    title: str
+    line: int
+    text: str  # its source, from the heading to the next one
+    instructions: str
+    access: Access
+    inputs: tuple[str, ...] = ()  # with `step N` replaced by that step's outputs
+    after: tuple[int, ...] = ()  # the steps that `step N` named
+    whole_folder: bool = False
+    outputs: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    run: Language | None = None
+    code: str = ""
+    model: str = ""
+    for_each: tuple[str, ...] = ()
+    chunk: bool | None = None
+    stop: bool = False
+    important: bool = False
+    agree: int = 1
+    timeout_s: float | None = None
+    field_lines: dict[str, int] = {}  # where each field first stands, for messages
+
+
+class Plan(Struct, frozen=True):
+    name: str
+    slug: str
+    objective: str
+    steps: tuple[Step, ...]
+    text: str  # with LF line ends and no BOM

@@ -1,0 +1,111 @@
+"""What a plan looks like from outside: the card, the terminal and the API all show this."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from dsh_notebook.models.types import Usage
+from dsh_notebook.plans.types import CheckResult, Step
+from dsh_notebook.sandbox.types import Language
+
+PlanStatus = Literal["ready", "running", "paused", "stopped", "done"]
+StepStatus = Literal["todo", "running", "ok", "failed"]
+
+
+class Code(Struct, frozen=True):
+    language: Language
+    source: str
+
+
+class Report(Struct, frozen=True, omit_defaults=True):
+    """What a verified attempt leaves besides its files."""
+
+    summary: str = ""  # a model's own words, which no check covers
+    decisions: str = ""
+    open_questions: str = ""
+    checks: tuple[CheckResult, ...] = ()
+    code: tuple[Code, ...] = ()  # what ran without an error, in order
+    printed: str = ""  # the end of what that code printed
+    dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
+    mended: tuple[str, ...] = ()  # repairs made to the model's code
+    model: str = ""
+    attempts: int = 1
+    seconds: float = 0
+    usage: Usage = Usage()
+
+
+class ItemsView(Struct, frozen=True):
+    total: int
+    ok: int
+    failed: dict[str, str]  # item to cause
+    skipped: tuple[str, ...]
+
+
+class StepView(Struct, frozen=True, kw_only=True):
+    step: Step
+    status: StepStatus
+    note: str = ""  # why it will run again, or what it is doing now
+    needs: tuple[int, ...] = ()  # the earlier steps that it waits for
+    outside: tuple[str, ...] = ()  # inputs that lie outside the folder, and are read-only
+    model: str = ""
+    tokens: int = 0  # what its first request needs
+    token_limit: int = 0
+    attempts: int = 0
+    failure: str | None = None
+    live: str = ""  # the end of what it is writing or printing now
+    items: ItemsView | None = None
+    report: Report | None = None  # once it is ok; with items, that of the first
+    outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
+
+
+class SplitView(Struct, frozen=True):
+    step: int
+    parts: tuple[Step, ...]
+
+
+class PlanView(Struct, frozen=True, kw_only=True):
+    slug: str
+    name: str
+    objective: str
+    folder: Path
+    status: PlanStatus
+    reason: str  # why it is in this status, and what to do next
+    commands: dict[str, str]  # what may be done now: command name to button label
+    approved: bool
+    changes: str  # a unified diff against what was last approved, where that differs
+    hosts: tuple[str, ...]  # who gets the data
+    confinement: str  # what the operating system enforces here, in plain words
+    needs_unconfined: bool  # no sandbox works, so approving takes `unconfined=True`
+    notices: tuple[str, ...]  # such as how to get a model
+    steps: tuple[StepView, ...]
+    split: SplitView | None
+    lessons: tuple[str, ...]
+    usage: Usage  # of the latest run in this process
+
+    def summary(self) -> dict[str, object]:
+        """The object that `--json` prints."""
+        return {
+            "plan": self.slug,
+            "status": self.status,
+            "reason": self.reason,
+            "steps": [
+                {
+                    "title": view.step.title,
+                    "status": view.status,
+                    "attempts": view.attempts,
+                    "failure": view.failure,
+                }
+                for view in self.steps
+            ],
+            "usage": {name: getattr(self.usage, name) for name in Usage.__struct_fields__},
+        }
+
+
+class PlanEntry(Struct, frozen=True):
+    """One row of `list`."""
+
+    slug: str
+    name: str
+    folder: Path
+    status: PlanStatus

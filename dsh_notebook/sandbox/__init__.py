@@ -1,0 +1,1 @@
+"""Running code and sessions in processes of their own, confined by the operating system."""

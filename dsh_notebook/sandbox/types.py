@@ -1,0 +1,50 @@
+"""What code is run with, and what comes back."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Language = Literal["python", "node", "sh"]
+Access = Literal["read", "read-shell", "write", "full"]
+ACCESS_LEVELS: tuple[Access, ...] = ("read", "read-shell", "write", "full")
+
+
+class Interpreters(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """The `interpreters` settings. An empty path means the default."""
+
+    python_path: str = ""
+    node_path: str = ""
+    timeout_ms: int = 30_000
+
+
+class Policy(Struct, frozen=True):
+    """What confined code may reach, besides system files and the interpreters' environments."""
+
+    scratch: str  # an existing, writable folder that holds its TMPDIR and HOME
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    network: bool = False
+    enforced: bool = True  # False after `--unconfined`: only the environment is scrubbed
+
+
+class Result(Struct, frozen=True):
+    """How one interpreter process ended."""
+
+    ok: bool
+    exit_code: int  # -1 if it could not start
+    stdout: str
+    stderr: str
+    duration_ms: int
+    timed_out: bool
+    cancelled: bool
+
+    def __str__(self) -> str:
+        lines = [f"Exit code: {self.exit_code} ({self.duration_ms}ms)"]
+        if self.timed_out:
+            lines.append("The time limit was reached.")
+        if self.cancelled:
+            lines.append("Cancelled.")
+        for name, text in (("stdout", self.stdout), ("stderr", self.stderr)):
+            if text:
+                lines.append(f"{name}:\n{text.rstrip()}")
+        return "\n".join(lines)

@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings
@@ -7,14 +8,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def dead_address():
+    """A loopback port of our own that refuses connections."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, dead_address):
     """Keep every test away from the developer's own settings and model servers."""
     for name in list(os.environ):
         if name.startswith("DSH_NOTEBOOK_"):
             monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("DSH_NOTEBOOK_HOME", str(path))
+    monkeypatch.setenv("OLLAMA_HOST", dead_address)
     return path
 
 

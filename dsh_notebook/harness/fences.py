@@ -1,0 +1,36 @@
+"""A model without tool calls acts by answering in a fenced block."""
+
+import re
+
+from dsh_notebook.models.types import ToolCall
+
+FENCE = re.compile(
+    r"^(?P<indent>[ \t]*)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[^\n`]*\n"
+    r"(?P<body>.*?)(?:^[ \t]*(?P=fence)`*[ \t]*\r?$|(?P=fence)\s*\Z)",
+    re.DOTALL | re.MULTILINE,
+)
+TOOL_AND_ARGUMENT = {
+    **dict.fromkeys(("python", "py", "python3"), ("run_python", "code")),
+    **dict.fromkeys(("javascript", "js", "node"), ("run_node", "code")),
+    **dict.fromkeys(("bash", "sh", "shell"), ("bash", "command")),
+}
+PROSE = ("text", "txt", "markdown", "md", "plaintext")
+
+
+def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
+    """The call that a reply's closed blocks stand for. A block of prose is the `document`."""
+    blocks: dict[str, list[str]] = {}
+    for match in FENCE.finditer(text):
+        body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
+        blocks.setdefault(match["language"].lower(), []).append(body)
+    # Python goes first: a shell block beside it is mostly advice, such as `pip install`.
+    for language, (tool, argument) in TOOL_AND_ARGUMENT.items():
+        if language in blocks:
+            return ToolCall(call_id, tool, {argument: "\n".join(blocks[language])})
+    for language in (*PROSE, "") if document else ():
+        if language in blocks:
+            content = blocks[language][0].rstrip() + "\n"
+            return ToolCall(call_id, "write", {"file_path": document, "content": content})
+    if "" in blocks:
+        return ToolCall(call_id, "run_python", {"code": blocks[""][0]})
+    return None

@@ -1,0 +1,42 @@
+"""The file tools. The host has each call carried out by `file_script`, in a confined process."""
+
+from typing import Any
+
+from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.tool import ToolError
+
+inject = ("host",)
+
+
+def apply(ctx: Context, config: dict[str, Any]) -> None:
+    def call(action: str, *arguments: object) -> str:
+        ok, text = ctx.get("host").ask("file", action=action, arguments=arguments)
+        if not ok:
+            raise ToolError(text)
+        return str(text)
+
+    def read(file_path: str, offset: int = 1, limit: int = 2000) -> str:
+        """Read lines of a text file."""
+        return call("read", file_path, offset, limit)
+
+    def glob(pattern: str, path: str = ".") -> str:
+        """List files, such as **/*.csv."""
+        return call("glob", pattern, path)
+
+    def grep(pattern: str, path: str = ".", include: str = "*") -> str:
+        """Find lines by regular expression."""
+        return call("grep", pattern, path, include)
+
+    def write(file_path: str, content: str) -> str:
+        """Write a whole file."""
+        return call("write", file_path, content)
+
+    def edit(file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> str:
+        """Replace text that occurs once in a file."""
+        return call("edit", file_path, old_string, new_string, replace_all)
+
+    ctx.tool(read, "read")
+    ctx.tool(glob, "read")
+    ctx.tool(grep, "read")
+    ctx.tool(write, "write")
+    ctx.tool(edit, "write")

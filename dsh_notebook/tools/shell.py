@@ -1,0 +1,16 @@
+"""The tool `bash`."""
+
+from typing import Any
+
+from dsh_notebook.harness.plugins import Context
+from dsh_notebook.tools.running import run
+
+inject = ("host",)
+
+
+def apply(ctx: Context, config: dict[str, Any]) -> None:
+    def bash(command: str) -> str:
+        """Run a command in a fresh shell."""
+        return run(ctx, "sh", command)
+
+    ctx.tool(bash, "execute")

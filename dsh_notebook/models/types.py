@@ -67,6 +67,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_tokens: int
     temperature: float | None = None
     stop: tuple[str, ...] = ()
+    think: bool = True  # False asks a reasoning model to answer at once
 
 
 class Usage(Struct, frozen=True):
@@ -110,3 +111,7 @@ class ContextOverflow(ModelError):
 
 class ToolsUnsupported(ModelError):
     """The server refuses native tool calls for this model, or keeps failing to parse them."""
+
+
+class EmptyReply(ModelError):
+    """The model keeps answering with nothing, or spends its whole output cap on reasoning."""

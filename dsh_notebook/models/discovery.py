@@ -1,0 +1,154 @@
+"""Choose a model and learn its limits, without sending a chat request."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.models import ollama
+from dsh_notebook.models.providers import PROVIDERS
+from dsh_notebook.models.transport import MISSHAPEN, is_loopback, probe
+from dsh_notebook.models.types import Model, ModelSettings, ModelUnavailable
+
+_COMPATIBLE = "openai-compatible"
+
+
+def find_model(
+    name: str,
+    models: Mapping[str, ModelSettings],
+    *,
+    default: str = "",
+    default_window: int = 32768,
+    ollama_url: str = "",
+) -> Model:
+    """The model that a step names, or the default one for "". A server that is down is no error."""
+    chosen = os.environ.get("DSH_NOTEBOOK_MODEL", "").strip()
+    base_url = os.environ.get("DSH_NOTEBOOK_BASE_URL", "").strip()
+    if base_url and not chosen and not name:
+        raise BadInput("DSH_NOTEBOOK_BASE_URL is set. Set DSH_NOTEBOOK_MODEL to its model's name.")
+    name = name or chosen or default
+    if name and name == chosen and base_url:
+        key = "DSH_NOTEBOOK_API_KEY" if os.environ.get("DSH_NOTEBOOK_API_KEY", "").strip() else ""
+        settings = ModelSettings(base_url=base_url, api_key_env=key)
+    elif name in models:
+        settings = models[name]
+    elif name and name == chosen:
+        settings = ModelSettings()
+        if name.removesuffix(":latest") not in _ollama_models(ollama_url):
+            raise ModelUnavailable(
+                f"DSH_NOTEBOOK_MODEL names {name}, which is neither in the `models` setting nor "
+                "in a running Ollama. Set DSH_NOTEBOOK_BASE_URL to the address of its server."
+            )
+    elif name:
+        known = ", ".join(dict.fromkeys(filter(None, [chosen, *models]))) or "none"
+        raise BadInput(
+            f"There is no model {name!r}. Configured models: {known}. "
+            "Name one of those, or add it to the `models` setting."
+        )
+    else:
+        return _local_model(models, default_window, ollama_url)
+    return _described(_located(name, settings, ollama_url), settings, default_window)
+
+
+def is_back(model: Model) -> bool:
+    """Whether a server that was away answers again."""
+    status, _ = probe(model, model.base_url + PROVIDERS[model.provider].health_path)
+    return status not in (0, 408, 429, 502, 503, 504, 529)
+
+
+def _local_model(models: Mapping[str, ModelSettings], window: int, ollama_url: str) -> Model:
+    for name, settings in models.items():
+        model = _located(name, settings, ollama_url)
+        if is_loopback(model.base_url) and not PROVIDERS[model.provider].api_key_env:
+            described = _described(model, settings, window)
+            if described.host == model.host:  # Ollama passes some models on to its cloud
+                return described
+    settings = ModelSettings(provider="ollama")
+    for name in _ollama_models(ollama_url):
+        return _described(_located(name, settings, ollama_url), settings, window)
+    remote = f" To use {' or '.join(models)}, set `defaultModel`." if models else ""
+    raise ModelUnavailable(
+        "No model was found. Start Ollama and pull a model; or set DSH_NOTEBOOK_MODEL and "
+        "DSH_NOTEBOOK_BASE_URL to a server of yours; or install dsh-notebook[local] and run "
+        f"`dsh-notebook download`.{remote}"
+    )
+
+
+def _ollama_models(ollama_url: str) -> list[str]:
+    server = _located("Ollama", ModelSettings(provider="ollama"), ollama_url)
+    if urlsplit(server.base_url).hostname != "ollama.com":
+        with contextlib.suppress(*MISSHAPEN):
+            return [name.removesuffix(":latest") for name in ollama.local_models(server)]
+    return []
+
+
+def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
+    """The model as far as the settings alone tell it."""
+    kind = settings.provider or (_COMPATIBLE if settings.base_url else "ollama")
+    if kind not in PROVIDERS:
+        raise BadInput(f"{name} has the unknown provider {kind!r}. Use: {', '.join(PROVIDERS)}.")
+    url = settings.base_url or PROVIDERS[kind].base_url
+    if kind == "ollama":
+        url = (url or ollama_url or ollama.address()).rstrip("/").removesuffix("/v1")
+    url = _checked_url(name, url)
+    host = urlsplit(url).netloc
+    owner = next(
+        (
+            known
+            for known, provider in PROVIDERS.items()
+            if provider.api_key_env and urlsplit(provider.base_url)[:2] == urlsplit(url)[:2]
+        ),
+        "",
+    )
+    if kind in (_COMPATIBLE, "openai"):  # people say "openai" for any server of that dialect
+        kind = owner if owner not in ("", "anthropic") else _COMPATIBLE
+    if kind == "anthropic":
+        url = url.removesuffix("/v1")
+    elif kind not in ("ollama", "deepseek") and not urlsplit(url).path:
+        url += "/v1"
+    if not re.fullmatch(r"([A-Za-z_]\w{0,47})?", settings.api_key_env):
+        raise BadInput(f"{name}: `apiKeyEnv` takes the name of an environment variable, not a key.")
+    return Model(
+        id=name,
+        provider=kind,
+        model=settings.model or name,
+        host=host,
+        window=0,
+        base_url=url,
+        api_key_env=settings.api_key_env or (PROVIDERS[owner].api_key_env if owner else ""),
+        slots=PROVIDERS[kind].slots,
+        max_tokens=settings.max_tokens,
+        temperature=settings.temperature,
+    )
+
+
+def _checked_url(name: str, url: str) -> str:
+    """The message leaves the address out, since a wrong one may hold a key."""
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url.strip())
+        plain = url.isprintable() and not re.search(r"[@?#\s]", url.strip())
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            parts.hostname.encode("idna")
+            return parts.geturl().rstrip("/").removesuffix("/chat/completions")
+    raise BadInput(
+        f"{name} needs a server address such as http://127.0.0.1:8080/v1, with no password or "
+        "query in it. Set `baseUrl` (or DSH_NOTEBOOK_BASE_URL, or OLLAMA_HOST) to one."
+    )
+
+
+def _described(model: Model, settings: ModelSettings, default_window: int) -> Model:
+    with contextlib.suppress(*MISSHAPEN):
+        model = PROVIDERS[model.provider].describe(model)
+    window = settings.window or model.window or PROVIDERS[model.provider].window or default_window
+    if model.provider == "ollama" and not settings.window:
+        window = min(window, default_window)  # Ollama sets memory aside for all that we ask for
+    return replace(
+        model,
+        window=min(window, model.window or window),
+        slots=settings.slots or model.slots,
+        tools=model.tools if settings.tools is None else settings.tools,
+    )

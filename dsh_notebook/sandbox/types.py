@@ -25,6 +25,7 @@ class Policy(Struct, frozen=True):
     write: tuple[str, ...] = ()
     network: bool = False
     enforced: bool = True  # False after `--unconfined`: only the environment is scrubbed
+    folder: str = ""  # the real working folder: closed, wherever it lies, unless listed above
 
 
 class Result(Struct, frozen=True):

@@ -1,0 +1,110 @@
+"""Which sandbox works on this machine, found by trying what it must deny."""
+
+import functools
+import os
+import re
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from msgspec import Struct
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.sandbox import seatbelt
+from dsh_notebook.sandbox.execution import execute
+from dsh_notebook.sandbox.grants import grants
+from dsh_notebook.sandbox.installations import describe_python
+from dsh_notebook.sandbox.types import Policy
+from dsh_notebook.sandbox.workers import Job
+
+_ATTEMPTS = """
+import _socket, os
+def denied(name, attempt, *args):
+    try:
+        attempt(*args)
+    except PermissionError:
+        print(name)
+open("own", "w").close()
+denied("read", open, "../other")
+denied("write", open, "../other", "w")
+denied("network", lambda: _socket.socket().bind(("127.0.0.1", 0)))
+denied("metadata", os.chmod, "../other", 0o600)
+denied("signal", os.kill, os.getppid(), 0)
+"""
+_GAPS = {
+    "metadata": " It can still change the permissions and dates of your other files.",
+    "signal": " It can still send signals to your other processes.",
+}
+_probing = threading.Lock()
+
+
+class Confinement(Struct, frozen=True):
+    name: str  # "landlock", "seatbelt" or "none"
+    description: str
+    abi: int = 1000  # the newest Landlock ABI to use
+
+    @property
+    def enforced(self) -> bool:
+        return self.name != "none"
+
+    def apply(self, job: Job, paths: dict[str, list[str]], *, network: bool) -> None:
+        if self.name == "landlock":
+            job.landlock = {"abi": self.abi, "paths": paths, "network": network}
+        elif self.name == "seatbelt":
+            job.argv = seatbelt.wrap(job.argv, paths, network=network)
+        else:
+            raise OSError(f"The code was not run. {self.description}")
+
+
+def probe() -> Confinement:
+    """What is really enforced here. Tried once per process."""
+    with _probing:
+        return _probe(os.environ.get("DSH_NOTEBOOK_SANDBOX", "").strip().lower())
+
+
+@functools.cache
+def _probe(choice: str) -> Confinement:
+    if choice == "none":
+        return _none("DSH_NOTEBOOK_SANDBOX is set to none")
+    if choice and not re.fullmatch(r"landlock:[1-9]\d*", choice):
+        raise BadInput(
+            f"DSH_NOTEBOOK_SANDBOX is {choice!r}. Unset it, or use none or landlock:<ABI number>."
+        )
+    name = {"linux": "landlock", "darwin": "seatbelt"}.get(sys.platform)
+    if name is None:
+        return _none("there is none for this operating system")
+    abi = int(choice.partition(":")[2] or 1000)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "other").touch()
+        Path(folder, "stage").mkdir()
+        job = functools.partial(_trial, Confinement(name, "", abi), os.path.join(folder, "stage"))
+        result = execute(job, _ATTEMPTS, timeout_s=60)
+    if result.cancelled:
+        raise KeyboardInterrupt
+    denied = set(result.stdout.split())
+    if not result.ok or not denied >= {"read", "write", "network"}:
+        cause = result.stderr.strip().rpartition("\n")[2] or "it did not deny a test access"
+        return _none(f"{name.title()} failed: {cause}")
+    description = (
+        f"Confined by {name.title()}: code reads only its inputs, system files and the "
+        "interpreters, writes only in its own working copy, and has no network below full access."
+    )
+    gaps = "".join(text for gap, text in _GAPS.items() if gap not in denied)
+    return Confinement(name, description + gaps, abi)
+
+
+def _trial(candidate: Confinement, stage: str) -> Job:
+    python = describe_python(sys.executable)
+    env = {k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "PYTHONHOME")}
+    job = Job([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
+    candidate.apply(job, grants(Policy(scratch=stage), python, (), ()), network=False)
+    return job
+
+
+def _none(reason: str) -> Confinement:
+    return Confinement(
+        "none",
+        f"No sandbox works here ({reason}). Code would run with all your rights: it could read "
+        "and change your files and use the network. Running it takes --unconfined.",
+    )

@@ -1,0 +1,65 @@
+"""Run a job to its end, its time limit or its cancellation."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from dsh_notebook.sandbox.output import Output
+from dsh_notebook.sandbox.types import Result
+from dsh_notebook.sandbox.windows import FileWorker
+from dsh_notebook.sandbox.workers import Job, Worker
+
+_CANCEL_POLL_S = 0.02
+_start: Callable[[Job, bytes], Worker | FileWorker] = (
+    FileWorker if sys.platform == "win32" else Worker.start
+)
+
+
+def execute(
+    make_job: Callable[[], Job],
+    code: str,
+    timeout_s: float,
+    cancel: threading.Event | None = None,
+    on_output: Callable[[str, str], None] | None = None,
+) -> Result:
+    """An OSError on the way to a running process becomes a result with exit code -1."""
+    began = time.monotonic()
+    outputs = {name: Output(name, on_output) for name in ("stdout", "stderr")}
+    cancel = cancel or threading.Event()
+    exit_code, timed_out, cancelled = -1, False, cancel.is_set()
+    worker = None
+    try:
+        if not cancelled:
+            worker = _start(make_job(), code.encode(errors="replace"))
+    except (OSError, ValueError) as error:
+        outputs["stderr"].add(f"{error}\n".encode(errors="replace"))
+    except KeyboardInterrupt:
+        cancelled = True
+    if worker:
+        with closing(worker):
+            deadline = time.monotonic() + timeout_s
+            try:
+                while not (worker.ended or timed_out or cancelled):
+                    for name, data in worker.read(_CANCEL_POLL_S):
+                        outputs[name].add(data)
+                    if not worker.ended:
+                        cancelled = cancel.is_set()
+                        timed_out = not cancelled and time.monotonic() >= deadline
+            except KeyboardInterrupt:
+                cancelled = True
+            finally:
+                worker.kill()
+            for name, data in worker.read(0):
+                outputs[name].add(data)
+            exit_code = worker.exit_code
+    return Result(
+        ok=exit_code == 0 and not timed_out and not cancelled,
+        exit_code=exit_code,
+        stdout=outputs["stdout"].finish(),
+        stderr=outputs["stderr"].finish(),
+        duration_ms=round((time.monotonic() - began) * 1000),
+        timed_out=timed_out,
+        cancelled=cancelled,
+    )

@@ -1,0 +1,144 @@
+"""A process that runs one job, as the kernel sees it on Linux and macOS."""
+
+import json
+import os
+import select
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from io import FileIO
+from typing import Any
+
+from dsh_notebook.sandbox import launchers
+
+# These differ from job to job, so a fork takes them on. A change to any other starts a new server.
+_PER_JOB = ("DSH_", "PYTHONPATH")
+_PIPE_LIMIT = 1 << 20  # the most that a pipe can hold, so one read empties it
+
+
+@dataclass
+class Job:
+    """A command that reads its code from stdin."""
+
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    launcher: str  # the Python that starts it
+    python: bool = False  # a fork of the launcher may stand in for the command
+    preload: tuple[str, ...] = ()
+    stamp: Hashable = None  # changes when the installation does
+    server_env: dict[str, str] = field(default_factory=dict)  # in place of the job's own values
+    landlock: dict[str, Any] | None = None
+    repeats: bool = False  # the next job will likely be the same, so it may be started ahead
+    once: bool = False  # no launcher stays behind for it
+
+    def forks(self) -> bool:
+        return launchers.can_fork() and not self.once
+
+    def header(self) -> bytes:
+        fields = {
+            name: getattr(self, name) for name in ("argv", "cwd", "env", "python", "landlock")
+        }
+        text = json.dumps(fields).encode()
+        return b"%10d%b" % (len(text), text)
+
+
+class Worker:
+    """Started ahead where possible: `start` takes the one that waits, and orders the next."""
+
+    def __init__(self, job: Job, env: dict[str, str], early: bytes) -> None:
+        stdin, self._stdin = _pipe()
+        (out, stdout), (err, stderr) = _pipe(), _pipe()
+        self._outputs = {"stdout": out, "stderr": err}
+        for end in (self._stdin, out, err):
+            os.set_blocking(end.fileno(), False)
+        with stdin, stdout, stderr:
+            self._process = launchers.Watched(
+                [job.launcher, "-u", "-c", launchers.boot("job")],
+                env,
+                [stdin.fileno(), stdout.fileno(), stderr.fileno()],
+                fork=job.forks(),
+                preload=job.preload,
+                variant=(job.stamp, bool(job.preload)),
+            )
+        self._unsent = memoryview(early)
+        self._send()
+
+    @classmethod
+    def start(cls, job: Job, code: bytes) -> "Worker":
+        env = {name: value for name, value in job.env.items() if not name.startswith(_PER_JOB)}
+        env |= job.server_env
+        forks = job.forks()
+        early = job.header() if job.repeats and not (job.python and forks) else b""
+        place = os.stat(job.cwd).st_ino if early else None
+        key = (job.launcher, frozenset(env.items()), job.stamp, job.preload, forks, early, place)
+        worker = launchers.take_spare(key, cls)
+        if worker and worker._has_left():
+            worker.close()
+            worker = None
+        worker = worker or cls(job, env, early)
+        worker._unsent = memoryview(
+            b"".join([worker._unsent, b"" if early else job.header(), code])
+        )
+        worker._feed()
+        try:
+            if not job.once:
+                launchers.keep_spare(key, cls(job, env, early))
+        except BaseException:
+            worker.kill()
+            worker.close()
+            raise
+        return worker
+
+    @property
+    def ended(self) -> bool:
+        return self._process.ended
+
+    @property
+    def exit_code(self) -> int:
+        return self._process.exit_code
+
+    def read(self, timeout_s: float) -> Iterator[tuple[str, bytes]]:
+        """Wait for news, then give what each stream holds."""
+        poll = select.poll()
+        poll.register(self._process.control, select.POLLIN)
+        for pipe in self._outputs.values():
+            poll.register(pipe, select.POLLIN)
+        if not self._stdin.closed:
+            poll.register(self._stdin, select.POLLOUT)
+        poll.poll(timeout_s * 1000)
+        self._feed()
+        self._process.listen()
+        for name, pipe in list(self._outputs.items()):
+            if data := pipe.read(_PIPE_LIMIT):
+                yield name, data
+            elif data is not None:
+                self._outputs.pop(name).close()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self._process.control.close()
+        for pipe in (self._stdin, *self._outputs.values()):
+            pipe.close()
+
+    def _has_left(self) -> bool:
+        self._process.listen()
+        return self.ended
+
+    def _send(self) -> None:
+        try:
+            self._unsent = self._unsent[self._stdin.write(self._unsent) or 0 :]
+        except BrokenPipeError:
+            self._unsent = memoryview(b"")
+
+    def _feed(self) -> None:
+        if not self._stdin.closed:
+            self._send()
+            if not self._unsent:
+                self._stdin.close()
+
+
+def _pipe() -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    return launchers.private(FileIO(reading)), launchers.private(FileIO(writing, "w"))

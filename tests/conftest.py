@@ -25,6 +25,7 @@ def home(tmp_path_factory, monkeypatch, dead_address):
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("DSH_NOTEBOOK_HOME", str(path))
     monkeypatch.setenv("OLLAMA_HOST", dead_address)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path_factory.getbasetemp() / "no-weights"))
     return path
 
 

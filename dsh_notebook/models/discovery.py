@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.models import ollama
+from dsh_notebook.models import embedded, ollama
 from dsh_notebook.models.providers import PROVIDERS
 from dsh_notebook.models.transport import MISSHAPEN, is_loopback, probe
 from dsh_notebook.models.types import Model, ModelSettings, ModelUnavailable
@@ -36,9 +36,14 @@ def find_model(
         settings = ModelSettings(base_url=base_url, api_key_env=key)
     elif name in models:
         settings = models[name]
+    elif name == "embedded":
+        name, settings = embedded.DEFAULT, ModelSettings(provider="embedded")
     elif name and name == chosen:
-        settings = ModelSettings()
-        if name.removesuffix(":latest") not in _ollama_models(ollama_url):
+        if name.removesuffix(":latest") in _ollama_models(ollama_url):
+            settings = ModelSettings(provider="ollama")
+        elif embedded.is_name(name):
+            settings = ModelSettings(provider="embedded")
+        else:
             raise ModelUnavailable(
                 f"DSH_NOTEBOOK_MODEL names {name}, which is neither in the `models` setting nor "
                 "in a running Ollama. Set DSH_NOTEBOOK_BASE_URL to the address of its server."
@@ -56,6 +61,8 @@ def find_model(
 
 def is_back(model: Model) -> bool:
     """Whether a server that was away answers again."""
+    if not model.base_url:
+        return True
     status, _ = probe(model, model.base_url + PROVIDERS[model.provider].health_path)
     return status not in (0, 408, 429, 502, 503, 504, 529)
 
@@ -63,7 +70,8 @@ def is_back(model: Model) -> bool:
 def _local_model(models: Mapping[str, ModelSettings], window: int, ollama_url: str) -> Model:
     for name, settings in models.items():
         model = _located(name, settings, ollama_url)
-        if is_loopback(model.base_url) and not PROVIDERS[model.provider].api_key_env:
+        is_hosted = PROVIDERS[model.provider].api_key_env
+        if model.provider == "embedded" or (is_loopback(model.base_url) and not is_hosted):
             described = _described(model, settings, window)
             if described.host == model.host:  # Ollama passes some models on to its cloud
                 return described
@@ -71,10 +79,14 @@ def _local_model(models: Mapping[str, ModelSettings], window: int, ollama_url: s
     for name in _ollama_models(ollama_url):
         return _described(_located(name, settings, ollama_url), settings, window)
     remote = f" To use {' or '.join(models)}, set `defaultModel`." if models else ""
+    settings = ModelSettings(provider="embedded")
+    with contextlib.suppress(ModelUnavailable):
+        return _described(_located(embedded.DEFAULT, settings, ollama_url), settings, window)
+    install = "" if embedded.is_installed() else "`pip install 'dsh-notebook[local]'` and "
     raise ModelUnavailable(
-        "No model was found. Start Ollama and pull a model; or set DSH_NOTEBOOK_MODEL and "
-        "DSH_NOTEBOOK_BASE_URL to a server of yours; or install dsh-notebook[local] and run "
-        f"`dsh-notebook download`.{remote}"
+        f"No model was found. Get the embedded one ({embedded.DEFAULT_SIZE}) with {install}"
+        "`dsh-notebook download`; or start Ollama and pull a model; or set DSH_NOTEBOOK_MODEL "
+        f"and DSH_NOTEBOOK_BASE_URL to a server of yours.{remote}"
     )
 
 
@@ -91,11 +103,22 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
     kind = settings.provider or (_COMPATIBLE if settings.base_url else "ollama")
     if kind not in PROVIDERS:
         raise BadInput(f"{name} has the unknown provider {kind!r}. Use: {', '.join(PROVIDERS)}.")
+    model = Model(
+        id=name,
+        provider=kind,
+        model=settings.model or name,
+        host=embedded.HOST,
+        window=0,
+        max_tokens=settings.max_tokens,
+        temperature=settings.temperature,
+    )
+    if kind == "embedded":
+        is_named = settings.model or embedded.is_name(name)
+        return model if is_named else replace(model, model=embedded.DEFAULT)
     url = settings.base_url or PROVIDERS[kind].base_url
     if kind == "ollama":
         url = (url or ollama_url or ollama.address()).rstrip("/").removesuffix("/v1")
     url = _checked_url(name, url)
-    host = urlsplit(url).netloc
     owner = next(
         (
             known
@@ -112,17 +135,13 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
         url += "/v1"
     if not re.fullmatch(r"([A-Za-z_]\w{0,47})?", settings.api_key_env):
         raise BadInput(f"{name}: `apiKeyEnv` takes the name of an environment variable, not a key.")
-    return Model(
-        id=name,
+    return replace(
+        model,
         provider=kind,
-        model=settings.model or name,
-        host=host,
-        window=0,
+        host=urlsplit(url).netloc,
         base_url=url,
         api_key_env=settings.api_key_env or (PROVIDERS[owner].api_key_env if owner else ""),
         slots=PROVIDERS[kind].slots,
-        max_tokens=settings.max_tokens,
-        temperature=settings.temperature,
     )
 
 
@@ -143,9 +162,11 @@ def _checked_url(name: str, url: str) -> str:
 def _described(model: Model, settings: ModelSettings, default_window: int) -> Model:
     with contextlib.suppress(*MISSHAPEN):
         model = PROVIDERS[model.provider].describe(model)
+    if model.provider == "embedded" and settings.tools:
+        raise BadInput(f"{model.id}: the embedded model has no tool calls. Remove `tools: true`.")
     window = settings.window or model.window or PROVIDERS[model.provider].window or default_window
-    if model.provider == "ollama" and not settings.window:
-        window = min(window, default_window)  # Ollama sets memory aside for all that we ask for
+    if model.provider in ("ollama", "embedded") and not settings.window:
+        window = min(window, default_window)  # all that it was trained for may not fit in memory
     return replace(
         model,
         window=min(window, model.window or window),

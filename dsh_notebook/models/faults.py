@@ -72,6 +72,8 @@ def refusal(model: Model, status: int, said: str, headers: Mapping[str, str]) ->
         advice = f"Check the model's name and the address {model.base_url}."
         if model.provider == "ollama":
             advice = f"Get the model with `ollama pull {model.model}`."
+        elif model.provider == "embedded":
+            advice = f"Check the files in {model.model}, or choose another model."
         return ModelUnavailable(explain(advice))
     if status < 500 and status not in (408, 409, 429):
         return ModelError(explain("Check the model's settings."))

@@ -1,0 +1,190 @@
+"""%run_python and %run_node: code in a fresh interpreter process."""
+
+from __future__ import annotations
+
+import functools
+import keyword
+import os
+import re
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+
+from dsh_notebook.errors import DshError
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+    from dsh_notebook.sandbox.types import Language, Policy, Result
+
+_OPTIONS = ("cwd", "timeout", "access", "out")
+_OPTION = re.compile(r"""\s*--([a-zA-Z][\w-]*)(?:(?:=|\s+)(?!--)("[^"]*"|'[^']*'|\S+))?(?!\S)""")
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)(ms|s|m|h|)")
+_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
+_HELP = """Run {name} code in a fresh process, which sees no notebook variables.
+
+    %run_{language} [OPTIONS] CODE
+
+    %%run_{language} [OPTIONS]
+    CODE
+
+--cwd FOLDER    Where the code runs. Default: the current directory.
+--timeout TIME  Such as 90, 90s or 10m. Default: the timeoutMs setting.
+--access LEVEL  Confine the code to that folder: read and read-shell can read it, write can
+                also change it, full adds the network. Default: your own rights.
+--out VAR       Keep the result in VAR: ok, exit_code, stdout, stderr, duration_ms, timed_out
+                and cancelled. A failure then does not stop Run All.
+
+The code is passed on as typed. Interrupting the kernel ends it and all that it started.
+"""
+
+
+@magics_class
+class InterpreterMagics(Magics):
+    @no_var_expand
+    @line_cell_magic
+    def run_python(self, line: str, cell: str | None = None) -> None:
+        self._run("python", line, cell)
+
+    @no_var_expand
+    @line_cell_magic
+    def run_node(self, line: str, cell: str | None = None) -> None:
+        self._run("node", line, cell)
+
+    run_python.__doc__ = _HELP.format(name="Python", language="python")
+    run_node.__doc__ = _HELP.format(name="JavaScript", language="node")
+
+    def _run(self, language: Language, line: str, cell: str | None) -> None:
+        options, rest = _parse(line)
+        if cell is not None and rest and not rest.startswith("#"):
+            raise UsageError(f"Put the code below the first line, or use %run_{language}: {rest}")
+        if cell is None and not rest:
+            raise UsageError(f"There is no code to run. See %run_{language}? for examples.")
+        variable = options.get("out")
+        if variable is not None and (not variable.isidentifier() or keyword.iskeyword(variable)):
+            raise UsageError(f"--out needs a variable name, not {variable!r}.")
+        try:
+            result = self._execute(language, rest if cell is None else cell, options)
+        except DshError as error:
+            raise UsageError(str(error)) from None
+        if variable and self.shell:
+            self.shell.user_ns[variable] = result
+        if result.cancelled or not (result.ok or variable):
+            raise CodeFailed(result)
+
+    def _execute(self, language: Language, code: str, options: dict[str, str]) -> Result:
+        from dsh_notebook.harness.config import load_config
+        from dsh_notebook.sandbox.interpreters import run_code
+
+        cwd = os.path.abspath(os.path.expanduser(options.get("cwd", ".")))
+        if not os.path.isdir(cwd):
+            raise UsageError(f"--cwd: there is no folder {cwd}.")
+        with ExitStack() as cleanup:
+            policy = _policy(options["access"], cwd, cleanup) if "access" in options else None
+            env = {}
+            if language == "python":
+                figures = policy.scratch if policy else self._figures.name
+                os.makedirs(figures, mode=0o700, exist_ok=True)
+                env = _figure_variables(figures, inherit=policy is None)
+                cleanup.callback(_show_figures, figures)
+            return run_code(
+                language,
+                code,
+                interpreters=load_config().interpreters,
+                cwd=cwd,
+                policy=policy,
+                env=env,
+                timeout_s=_seconds(options["timeout"]) if "timeout" in options else None,
+                on_output=_show_output,
+            )
+
+    @functools.cached_property
+    def _figures(self) -> TemporaryDirectory[str]:
+        """One folder for every call, so that a process started ahead can be told of it."""
+        from tempfile import TemporaryDirectory
+
+        return TemporaryDirectory(prefix="dsh-figures-")
+
+
+class CodeFailed(DshError):
+    """Stops Run All with one line: the process has already shown its own traceback."""
+
+    def __init__(self, result: Result) -> None:
+        if result.cancelled:
+            message = "Interrupted."
+        elif result.timed_out:
+            message = "The time limit was reached. Raise it with --timeout, such as --timeout 10m."
+        else:
+            message = f"The code ended with exit code {result.exit_code}."
+        super().__init__(message)
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+def _parse(line: str) -> tuple[dict[str, str], str]:
+    """Split the leading options from the rest, which stays exactly as typed."""
+    options = {}
+    while match := _OPTION.match(line):
+        name, value = match.groups()
+        if name not in _OPTIONS:
+            raise UsageError(f"There is no option --{name}. Use --{', --'.join(_OPTIONS)}.")
+        if value is None:
+            raise UsageError(f"--{name} needs a value.")
+        options[name] = value[1:-1] if value[0] == value[-1] and value[0] in "'\"" else value
+        line = line[match.end() :]
+    return options, line.strip()
+
+
+def _seconds(text: str) -> float:
+    match = _DURATION.fullmatch(text)
+    if not match or not float(match[1]):
+        raise UsageError(f"--timeout needs a time above zero, such as 90s or 10m, not {text!r}.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _policy(access: str, cwd: str, cleanup: ExitStack) -> Policy:
+    from tempfile import TemporaryDirectory
+
+    from dsh_notebook.sandbox.confinement import probe
+    from dsh_notebook.sandbox.types import ACCESS_LEVELS, Policy
+
+    if access not in ACCESS_LEVELS:
+        raise UsageError(f"--access is one of {', '.join(ACCESS_LEVELS)}, not {access!r}.")
+    if not probe().enforced:
+        raise UsageError("No sandbox works here. Leave out --access to run with your own rights.")
+    return Policy(
+        scratch=cleanup.enter_context(TemporaryDirectory(prefix="dsh-scratch-")),
+        read=(cwd,),
+        write=(cwd,) if access in ("write", "full") else (),
+        network=access == "full",
+        folder=os.getcwd(),
+    )
+
+
+def _figure_variables(folder: str, *, inherit: bool) -> dict[str, str]:
+    from dsh_notebook.sandbox.launchers import SOURCE
+
+    own = os.environ.get("PYTHONPATH") if inherit else None
+    return {
+        "MPLBACKEND": "module://dsh_cell_figures",
+        "PYTHONPATH": os.pathsep.join(filter(None, [own, str(SOURCE / "backend")])),
+        "DSH_FIGURES": folder,
+    }
+
+
+def _show_figures(folder: str) -> None:
+    from IPython.display import Image, display
+
+    for path in sorted(Path(folder).glob("*.png")):
+        if path.is_file() and not path.is_symlink():
+            display(Image(data=path.read_bytes(), format="png"))  # type: ignore[no-untyped-call]
+            path.unlink()
+
+
+def _show_output(stream: str, text: str) -> None:
+    getattr(sys, stream).write(text)

@@ -300,7 +300,10 @@ class _StepReader:
         for check in step.checks:
             if check.kind == "command" or check.target in visible:
                 continue
-            if step.whole_folder or any(may_overlap(check.target, path) for path in visible):
+            if uses("out", check.target):
+                if any(uses("out", path) for path in step.outputs):
+                    continue
+            elif step.whole_folder or any(may_overlap(check.target, path) for path in visible):
                 continue
             close = get_close_matches(check.target, visible, n=1)
             self.refuse(

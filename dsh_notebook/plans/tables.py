@@ -117,7 +117,7 @@ def _layout(sample: list[str], usual: str) -> tuple[str, int]:
         below = widths[widths.index(width) :]
         skip = _header_row(rows, width)
         # Delimiters that only some cells hold, or that the header lacks, part nothing.
-        if below.count(1) * 2 > len(below) or len(rows[skip]) == 1:
+        if below.count(1) * (3 if skip else 2) > len(below) or len(rows[skip]) == 1:
             continue
         if (count, width) > best:
             best, layout = (count, width), (delimiter, start + skip)
@@ -146,8 +146,8 @@ def _header_row(rows: list[list[str]], width: int) -> int:
             or (len(cells) < width and row[0] and _stands_apart(filled, number))
         )
         if not is_note:
-            # Numbers are no header, and a lone row under a name is more likely its one value.
-            is_data = all(map(_NUMBER.fullmatch, cells)) or number == filled[-1] == filled[0] + 1
+            # Numbers alone are no header, and neither is a last row that has any.
+            is_data = (any if number == filled[-1] else all)(map(_NUMBER.fullmatch, cells))
             return filled[0] if is_data else number
     return filled[0]
 

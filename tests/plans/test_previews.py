@@ -1,0 +1,173 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.previews import kind_of, preview, read_document, table_head
+
+CLEAN = "city,rain,days\nOslo,1.5,3\nBern,2.25,4\nRome,0.5,5\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+SAVED = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "doubled cr": CLEAN.replace("\n", "\r\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "title": "Rain report\n" + CLEAN,
+    "title with a comma": "Rain, 2024\n\n" + CLEAN,
+    "title and note": "Rain report\nSource:,Met office\n\n" + CLEAN,
+    "padded title": "Rain report;;\n;;\n" + SEMICOLONS,
+    "padded note": "Rain report,,\nExported,2024-01-02,\n,,\n" + CLEAN,
+    "comments": "# by hand, twice\n# in mm\n" + CLEAN,
+    "blank rows": "\n" + CLEAN.replace("3\n", "3\n\n,,\n") + ",,\n",
+    "padding": CLEAN.replace(",", ", "),
+    "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "trailing commas": re.sub(r"(\d)\n", r"\1,\n", CLEAN),
+}
+
+
+@pytest.fixture
+def saved(folder):
+    def save(name, data):
+        (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        return name, folder / name
+
+    return save
+
+
+def as_advised(text, name):
+    advice = re.search(r"pd\.read_csv.*", text)
+    return eval(advice[0]) if advice else pd.read_csv(name)
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(saved, form):
+    file = saved("a.csv", SAVED[form])
+    header, rows, more = table_head(*file, 3)
+    assert (header, more) == (["city", "rain", "days"], False)
+    assert [row[0] for row in rows] == ["Oslo", "Bern", "Rome"]
+    text = preview(*file)
+    assert "3 rows" in text
+    assert '"city" (text), "rain" (float), "days" (int)' in text
+    frame = as_advised(text, "a.csv")
+    assert (len(frame), frame["rain"].sum(), frame["days"].sum()) == (3, 4.25, 12)
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "count"),
+    [
+        (",total\n0,5\n1,6\n", ["", "total"], 2),
+        ("name\nAda\nBo; Cy\nDi\n", ["name"], 3),
+        ("tags\na|b\nc\nd|e\nf\n", ["tags"], 4),
+        ("rain\n1,5\n2,5\n", ["rain", ""], 2),
+        ("Rain report\n\nrain\n1\n2\n", ["rain"], 2),
+        ("a,b\nx,y,z\nx,y,z\n", ["a", "b", ""], 2),
+        ("a,b,c\n1\n2\n3\n", ["a", "b", "c"], 3),
+        ("Title\ncountry,2023,2024\nPeru,1,2\n", ["country", "2023", "2024"], 1),
+        ("Title\ncity,rain\n", ["city", "rain"], 0),
+        ('a,b\n"x\n\ny;1;2",2\n', ["a", "b"], 1),
+        ("a,b\nx;y;z,1\nx;y;z,2\n", ["a", "b"], 2),
+    ],
+)
+def test_a_header_is_not_taken_for_a_title(saved, text, header, count):
+    found, rows, _ = table_head(*saved("a.csv", text), 9)
+    assert (found, len(rows)) == (header, count)
+
+
+def test_a_plain_table_costs_few_words(saved):
+    text = "day,sky,mm\n2024-01-01,sun,\n2024-01-02,rain,2.5\n2024-01-03,sun,NA\n2024-01-04,sun,1\n"
+    assert preview(*saved("a.csv", text)) == (
+        "Table, 4 rows, 3 columns.\n"
+        'Columns: "day" (date as text), "sky" (text: "sun" | "rain"), "mm" (float, 2 missing)\n'
+        "First rows:\n2024-01-01 | sun | \n2024-01-02 | rain | 2.5\n2024-01-03 | sun | NA"
+    )
+    assert table_head(*saved("a.csv", text), 1)[1:] == ([["2024-01-01", "sun", ""]], True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "day;n\n01.02.2024;1.234,5\n02.02.2024;2,5\n",
+        'day,n\n01.02.2024,"1,234.5"\n02.02.2024,2.5\n',
+    ],
+)
+def test_grouped_numbers_are_read_right(saved, text):
+    frame = as_advised(preview(*saved("a.csv", text)), "a.csv")
+    assert (frame["n"].sum(), frame["day"][0]) == (1237, "01.02.2024")
+
+
+def test_unclear_numbers_are_named_and_not_guessed(saved):
+    text = preview(*saved("a.csv", "a;n\nx;1,234\ny;2,500\n"))
+    assert "numbers with commas" in text
+    assert "decimal=" not in text
+
+
+def test_column_names_are_those_that_pandas_gives(saved):
+    text = preview(*saved("a.csv", ',a,a,b ,"c\nd"\n0,1,2,3,4\n'))
+    assert all(json.dumps(name) in text for name in pd.read_csv("a.csv"))
+
+
+@pytest.mark.parametrize(("width", "last"), [(80, '"column_79"'), (900, "more (print df.columns)")])
+def test_a_wide_table_lists_its_names_first(saved, width, last):
+    names = [f"column_{number}" for number in range(width)]
+    text = preview(*saved("a.csv", ",".join(names) + "\n" + ",".join("1" * width)))
+    assert last in text
+    assert len(text) <= 1200
+
+
+def test_a_huge_table_is_only_sampled(saved):
+    name, path = saved("a.csv", "a,b\n" + "1,2\n" * 150_000)
+    with path.open("r+b") as file:
+        file.truncate(2_000_000_000)
+    text = preview(name, path)
+    assert "2,000 MB" in text
+    assert "judged from the first" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "expected"),
+    [
+        (
+            "a.json",
+            '{"n": 1, "rows": [{"x": "a"}, {}]}',
+            '{"n": 1, "rows": [{"x": "a"}, … 2 items]}',
+        ),
+        ("a.json", "{oops", "not valid JSON"),
+        ("a.py", "print(1)\n", "print(1)"),
+        ("a.txt", "word " * 400, "the start of 2,000 bytes"),
+        ("a.csv", "café,b\n".encode("cp1252"), "not UTF-8"),
+        ("a.csv", "a,b\n".encode("utf-16-le"), "not UTF-8"),
+        ("a.bin", b"\0\1\2", "Binary file, 3 bytes"),
+        ("a.xlsx", b"PK\0", "pd.read_excel"),
+        ("a.csv", "", "Empty"),
+    ],
+    ids=range(9),
+)
+def test_other_previews(saved, name, data, expected):
+    text = preview(*saved(name, data), limit=200)
+    assert expected in text
+    assert len(text) <= 200
+
+
+def test_kinds():
+    names = ["A.CSV", "a.pdf", "a.png", "a.json", "a.py", "a.zip"]
+    assert list(map(kind_of, names)) == ["table", "document", "picture", "data", "code", "other"]
+
+
+def test_a_pdf_gives_its_text_or_the_reason(folder):
+    figure = Figure()
+    figure.savefig(folder / "blank", format="pdf")
+    figure.text(0.1, 0.5, "November is wet")
+    figure.savefig(folder / "text", format="pdf")
+    (folder / "cut").write_bytes((folder / "text").read_bytes()[:300])
+    assert "".join(read_document("a.pdf", folder / "text")).strip() == "November is wet"
+    assert preview("a.pdf", folder / "text") == "November is wet"
+    for file, cause in [("blank", "is a PDF with no text"), ("cut", "cannot be read as a PDF")]:
+        with pytest.raises(BadInput, match=rf"a\.pdf {cause}"):
+            list(read_document("a.pdf", folder / file))

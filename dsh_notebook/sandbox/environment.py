@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_notebook.sandbox.grants import inside, search_path
+from dsh_notebook.sandbox.grants import inside, neighbours, search_path
 from dsh_notebook.sandbox.installations import Python, stamp
 from dsh_notebook.sandbox.types import Policy
 
@@ -68,6 +68,12 @@ def import_path(policy: Policy, python: Python | None, cwd: str) -> list[str]:
             entries.append(os.path.normpath(os.path.join(stage, os.path.relpath(entry, folder))))
         elif entry in given:
             entries.append(entry)
+    if modules := neighbours(python, policy.folder):
+        entries.append(os.path.join(policy.scratch, "imports"))
+        with suppress(OSError):
+            os.mkdir(entries[-1])
+            for module in modules:
+                os.symlink(module, os.path.join(entries[-1], os.path.basename(module)))
     return entries
 
 

@@ -50,10 +50,11 @@ def grants(
     personal = tuple(os.path.realpath(p) for p in (os.path.expanduser("~"), policy.folder) if p)
     closed = (*secrets, *personal)
     listed, read = [], [*_shared(python, programs, personal, closed), "/proc/self"]
-    for entry in projects(python, policy.folder):
+    for entry in _projects(python, policy.folder):
         if not any(inside(place, entry) for place in closed):
             listed.append(entry)
             read += _importable(entry)
+    read += _without(neighbours(python, policy.folder), closed)
     readable, writable = (
         [os.path.realpath(path) for path in paths]
         for paths in ((*policy.read, *extra), (policy.scratch, *policy.write))
@@ -75,10 +76,20 @@ def search_path(python: Python | None) -> list[str]:
     return list(dict.fromkeys(os.path.realpath(e) for e in entries if os.path.exists(e)))
 
 
-def projects(python: Python | None, folder: str) -> list[str]:
+def _projects(python: Python | None, folder: str) -> list[str]:
     """The part of the search path that lies outside the working folder."""
     real = os.path.realpath(folder)
     return [entry for entry in search_path(python) if not (folder and inside(entry, real))]
+
+
+def neighbours(python: Python | None, folder: str) -> list[str]:
+    """The modules of a project that holds the working folder, as with `project/notebooks`.
+
+    Python must not list such a project, because the right to list covers all that lies below.
+    """
+    real, home = os.path.realpath(folder), os.path.realpath(os.path.expanduser("~"))
+    around = [e for e in _projects(python, folder) if inside(real, e) and not inside(home, e)]
+    return [p for entry in around if folder for p in _importable(entry) if not inside(real, p)]
 
 
 def _importable(entry: str) -> list[str]:

@@ -27,10 +27,11 @@ def run() -> None:
         sys.path.insert(0, "")
     lines = io.StringIO(source + "\n", newline=None).readlines()
     linecache.cache[_NAME] = (len(source), None, lines, _NAME)
+    # A new module: the server's own is frozen, so what the code left there would never be freed.
+    inherited = {key: value for key, value in vars(sys.modules["__main__"]).items() if "__" in key}
+    sys.modules["__main__"] = type(sys)("__main__")
     namespace = vars(sys.modules["__main__"])
-    for name in [name for name in namespace if not name.startswith("__")]:
-        del namespace[name]
-    namespace.update(__file__=_NAME, __cached__=None)
+    namespace.update(inherited, __file__=_NAME, __cached__=None)
     _prefer_fork(source)
     try:
         exec(compile(source, _NAME, "exec", dont_inherit=True), namespace)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import gc
 import importlib
+import io
 import os
 import sys
 import time
@@ -82,5 +84,9 @@ def _python_path(env: dict[str, str]) -> list[str]:
 @atexit.register
 def _leave_libraries_standing() -> None:
     """Exit normally, but spare the time of taking the preloaded modules apart."""
+    buffered = (io.BufferedWriter, io.BufferedRandom)
+    if any(type(it) in buffered and not it.closed for it in gc.get_objects()):
+        gc.unfreeze()  # an unclosed file that a library refers to takes the full ending
+        return
     kept = [sys.modules.pop(name, None) for name in _preloaded]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))

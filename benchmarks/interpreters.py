@@ -1,0 +1,74 @@
+"""Time %%run_python and %%run_node against IPython's own magics, in a real kernel.
+
+    python benchmarks/interpreters.py [--rounds N] [--more]
+
+Each figure is the median time of the magic's call, measured inside the kernel. With gaps, the
+two magics take turns and the kernel rests before each call, as when a person runs cells. Back to
+back, they take turns in bursts with no rest, so nothing that was started ahead has time to load.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+
+import nbformat
+from nbclient import NotebookClient
+
+BURST = 5
+TIMER = """
+%load_ext dsh_notebook
+import json, time
+
+def take_turns(magics, code, rounds, burst, gap):
+    times = [[] for _ in magics]
+    for turn in range(-1, rounds):  # the first turn starts the launcher, and is not counted
+        for magic, seconds in zip(magics, times):
+            for _ in range(burst):
+                time.sleep(gap)
+                began = time.perf_counter()
+                get_ipython().run_cell_magic(*magic, code)
+                if turn >= 0:
+                    seconds.append(time.perf_counter() - began)
+    print(json.dumps(times))
+"""
+PYTHON = [("python", ""), ("run_python", "")]
+NODE = [("script", "node"), ("run_node", "")]
+CASES = [(PYTHON, "print(1)", 2), (PYTHON, "import pandas", 8), (NODE, "console.log(1)", 5)]
+MORE = [(PYTHON, f"import {name}", 8) for name in ("numpy", "scipy.stats", "matplotlib.pyplot")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--more", action="store_true", help="also numpy, scipy and matplotlib")
+    options = parser.parse_args()
+    # %%python runs the first `python` on PATH, which must be the kernel's.
+    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    paces = {
+        "with gaps": (options.rounds, 1, 0.2),
+        "back to back": (max(1, options.rounds // BURST), BURST, 0),
+    }
+    rows = [
+        (magics, code, target, pace)
+        for magics, code, target in CASES + MORE * options.more
+        if magics is PYTHON or shutil.which("node")
+        for pace in paces
+    ]
+    calls = [f"take_turns({magics}, {code!r}, *{paces[pace]})" for magics, code, _, pace in rows]
+    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, [TIMER, *calls])])
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["DSH_NOTEBOOK_HOME"] = os.path.join(folder, "settings")
+        NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    print(f"{'code':<26}{'pace':<14}{'IPython ms':>11}{'ours ms':>9}{'ratio':>7}{'target':>8}")
+    for (_, code, target, pace), cell in zip(rows, notebook.cells[1:], strict=True):
+        printed = "".join(output.text for output in cell.outputs if output.name == "stdout")
+        theirs, ours = (statistics.median(s) * 1000 for s in json.loads(printed.splitlines()[-1]))
+        print(f"{code:<26}{pace:<14}{theirs:>11.1f}{ours:>9.1f}{theirs / ours:>6.1f}x{target:>7}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -231,10 +231,15 @@ def _fits(key: str, typed: str, text: str, may_be_field: bool, at_top: bool) -> 
     """Whether the value shows that a near miss was meant as `key`."""
     if not (may_be_field or key in KINDS):
         return False
+    if key == "exists" and may_be_field and typed.islower() and " " not in text:
+        return bool(text)
     if key == "command":
         return bool(text) and bool(get_close_matches(typed.lower(), [key], cutoff=0.85))
     if key in KINDS or key in LISTS:
-        return bool(re.match(rf"`?\S{{0,200}}{_FILE}`?\s*(?:$|[,，、:：<>=≥])|step \d+$", text))
+        swapped = sorted(typed.lower()) == sorted(key)
+        return swapped or bool(
+            re.match(rf"`?\S{{0,200}}{_FILE}`?\s*(?:$|[,，、:：<>=≥])|step \d+$", text)
+        )
     if key == "model":
         return at_top and " " not in text
     return not _read(key, text, 0).problem

@@ -106,7 +106,7 @@ def _read_head(
     if level != 1 or not name:
         problems.append((first + 1, "The plan has no name. Start with a line such as `# Sales`."))
         return "", ""
-    if re.sub(r"(?s)<!--.*?-->", "", "\n".join(lines[:start])).strip():
+    if re.sub(r"(?s)<!--.*?(?:-->|$)", "", "\n".join(lines[:start])).strip():
         problems.append((first + 1, "This stands above the plan's name. Move it under `# …`."))
     section = read_section(lines[start:], start + 1, is_step=False)
     outside = (
@@ -305,7 +305,7 @@ class _StepReader:
                     continue
             elif step.whole_folder or any(may_overlap(check.target, path) for path in visible):
                 continue
-            close = get_close_matches(check.target, visible, n=1)
+            close = get_close_matches(check.target, visible[:20], n=1)
             self.refuse(
                 check.line,
                 f"This check can never pass: `{check.target}` is neither an input nor an output of "

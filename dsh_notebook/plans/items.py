@@ -15,8 +15,8 @@ from dsh_notebook.plans.types import Check, Step
 _ANY_PLACEHOLDER = re.compile(r"\{\{\s*[\w-]*\s*\}\}")
 # Places where a shell reads its arguments as code, so that no quoting can protect an item.
 _SECOND_SHELL = re.compile(
-    r"""(?:^|[;&|(])\s*eval\s[^;&|]*|\$\(\(.*?\)\)"""
-    r"""|(?<![\w.])(?:ba|da|k|z)?sh\s+(?:-\w+\s+)*-\w*c\s+(?:'[^']*'|"(?:\\.|[^"\\])*"|\S)+"""
+    r"""(?:^|[;&|(])\s*eval\s[^;&|]*|\$\(\(.*?(?:\)\)|$)"""
+    r"""|(?<![\w.])(?:ba|da|k|z)?sh\s+(?:-\w+\s+){0,4}-\w*c\s+(?:'[^']*'|"(?:\\.|[^"\\])*"|\S)+"""
 )
 
 

@@ -76,6 +76,8 @@ def may_overlap(a: str, b: str) -> bool:
     """False only if no file can match both patterns, whatever fills their placeholders."""
     if "." in (a, b):
         return True
+    if not re.search(r"[*?\[{]", a + b):
+        return f"{a}/".startswith(f"{b}/") or b.startswith(f"{a}/")
     return any(_intersect(left, right) for left in _readings(a) for right in _readings(b))
 
 

@@ -4,23 +4,24 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from dsh_notebook.plans.tables import Table, is_filled, open_table
 from dsh_notebook.plans.texts import open_text
 
 _SAMPLE_CELLS, _SAMPLE_CHARACTERS = 200_000, 2_000_000
-_COUNTED_BYTES = 20_000_000
+_COUNTED_BYTES = 5_000_000
 _FEW_VALUES = 6
 # What pandas reads as missing by default.
 _MISSING = frozenset(
     {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
     | {"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
 )
-_GAP_MARKS = frozenset({"-", "--", "–", "—", "?", ".", "..", "na", "n.a.", "missing", "#DIV/0!"})
+_TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum|summe|gesamt|合计|总计|合計", re.I).fullmatch
+_DRESSED_NUMBER = re.compile(r"[-+−($€£¥ ]*+\d[\d\s.,'’]*+[%$€£¥)]?").fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
 _FLOAT = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf)", re.I).fullmatch
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?").fullmatch
@@ -35,9 +36,11 @@ def preview_table(name: str, path: Path, limit: int) -> str:
         sample, is_whole = _sample(table)
         rows = list(filter(is_filled, sample))
         if is_whole or path.stat().st_size <= _COUNTED_BYTES:
-            size = f"{len(rows) + sum(1 for _ in table.data())} rows"
+            every = chain([table.header], rows, table.data())
+            [(count, last)] = deque(enumerate(every), maxlen=1)
+            size = f"{count} rows"
         else:
-            size = f"{path.stat().st_size / 1e6:,.0f} MB"
+            size, last = f"{path.stat().st_size / 1e6:,.0f} MB", []
     names = _pandas_names(table.header)
     cells = zip_longest(names, *rows, fillvalue="")
     columns = [Counter(column[1:]) for column, _ in zip(cells, names, strict=False)]
@@ -49,6 +52,7 @@ def preview_table(name: str, path: Path, limit: int) -> str:
         arguments = "".join(f", {key}={_python(value)}" for key, value in options.items())
         head += f" Read it with pd.read_csv({_python(name)}{arguments})"
         head += '.dropna(how="all")' * has_empty_rows
+    head += _odd_rows(rows, last)
 
     types = [_type(column, numbers) for column in columns]
     label = "Columns" if is_whole else f"Columns (judged from the first {len(rows)} rows)"
@@ -69,6 +73,20 @@ def preview_table(name: str, path: Path, limit: int) -> str:
         line = f"\nTypes{'' if is_whole else ' (from a sample)'}: {counts}; {gaps} have gaps."
         text += line if len(text) + len(line) <= limit else ""
     return text + next((part for part in reversed(first) if len(text + part) <= limit), "")
+
+
+def _odd_rows(rows: list[list[str]], last: list[str]) -> str:
+    """Rows that pandas will take for data although they seem to be none."""
+    if len(rows) < 3:
+        return ""
+    notes = ""
+    tops = (column for column in zip(*rows[:4], strict=False) if all(map(_FLOAT, column[1:])))
+    over_numbers = [column[0] for column in tops]
+    if over_numbers and not any(top in _MISSING or re.search(r"\d", top) for top in over_numbers):
+        notes += "\nThe first row has no numbers: it may hold units or be a second header."
+    if last and _TOTAL(label := next(filter(str.strip, last)).strip()):
+        notes += f"\nThe last row is labelled {_python(label)}: leave it out of calculations."
+    return notes
 
 
 def _python(value: object) -> str:
@@ -158,11 +176,9 @@ def _type(column: Column, numbers: dict[str, object]) -> str:
         return "int with leading zeros" if any(re.match(r"0\d", v) for v in plain) else "int"
     if all(map(_FLOAT, plain)):
         return "float"
-    marks = sorted(_GAP_MARKS.intersection(values))
-    if marks and len(marks) < len(values) and all(_FLOAT(v) or v in marks for v in plain):
-        return f"text: numbers and {_python(marks[0])}"
-    if all(_DECIMAL_COMMA(value) or _GROUPED(value) for value in values):
-        return "text: numbers with commas"
+    odd = [typed for typed, value in zip(values, plain, strict=True) if not _FLOAT(value)]
+    if sum(bool(_DRESSED_NUMBER(value)) for value in values) * 2 > len(values):
+        return f"text: numbers, but has {_python(odd[0][:24])}"
     return "text"
 
 

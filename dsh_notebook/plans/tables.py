@@ -63,6 +63,8 @@ def open_table(name: str, path: Path) -> Iterator[Table]:
                 break
         if any("\0" in line for line in sample[:1]):
             raise BadInput(f"{name} is not UTF-8 text (it has zero bytes). Save it as UTF-8.")
+        if any(line.startswith("```") for line in sample[:1]):
+            raise BadInput(f"{name} starts with ```. Save the table without the code fence.")
         delimiter, skip = _layout(sample, TEXT_TABLES.get(suffix(name), ","))
         rows = _rows(name, chain(sample, lines), delimiter)
         skipped = list(islice(rows, skip))
@@ -144,6 +146,7 @@ def _header_row(rows: list[list[str]], width: int) -> int:
             or (len(row) != width and row[0].startswith("#"))
             or (len(row) < width and len(cells) * 2 <= width)
             or (len(cells) < width and row[0] and _stands_apart(filled, number))
+            or _names_groups(rows[number : number + 3], width)
         )
         if not is_note:
             # Numbers alone are no header, and neither is a last row that has any.
@@ -158,9 +161,20 @@ def _stands_apart(filled: list[int], number: int) -> bool:
     return len(below) > 1 and below[0] > number + 1 and below[1] == below[0] + 1
 
 
+def _names_groups(rows: list[list[str]], width: int) -> bool:
+    """Whether the first row is one of merged cells, above a full row of names, above numbers."""
+    if len(rows) < 3 or not rows[0][0] or all(rows[0][:-1]) or len(rows[1]) != width:
+        return False
+    has_names = all(cell and not _NUMBER.fullmatch(cell) for cell in rows[1])
+    return has_names and any(map(_NUMBER.fullmatch, rows[2]))
+
+
 def _title_of_one_column(rows: list[list[str]]) -> int:
-    """In one column a title shows only by the blank row between it and a name over numbers."""
+    """In one column a title shows only as a comment, or set apart from a name over numbers."""
     filled = [number for number, row in enumerate(rows) if is_filled(row)]
+    first = next((number for number in filled if not rows[number][0].startswith("# ")), 0)
+    if filled and first > filled[0] and not _NUMBER.fullmatch(rows[first][0]):
+        return first
     for place, number in enumerate(filled[1:6], 1):
         if _NUMBER.fullmatch(rows[number][0]):
             header = filled[place - 1]

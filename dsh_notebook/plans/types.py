@@ -27,7 +27,7 @@ class Step(Struct, frozen=True, kw_only=True):
     text: str  # its source, from the heading to the next one
     instructions: str
     access: Access
-    inputs: tuple[str, ...] = ()  # with `step N` replaced by that step's outputs
+    inputs: tuple[str, ...] = ()  # `step N` adds that step's outputs, unless it has items
     after: tuple[int, ...] = ()  # the steps that `step N` named
     whole_folder: bool = False
     outputs: tuple[str, ...] = ()

@@ -151,6 +151,8 @@ def test_a_backslash_keeps_a_line_as_prose():
     ("line", "message"),
     [
         ("- exsits: a.md", "Did you mean `exists`"),
+        ("- exist: Makefile", "Did you mean `exists`"),
+        ("- wrods: a.md 60", "Did you mean `words`"),
         ("contain: a.md :: rain", "Did you mean `contains`"),
         ("- output: b.md", "Did you mean `outputs`"),
         ("- comand: make test", "Did you mean `command`"),

@@ -24,6 +24,7 @@ SAVED = {
     "title and note": "Rain report\nSource:,Met office\n\n" + CLEAN,
     "padded title": "Rain report;;\n;;\n" + SEMICOLONS,
     "padded note": "Rain report,,\nExported,2024-01-02,\n,,\n" + CLEAN,
+    "merged cells": "Weather,,2024\n" + CLEAN,
     "comments": "# by hand, twice\n# in mm\n" + CLEAN,
     "blank rows": "\n" + CLEAN.replace("3\n", "3\n\n,,\n") + ",,\n",
     "padding": CLEAN.replace(",", ", "),
@@ -68,6 +69,8 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form):
         ("rain\n1,5\n2,5\n", ["rain", ""], 2),
         ("Rain report\n\nrain\n1\n2\n", ["rain"], 2),
         ("a,b\nx,y,z\nx,y,z\n", ["a", "b", ""], 2),
+        ("# Source: a survey\nname\nAda\n", ["name"], 1),
+        ("# of birds\n1\n2\n", ["# of birds"], 2),
         ("a,b,c\n1\n2\n3\n", ["a", "b", "c"], 3),
         ("Title\ncountry,2023,2024\nPeru,1,2\n", ["country", "2023", "2024"], 1),
         ("Title\ncity,rain\n", ["city", "rain"], 0),
@@ -104,8 +107,21 @@ def test_grouped_numbers_are_read_right(saved, text):
 
 def test_unclear_numbers_are_named_and_not_guessed(saved):
     text = preview(*saved("a.csv", "a;n\nx;1,234\ny;2,500\n"))
-    assert "numbers with commas" in text
+    assert 'numbers, but has "1,234"' in text
     assert "decimal=" not in text
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN + "Total,4.25,12\n", 'The last row is labelled "Total"'),
+        (CLEAN.replace("days\n", "days\n,mm,d\n"), "it may hold units"),
+        (CLEAN.replace("2.25", "#REF!"), '"rain" (text: numbers, but has "#REF!")'),
+        (f"```csv\n{CLEAN}```\n", "without the code fence"),
+    ],
+)
+def test_what_pandas_would_misread_is_named(saved, text, note):
+    assert note in preview(*saved("a.csv", text))
 
 
 def test_column_names_are_those_that_pandas_gives(saved):

@@ -91,7 +91,9 @@ def transcript(events: Iterable[Event]) -> str:
             shown = [] if event.data["fenced"] else arguments
             parts.append("\n".join([f"[call {call['name']}]", *shown]))
         elif content := event.data.get("message", {}).get("content"):
-            parts.append(f"[{event.type.removesuffix('/message').removeprefix('tool/')}]\n{content}")
+            parts.append(
+                f"[{event.type.removesuffix('/message').removeprefix('tool/')}]\n{content}"
+            )
         elif event.type == "turn/end":
             parts.append(f"[{event.data['reason']}] {event.data['cause']}".rstrip())
     return "\n\n".join(parts)

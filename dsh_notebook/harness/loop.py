@@ -135,7 +135,8 @@ class Agent:
             result = ToolResult(str(error), failed=True)
         except Exception as error:
             result = ToolResult(f"{type(error).__name__}: {error}", failed=True)
-        result = hooks("tools/post-execute", (call, result), lambda pair: pair[1])
+        ran = result
+        result = hooks("tools/post-execute", (call, ran), lambda _: ran)
 
         text = self._fit(result.text) or "(no output)"
         if fenced:

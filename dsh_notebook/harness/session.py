@@ -1,6 +1,5 @@
 """One agent conversation in a process of its own, and both ends of its channel."""
 
-import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -50,13 +49,13 @@ class Host:
 
 
 def run_session(
-    spec: SessionSpec, handlers: Mapping[str, Callable[..., object]], cancel: threading.Event
+    spec: SessionSpec, handlers: Mapping[str, Callable[..., object]], over: Callable[[], bool]
 ) -> Ending:
-    """Start a session and answer it until it ends. Its model and plugin errors are raised here."""
+    """Answer a new session until it ends or is `over`. Its model errors are raised here."""
     with start_session(f"{__name__}:serve", PRELOAD) as session:
         try:
             session.channel.send(spec)
-            while not cancel.is_set():
+            while not over():
                 try:
                     kind, method, arguments = session.channel.receive(POLL_S)
                 except TimeoutError:
@@ -66,7 +65,7 @@ def run_session(
                 if method == "raise":
                     raise getattr(model_types, arguments["kind"], DshError)(arguments["message"])
                 answer = handlers[method](**arguments)
-                if kind == "ask" and not cancel.is_set():
+                if kind == "ask" and not over():
                     session.channel.send(answer)
         except (EOFError, ConnectionError):
             return Ending("error", cause="The session's process ended unexpectedly.")

@@ -1,12 +1,8 @@
 """What the file tools do. This text is run by the user's Python (3.9 or later), confined."""
 
-import sys
-
-# A staged `re.py` must not stand in for the standard one.
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import os
 import re
+import sys
 from fnmatch import fnmatch
 from itertools import islice
 
@@ -28,7 +24,8 @@ class Files:
     def read(self, file_path: str, offset: int, limit: int) -> str:
         if os.path.isdir(self._reach(file_path)):
             return self.glob("*", file_path)
-        lines, size, first = [], 0, max(offset, 1)
+        lines: list[str] = []
+        size, first = 0, max(offset, 1)
         with open(file_path, encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(islice(file, first - 1, None), first):
                 if "\0" in line:
@@ -109,7 +106,9 @@ class Files:
             return [path]
         names = (os.path.join(top, name) for top, _, files in os.walk(path) for name in files)
         roots = [self.stage, *self.shared]
-        return sorted(os.path.normpath(n) for n in names if self._within(os.path.realpath(n), roots))
+        return sorted(
+            os.path.normpath(n) for n in names if self._within(os.path.realpath(n), roots)
+        )
 
 
 def _at_most(lines: "list[str]", most: int) -> str:

@@ -9,7 +9,10 @@ from dsh_notebook.harness.tool import ToolError
 from dsh_notebook.sandbox.types import Language, Result
 
 # A frame of library code, with the source lines under it.
-LIBRARY_FRAME = re.compile(r'^  File "(?:[^"]*[/\\](?:site-packages|lib|Lib)[/\\][^"]*|[^"]*\.px[di]|[^"]*\.pyx|<frozen [^"]*)", line .*\n(?:    .*\n)*', re.MULTILINE)
+LIBRARY_FRAME = re.compile(
+    r'^  File "[^"]*(?:[/\\][Ll]ib(?:64)?[/\\]|\.p(?:yx|xi)|<frozen ).*\n(?:    .*\n)*',
+    re.MULTILINE,
+)
 CARETS = re.compile(r"^[ ~^]+\n", re.MULTILINE)
 TRACEBACK = "Traceback (most recent call last):\n"
 

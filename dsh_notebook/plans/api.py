@@ -1,0 +1,374 @@
+"""The Python API. The magics, the card and the command line are thin layers over it."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.models.types import Usage
+from dsh_notebook.plans import catalog, endings, history
+from dsh_notebook.plans.catalog import list_plans
+from dsh_notebook.plans.commit import Committer
+from dsh_notebook.plans.desk import Desk, can_freeze
+from dsh_notebook.plans.execution import Execution
+from dsh_notebook.plans.format import parse_plan
+from dsh_notebook.plans.freeze import frozen_text
+from dsh_notebook.plans.journal import Journal
+from dsh_notebook.plans.state import Entry, Standing, step_of
+from dsh_notebook.plans.transitions import require
+from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.views import PlanView
+
+__all__ = ["PlanHandle", "list_plans", "load_plan", "open_plan"]
+
+POLL_S = 0.1
+LONGEST_RETRY_GAP_S = 30
+_handles: dict[tuple[Path, str], "PlanHandle"] = {}
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DshError(endings.explain(error)) from error
+
+
+@_plain_errors()
+def load_plan(
+    text: str,
+    folder: str | Path = ".",
+    *,
+    source: Path | None = None,
+    patches: Sequence[Path] = (),
+) -> "PlanHandle":
+    """Check a plan and save it as PLAN-<slug>.md. `source` is the file that it came from."""
+    folder, plan = _folder(folder), parse_plan(text)
+    plan = replace(plan, slug=catalog.slug_in(folder, plan))
+    name = ""
+    if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):
+        name = (source.relative_to(folder) if source.is_relative_to(folder) else source).as_posix()
+    desk = Desk(plan, folder, name, [Path(patch).absolute() for patch in patches])
+    if running := _running(desk):
+        return running
+    desk.vet()
+    desk.save()
+    return _handle(desk)
+
+
+@_plain_errors()
+def open_plan(
+    name: str = "", folder: str | Path = ".", *, patches: Sequence[Path] = ()
+) -> "PlanHandle":
+    """The folder's plan with this name or slug, or else its latest."""
+    journal = catalog.find_plan(_folder(folder), name)
+    if handle := _handles.get((journal.folder, journal.slug)):
+        if handle.busy:
+            return handle
+        patches = patches or handle._desk.patches
+    source = ""
+    with suppress(DshError):  # a damaged journal can still be forgotten
+        source = journal.refresh().source
+    plan = _saved_plan(journal, source)
+    return _handle(Desk(plan, journal.folder, source, [Path(p).absolute() for p in patches]))
+
+
+def _folder(folder: str | Path) -> Path:
+    if not Path(folder).is_dir():
+        raise BadInput(f"There is no folder {folder}.")
+    return Path(folder).resolve()
+
+
+def _saved_plan(journal: Journal, source: str) -> Plan:
+    if source and (journal.folder / source).is_file():
+        plan = catalog.read_plan(journal.folder / source)
+        if plan.name == journal.name():
+            return replace(plan, slug=journal.slug)
+    plan = catalog.read_plan(catalog.plan_file(journal.folder, journal.slug))
+    return replace(plan, slug=journal.slug, name=journal.name() or plan.name)
+
+
+def _running(desk: Desk) -> "PlanHandle | None":
+    handle = _handles.get((desk.journal.folder, desk.plan.slug))
+    if not (handle and handle._live):
+        return None
+    if handle.text != desk.plan.text:
+        raise DshError("This plan is running. `stop` it, or `wait` for it, before you change it.")
+    return handle
+
+
+def _handle(desk: Desk) -> "PlanHandle":
+    handle = _handles.setdefault((desk.journal.folder, desk.plan.slug), PlanHandle(desk))
+    handle._move_to(desk)
+    return handle
+
+
+class PlanHandle:
+    """One plan in one folder. Every method may be called from any thread."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._lock = threading.RLock()
+        self._latest: Execution | None = None
+        self._awaited: Execution | None = None  # a run that will resume by itself
+        self._waits = 0
+        self._subscribers: list[Callable[[], None]] = []
+
+    @property
+    def text(self) -> str:
+        return self._desk.plan.text
+
+    @property
+    def slug(self) -> str:
+        return self._desk.plan.slug
+
+    @property
+    def busy(self) -> bool:
+        """It is running in this process, or waits here to resume by itself."""
+        return bool(self._live or self._awaited)
+
+    @property
+    def _live(self) -> Execution | None:
+        latest = self._latest
+        return latest if latest and latest.standing.phase == "running" else None
+
+    def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back after every command and change of status. Returns the undo."""
+        self._subscribers.append(callback)
+        return lambda: self._subscribers.remove(callback) if callback in self._subscribers else None
+
+    def _notify(self) -> None:
+        for callback in list(self._subscribers):
+            with suppress(Exception):  # a broken card must not break the run
+                callback()
+
+    def _move_to(self, desk: Desk) -> None:
+        with self._lock:
+            changed = desk.plan.text != self.text
+            self._desk = desk
+            if changed:
+                self._awaited = None
+        if changed:
+            self._notify()
+
+    @contextmanager
+    def _command(self) -> Iterator[Desk]:
+        with _plain_errors(), self._lock:
+            if self._live:
+                raise DshError("The plan is running. Use `wait`, `pause` or `stop` first.")
+            yield self._desk
+            self._awaited = None
+        self._notify()
+
+    def view(self) -> PlanView:
+        """How the plan stands now."""
+        with _plain_errors(), self._lock:
+            if live := self._live:
+                return live.view()
+            usage = self._latest.run.usage if self._latest else Usage()
+            return self._desk.view(self._desk.survey(), usage)
+
+    def _standing(self, command: str) -> Standing:
+        standing = self._desk.standing(self._desk.step_views(self._desk.survey()))
+        require(standing.phase, command)
+        return standing
+
+    def approve(self, unconfined: bool = False) -> None:
+        """Allow this exact plan, with its model hosts and its confinement."""
+        if self._live:
+            return
+        with self._command() as desk:
+            if desk.needs_unconfined() and not unconfined:
+                raise DshError(
+                    "No sandbox works here, so this plan's code would run with all your rights. "
+                    "If you accept that, approve it with --unconfined."
+                )
+            desk.approval.give(desk.terms(desk.survey()))
+
+    def run(
+        self, again: bool | int = False, background: bool = False, auto_resume: bool = False
+    ) -> PlanView:
+        """Run what is stale. `again` redoes verified work: all of it, or one step's."""
+        if self._live and again is False:
+            return self.view() if background else self.wait()
+        return self._start("run", background, auto_resume, again)
+
+    def resume(self, background: bool = False, auto_resume: bool = False) -> PlanView:
+        """Go on. Where it paused before replacing your edit, this replaces it."""
+        return self._start("resume", background, auto_resume)
+
+    def retry(self, background: bool = False, auto_resume: bool = False) -> PlanView:
+        """Give what failed new attempts."""
+        return self._start("retry", background, auto_resume)
+
+    def skip(self, background: bool = False, auto_resume: bool = False) -> PlanView:
+        """Go on without the failed items, or keep the edit that a commit would replace."""
+        return self._start("skip", background, auto_resume)
+
+    def _start(
+        self, command: str, background: bool, auto_resume: bool, again: bool | int = False
+    ) -> PlanView:
+        with self._command() as old, ExitStack() as held:
+            desk = self._desk = old.afresh()
+            desk.require_approval(desk.vet())
+            standing = Standing() if command == "run" else self._standing(command)
+            redo = (
+                desk.plan.steps if again is True else () if again is False else [desk.step(again)]
+            )
+            held.enter_context(desk.locked())
+            _reopen(desk.journal, redo, skip=standing.step if command == "skip" else "")
+            committer = Committer(desk.plan, desk.journal, standing.conflicts, command == "skip")
+            catalog.remember(desk.journal)
+            on_end = self._await_return if auto_resume else lambda _: self._notify()
+            self._latest = Execution(desk, held, committer, self._lock, on_end)
+        return self._latest.view() if background else self._wait_for(self._latest, None)
+
+    def _await_return(self, execution: Execution) -> None:
+        def resume_when_back() -> None:
+            # Growing gaps, since a server may answer a probe and still refuse to chat.
+            for gap in (min(1.5**n, LONGEST_RETRY_GAP_S) for n in range(self._waits, 1_500)):
+                time.sleep(gap)
+                self._waits += 1
+                back = self._awaited is execution and execution.can_go_on()
+                with suppress(DshError), self._lock:
+                    if self._awaited is not execution:
+                        return
+                    if back:
+                        self._awaited = None
+                        if self._desk.journal.refresh().standing.phase == "waiting":
+                            self.resume(background=True, auto_resume=True)
+            self._awaited = None
+
+        if execution.standing.phase == "waiting":
+            self._awaited = execution
+            threading.Thread(target=resume_when_back, name="dsh resume", daemon=True).start()
+        else:
+            self._waits = 0
+        self._notify()
+
+    def wait(self, timeout: float | None = None) -> PlanView:
+        """Block while the plan runs, here or elsewhere. An interrupt stops a run that is here."""
+        if live := self._live:
+            return self._wait_for(live, timeout)
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while self._desk.journal.is_locked() and time.monotonic() < deadline:
+            time.sleep(POLL_S)
+        return self.view()
+
+    def _wait_for(self, execution: Execution, timeout: float | None) -> PlanView:
+        try:
+            execution.ended.wait(timeout)
+        except KeyboardInterrupt:
+            self._desk.journal.request("stop")
+            execution.ended.wait()
+            raise
+        return execution.view()
+
+    def pause(self) -> None:
+        """Let the work under way finish, and start no more."""
+        if not self._signal("pause"):
+            self._standing("pause")
+
+    def stop(self) -> None:
+        """End the work under way at once. It changes nothing in the folder."""
+        if not self._signal("stop"):
+            with self._command() as desk, desk.locked():
+                self._standing("stop")
+                desk.stand(endings.STOPPED)
+
+    def _signal(self, command: str) -> bool:
+        with _plain_errors():
+            if running := bool(self._live) or self._desk.journal.is_locked():
+                self._desk.journal.request(command)
+            return running
+
+    def accept_split(self) -> str:
+        """Replace the failed step by its parts. Returns the new text, which is not approved."""
+        with self._command():
+            split = self._standing("accept-split").split
+            assert split
+            return self._rewrite(split.text)
+
+    def refuse_split(self) -> None:
+        with self._command() as desk, desk.locked():
+            self._standing("refuse-split")
+            desk.stand(endings.REFUSED)
+
+    def freeze(self, step: int | None = None) -> str:
+        """Make a model step (by default the last) a `run` step. Returns the unapproved text."""
+        with self._command() as desk:
+            with desk.locked(), desk.site() as site:
+                survey = desk.survey()
+                desk.require_approval(survey)
+                views = [view for view in desk.step_views(survey) if can_freeze(view)]
+                chosen = [v.step for v in views if step is None or v.step is desk.step(step)]
+                if not chosen:
+                    raise DshError(
+                        "Only a verified model step that ran code, and has no `for_each`, "
+                        "can be frozen."
+                    )
+                record = desk.journal.state.records[chosen[-1].key]
+                progress = survey.steps[chosen[-1].number - 1]
+                text = frozen_text(desk.plan, progress, record, desk.cast.config, site)
+            return self._rewrite(text)
+
+    def _rewrite(self, text: str) -> str:
+        desk = self._desk.afresh(replace(parse_plan(text), slug=self.slug))
+        desk.vet()
+        desk.save()
+        if desk.source:
+            desk.write_text(desk.journal.folder / desk.source)
+        self._desk = desk
+        return desk.plan.text
+
+    def _steps_from(self, step: int | None) -> list[Step]:
+        desk = self._desk
+        return history.chosen_steps(
+            desk.plan, desk.journal, None if step is None else desk.step(step)
+        )
+
+    def undo(self, step: int | None = None, force: bool = False) -> str:
+        """Revert the last step, or this one and all after it. `force` reverts your edits too."""
+        with self._command() as desk, desk.locked():
+            return history.undo(desk.journal, self._steps_from(step), force)
+
+    def diff(self, step: int | None = None) -> str:
+        """What `undo` would take back, as a unified diff."""
+        with _plain_errors(), self._lock:
+            self._desk.journal.refresh()
+            return history.diff(self._desk.journal, self._steps_from(step))
+
+    def log(self, step: int | None = None) -> str:
+        """The journal, or the transcripts of a step's sessions."""
+        with _plain_errors():
+            return history.log(self._desk.journal, None if step is None else self._desk.step(step))
+
+    def forget(self) -> str:
+        """Drop the plan's state and approval. Its outputs, text and backups stay."""
+        with self._command() as desk, desk.journal.locked():
+            desk.journal.erase()
+            desk.approval.withdraw()
+            catalog.forget(desk.journal)
+            self._latest = None
+            backups = desk.journal.store.root.relative_to(desk.journal.folder)
+            return f"Forgot {desk.plan.name}. Its outputs stay, and so do the backups in {backups}."
+
+
+def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> None:
+    """Before a run: `redo` is verified no more, and what failed is retried unless in `skip`."""
+    state, keys = journal.state, {step.key for step in redo}
+    dropped = dict.fromkeys(unit for unit in state.records if step_of(unit) in keys)
+    troubles = {
+        unit: replace(trouble, skipped=True)
+        if step_of(unit) == skip
+        else replace(trouble, attempts=0, final=False, skipped=False)
+        for unit, trouble in state.troubles.items()
+        if trouble.final and (not trouble.skipped or step_of(unit) in keys)
+    }
+    if dropped or troubles:
+        event = "skip" if skip else "again"
+        journal.append(Entry(event=event, records=dropped, commits=dropped, troubles={**troubles}))

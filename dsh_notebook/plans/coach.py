@@ -1,0 +1,106 @@
+"""The loop's `finish` callback: runs the checks early, and tells the model what is left.
+
+Its word is only advice. The verdict is taken after the session has ended.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from dsh_notebook.harness.loop import Advice, Round
+from dsh_notebook.plans import prompts, verdict
+from dsh_notebook.plans.briefing import Briefing, previews, reply_tokens
+from dsh_notebook.plans.types import CheckResult
+from dsh_notebook.sandbox.staging import Stage
+
+MOST_SCRIPTS = 3  # without tools, a fresh start does better than a longer string of repairs
+FRESH_SAMPLING = 0.7
+REPORT_TOKENS = 100
+
+
+class Coach:
+    def __init__(
+        self,
+        briefing: Briefing,
+        stage: Stage,
+        check: Callable[[Mapping[str, Path]], list[CheckResult]],
+        vary: bool,
+    ) -> None:
+        self._briefing = briefing
+        self._job = briefing.job
+        self._stage = stage
+        self._check = check
+        self._vary = vary
+        self._rounds: list[Round] = []
+        self._checked: tuple[verdict.Harvest, str] | None = None
+        self._asked_for_report = False
+
+    def advice(self, message: str, fences: bool = True) -> Advice:
+        model = self._briefing.model
+        if model.temperature is not None or model.tools:
+            temperature = model.temperature
+        else:
+            temperature = FRESH_SAMPLING if self._vary or self._rounds else 0.0
+        return Advice(
+            message=message,
+            max_tokens=reply_tokens(model, self._job.config),
+            temperature=temperature,
+            fences=fences,
+        )
+
+    def finish(self, done: object) -> Advice | None:
+        last = msgspec.convert(done, Round)
+        self._rounds.append(last)
+        if self._asked_for_report:
+            return None
+        crop = verdict.harvest(self._job.step, self._stage)
+        if self._briefing.way == "tools":
+            return self._with_tools(last, crop)
+        return self._without_tools(last, crop)
+
+    def _with_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
+        if last.calls:
+            if crop.unwritten or not crop.written:
+                return self.advice("")
+            known = self._checked is not None and self._checked[0] == crop
+            problem = self._problem(crop)
+            passed = f"The checks pass. If the task is done: {prompts.REPORT_FORM}"
+            # Once the checks pass, a block in the reply is a quotation and not an order.
+            return self.advice("" if known else problem or passed, fences=bool(problem))
+        problem = self._problem(crop)
+        if not problem or (len(self._rounds) > 1 and not self._rounds[-2].calls):
+            return None
+        cut = "Your reply was cut off: work in smaller pieces. " if last.cut_off else ""
+        return self.advice(f"{cut}Not done: {problem}\nSaying so changes nothing. Use the tools.")
+
+    def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
+        problem = "" if last.failed else self._problem(crop)
+        if not problem and not last.failed:
+            if self._briefing.way == "prose" or not last.calls:
+                return None
+            self._asked_for_report = True
+            written = previews(self._outputs(crop), self._briefing.model)
+            ask = "The checks pass. In one sentence, say what the script did."
+            return Advice(
+                message=prompts.sections(written, ask),
+                max_tokens=REPORT_TOKENS,
+                temperature=0.0,
+                stop=("```",),
+            )
+        if len(self._rounds) >= MOST_SCRIPTS:
+            return None
+        block = "text in a ```text" if self._briefing.way == "prose" else "script in a ```python"
+        cut = "Your reply was too long. " if last.cut_off else ""
+        return self.advice(f"{cut}{problem}\nWrite the whole corrected {block} block.".lstrip())
+
+    def _outputs(self, crop: verdict.Harvest) -> dict[str, Path]:
+        return {name: self._stage.path / name for name in crop.written}
+
+    def _problem(self, crop: verdict.Harvest) -> str:
+        if crop.unwritten:
+            return verdict.unwritten_cause(crop)
+        if self._checked is None or self._checked[0] != crop:
+            files = verdict.visible(self._job, self._outputs(crop), crop.removed)
+            self._checked = crop, verdict.failed_cause(self._check(files))
+        return self._checked[1]

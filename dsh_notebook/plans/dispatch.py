@@ -1,0 +1,89 @@
+"""From a unit to the job for its next attempt, and from that job's outcome to a journal entry."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dsh_notebook.models.types import Model
+from dsh_notebook.plans import folder as disk
+from dsh_notebook.plans.cast import Cast
+from dsh_notebook.plans.job import Job, Outcome
+from dsh_notebook.plans.journal import Journal
+from dsh_notebook.plans.progress import Progress
+from dsh_notebook.plans.schedule import may_write
+from dsh_notebook.plans.state import Digest, Entry, Record, State
+from dsh_notebook.plans.store import digest_of, file_digest
+from dsh_notebook.plans.types import Plan
+from dsh_notebook.plans.units import Unit
+from dsh_notebook.plans.versions import edits_of, outputs_of
+
+
+class Dispatch(Struct, frozen=True):
+    unit: Unit
+    job: Job
+    attempt: int
+    seen: dict[str, Digest]  # of the files that it may replace, or of the edits that it checks
+
+    def with_tools(self) -> list[Model]:
+        return [model for model in (self.job.model, self.job.reviewer) if model and model.tools]
+
+    def verified(self, state: State, outcome: Outcome) -> Entry:
+        key, inputs = self.unit.key, self.unit.inputs
+        if self.job.edited is not None:
+            old = state.records[key]
+            report = replace(old.report, checks=outcome.report.checks)
+            record = replace(old, edits=self.seen, report=report)
+            return Entry(event="checked", text=key, records={key: record}, troubles={key: None})
+        record = Record(
+            basis=self.unit.basis,
+            outputs=outcome.outputs,
+            report=replace(outcome.report, attempts=self.attempt),
+            in_place=tuple(n for n in outcome.outputs if n in inputs and inputs[n].from_user),
+            seen={name: self.seen[name] for name in outcome.outputs if name in self.seen},
+        )
+        return Entry(
+            event="verified",
+            text=key,
+            records={key: record},
+            commits={key: None} if key in state.commits else {},
+            troubles={key: None} if key in state.troubles else {},
+        )
+
+
+def prepare(plan: Plan, journal: Journal, cast: Cast, progress: Progress, unit: Unit) -> Dispatch:
+    state, step = journal.state, unit.step
+    inputs = {name: version.path for name, version in unit.inputs.items()}
+    if step.for_each and len(progress.units) > 1:
+        for name in inputs:  # another item may commit over it before it is staged
+            if name != unit.item and may_write(progress.step, name):
+                if not journal.store.path(unit.inputs[name].digest).exists():
+                    journal.store.copy(inputs[name])
+                inputs[name] = journal.store.path(unit.inputs[name].digest)
+    job = Job(
+        step=step,
+        objective=plan.objective,
+        inputs=inputs,
+        summaries=unit.summaries,
+        env=unit.env,
+        lessons=tuple(lesson.text for lesson in state.lessons if lesson.step in ("", step.key)),
+        config=cast.config,
+    )
+    if unit.key in progress.edited:
+        edited = {name: v.path for name, v in outputs_of(journal, unit.key).items() if v}
+        return Dispatch(unit, replace(job, edited=edited), 1, edits_of(journal, unit.key))
+
+    trouble = state.troubles.get(unit.key)
+    if trouble and trouble.basis != digest_of(unit.basis):
+        trouble = None
+    attempts = trouble.attempts if trouble else 0
+    job = replace(
+        job,
+        cause=trouble.cause if trouble else "",
+        model=cast.worker(step, retry=attempts > 0),
+        reviewer=cast.reviewer(step),
+    )
+    names = [name for pattern in step.outputs for name in disk.find(journal.folder, pattern)]
+    names += list(inputs) if step.access == "full" else []
+    seen = {name: file_digest(journal.folder / name) for name in names}
+    # A file that it edits in place must still be the one that it read.
+    seen |= {name: v.digest for name, v in unit.inputs.items() if name in seen and not v.maker}
+    return Dispatch(unit, job, attempts + 1, seen)

@@ -1,0 +1,79 @@
+"""What models are told. A small model follows a short prompt, and a server caches a stable one."""
+
+import re
+from collections.abc import Sequence
+
+from dsh_notebook.plans.checks import requirement
+from dsh_notebook.plans.job import Job
+from dsh_notebook.plans.types import Step
+
+WITH_TOOLS = (
+    "You do one step of a plan, in the current folder. Act with the tools. Ask nothing and "
+    "invent nothing. End with a short report: Summary, Files, Decisions, Open questions."
+)
+WITH_CODE = "You solve a task by writing one short Python script in a ```python block."
+WITH_PROSE = "You write the text that a task asks for, using only the facts that you are given."
+NOTE_TAKER = "You take short notes on one part of a long text. Keep names and figures exact."
+REVIEWER = (
+    "You review another model's work. Trust the files, not its report. Say briefly what you "
+    "checked. Your last line is `VERDICT: OK` or `VERDICT: PROBLEMS - ` and what is wrong."
+)
+SPLITTER = (
+    "A step failed twice. You split it into 2 to 4 smaller steps, each doing a real part of the "
+    "work. Answer in JSON only."
+)
+REPORT_FORM = "Reply with the report: Summary, Files, Decisions, Open questions."
+
+REPORT_HEADING = re.compile(
+    r"(?im)^[\s#>*_\d.-]*(summary|files|decisions|open questions|摘要|总结|文件|决定|待解决问题)"
+    r"[*_ ]*(?:[:：][*_]*|$)"
+)
+REPORT_FIELDS = {
+    **dict.fromkeys(("summary", "摘要", "总结"), "summary"),
+    **dict.fromkeys(("decisions", "决定"), "decisions"),
+    **dict.fromkeys(("open questions", "待解决问题"), "open_questions"),
+}
+
+
+def sections(*parts: str) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def listed(heading: str, lines: Sequence[str]) -> str:
+    return "\n".join([heading, *(f"- {line}" for line in lines)]) if lines else ""
+
+
+def task(job: Job) -> str:
+    step = job.step
+    item = f" (item: {job.env['DSH_ITEM']})" if "DSH_ITEM" in job.env else ""
+    return f"Task: {step.title}{item}\n{step.instructions}"
+
+
+def demands(step: Step) -> str:
+    outputs = [f"Write {', '.join(step.outputs)}."] if step.outputs else []
+    return "\n".join(outputs + [requirement(check) for check in step.checks])
+
+
+def opening(job: Job, files: str, closing: str) -> str:
+    """The task comes last, where a small model looks."""
+    return sections(
+        f"The plan's goal: {job.objective}" if job.objective else "",
+        listed("Earlier steps:", job.summaries),
+        files,
+        listed("Lessons:", job.lessons),
+        f"The last attempt failed: {job.cause}" if job.cause else "",
+        task(job),
+        demands(job.step),
+        closing,
+    )
+
+
+def read_report(text: str) -> dict[str, str]:
+    """The summary, decisions and open questions in a model's last words."""
+    preamble, *rest = REPORT_HEADING.split(text)
+    found = {"summary": preamble.strip()}
+    for heading, body in zip(rest[::2], rest[1::2], strict=True):
+        empty = body.strip(" \n-*.。").lower() in ("", "none", "n/a", "无")
+        if not empty and heading.lower() in REPORT_FIELDS:
+            found[REPORT_FIELDS[heading.lower()]] = body.strip()
+    return found

@@ -1,0 +1,112 @@
+"""The host's side of the tools: all code of an attempt runs here, confined to its stage."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from dsh_notebook.sandbox.interpreters import explain_denial, run_code
+from dsh_notebook.sandbox.staging import Stage
+from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What an attempt may reach besides its stage, and for how long."""
+
+    folder: Path
+    outside: tuple[str, ...]  # inputs that are read where they lie
+    confined: bool
+    interpreters: Interpreters
+    env: Mapping[str, str]
+    cancel: threading.Event
+    deadline: float  # on the monotonic clock
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0)
+
+    def over(self) -> bool:
+        return self.cancel.is_set() or not self.seconds_left
+
+
+@dataclass
+class Workbench:
+    stage: Stage
+    access: Access
+    bounds: Bounds
+    show: Callable[[str], None]
+    worked: list[tuple[Language, str]] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
+    printed: str = ""
+    last_error: str = ""
+
+    @property
+    def _shared(self) -> list[str]:
+        return [*self.bounds.outside, *map(str, self.stage.linked.values())]
+
+    @property
+    def policy(self) -> Policy:
+        stage = (str(self.stage.path),)
+        return Policy(
+            scratch=str(self.stage.scratch),
+            read=(*stage, *self._shared),
+            write=stage if self.access in ("write", "full") else (),
+            network=self.access == "full",
+            enforced=self.bounds.confined,
+            folder=str(self.bounds.folder),
+        )
+
+    def execute(
+        self,
+        language: Language,
+        code: str,
+        limit_ms: float = float("inf"),
+        cwd: str = "",
+        quiet: bool = False,
+    ) -> Result:
+        return run_code(
+            language,
+            code,
+            interpreters=self.bounds.interpreters,
+            cwd=self.stage.path / cwd,
+            policy=self.policy,
+            env=self.bounds.env,
+            timeout_s=max(min(limit_ms / 1000, self.bounds.seconds_left), 0.001),
+            cancel=self.bounds.cancel,
+            on_output=None if quiet else lambda _, text: self.show(text),
+        )
+
+    def note(self, language: Language, code: str, result: Result) -> str:
+        """Remember what a step's own code came to. Returns a hint if access was denied."""
+        self.last_error = "" if result.ok else result.stderr
+        if not result.ok:
+            return explain_denial(result, self.policy)
+        self.worked.append((language, code))
+        self.printed = result.stdout
+        return ""
+
+    def run(
+        self, language: Language, code: str, cwd: str = "", mended: Sequence[str] = ()
+    ) -> dict[str, object]:
+        """Answers the interpreter tools."""
+        self.show("\n")
+        result = self.execute(language, code, self.bounds.interpreters.timeout_ms, cwd)
+        self.mended += mended if result.ok else ()
+        return {"result": result, "hint": self.note(language, code, result)}
+
+    def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
+        """Answers the file tools."""
+        script = f"{_file_script()}\nmain({self._shared!a}, {action!a}, {arguments!a})\n"
+        result = self.execute("python", script, self.bounds.interpreters.timeout_ms, quiet=True)
+        return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)
+
+
+@cache
+def _file_script() -> str:
+    script = resources.files("dsh_notebook.tools").joinpath("file_script.py").read_text("utf-8")
+    # A staged `re.py` must not stand in for the standard one.
+    return f"import sys; sys.path[:] = filter(None, sys.path)\n{script}"

@@ -12,7 +12,7 @@ from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans import catalog, endings, history
 from dsh_notebook.plans.catalog import list_plans
-from dsh_notebook.plans.commit import Committer
+from dsh_notebook.plans.commit import Answer, Committer
 from dsh_notebook.plans.desk import Desk, can_freeze
 from dsh_notebook.plans.execution import Execution
 from dsh_notebook.plans.format import parse_plan
@@ -221,7 +221,8 @@ class PlanHandle:
             )
             held.enter_context(desk.locked())
             _reopen(desk.journal, redo, skip=standing.step if command == "skip" else "")
-            committer = Committer(desk.plan, desk.journal, standing.conflicts, command == "skip")
+            answer: Answer = "keep" if command == "skip" else "replace"
+            committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
             catalog.remember(desk.journal)
             on_end = self._await_return if auto_resume else lambda _: self._notify()
             self._latest = Execution(desk, held, committer, self._lock, on_end)

@@ -1,8 +1,9 @@
 """Bringing verified outputs into the folder, together, and losing nothing that was there."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -14,6 +15,8 @@ from dsh_notebook.plans.store import digest_of, file_digest
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.text import some
 
+Answer = Literal["keep", "replace"]
+
 
 class Conflict(Exception):
     """A commit would replace the user's edits: each file's name, and its digest."""
@@ -23,15 +26,16 @@ class Conflict(Exception):
 
 
 class Committer:
-    """Commits units in the written order. `answers` are the edits that the user was asked about."""
+    """Commits units in the written order.
 
-    def __init__(
-        self, plan: Plan, journal: Journal, answers: Mapping[str, str], keep: bool
-    ) -> None:
+    `answer` is what the user said of the edits that the last run asked about.
+    """
+
+    def __init__(self, plan: Plan, journal: Journal, answer: Answer | None) -> None:
         self._journal = journal
         self._numbers = {step.key: step.number for step in plan.steps}
-        self._answers = answers
-        self._keep = keep
+        self._asked = journal.state.standing.conflicts
+        self._answer = answer
 
     def _number(self, unit: str) -> int:
         return self._numbers.get(step_of(unit), 0)
@@ -45,7 +49,7 @@ class Committer:
             return False
         now = {name: file_digest(self._journal.folder / name) for name in names}
         edits = {n: d for n, d in now.items() if d and self._is_edit(n, d, record)}
-        if any(self._answers.get(name) != digest for name, digest in edits.items()):
+        if edits and not (self._answer and edits.items() <= self._asked.items()):
             raise Conflict(edits)
 
         moves, placed = self._withdrawal(state.owned[unit] - record.outputs.keys(), unit)
@@ -54,7 +58,7 @@ class Committer:
         records: dict[str, Record | None] = {}
         for name in names:
             old, new = state.placed.get(name), record.outputs[name]
-            kept = self._keep and name in edits
+            kept = self._answer == "keep" and name in edits
             if kept and old and self._number(old.owner) > self._number(unit):
                 continue  # it is an edit of a later step's output
             if old and (not old.in_place or now[name] == old.digest):
@@ -91,7 +95,8 @@ class Committer:
     def _is_edit(self, name: str, digest: str, record: Record) -> bool:
         placed = self._journal.state.placed.get(name)
         expected = placed.digest if placed else record.seen.get(name)
-        return digest not in (expected, record.outputs[name])
+        is_new = digest != expected or digest == self._asked.get(name)
+        return is_new and digest != record.outputs[name]
 
     def _adopt_edit(self, name: str, owner: str, records: dict[str, Record | None]) -> None:
         """An edited output that a later step builds on stays that step's input once replaced."""

@@ -122,13 +122,13 @@ class Desk:
             return Standing("running", "It is running in another kernel or terminal.")
         if self.journal.state.unfinished:
             return endings.CUT_OFF
-        if all(step.status == "ok" for step in steps):
-            return Standing("done")
         failed = any(step.status == "failed" for step in steps)
         is_mended = last.phase in ("failed", "split", "items") and not failed
         is_edited = last.plan != digest_of(self.plan.text) and last.phase != "ready"
         if last.phase == "done" or is_mended or is_edited:
-            return Standing()
+            last = Standing()
+        if last.phase not in ("paused", "stopped") and all(step.status == "ok" for step in steps):
+            return Standing("done")
         return endings.CUT_OFF if last.phase == "running" else last
 
     def step_views(self, survey: Survey) -> list[StepView]:

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.paths import is_plan_file
 from dsh_notebook.plans.patterns import literal_base, literal_name, matches
 
 WHOLE_FOLDER_FILES = 5_000
 WHOLE_FOLDER_BYTES = 1 << 30
 
 
-def is_plan_file(name: str) -> bool:
-    lower = name.lower()
-    if lower.startswith(".plan-"):
-        return name.split("/")[1:2] != ["outputs"]
-    return lower.startswith("plan-") and lower.endswith(".md") and "/" not in name
+def is_reserved(name: str) -> bool:
+    """A plan's text, or its state apart from the items' results."""
+    in_state = name.startswith(".plan-") and name.split("/")[1:2] != ["outputs"]
+    return in_state or is_plan_file(name)
 
 
 def is_ordinary(name: str) -> bool:
     """Whether a file counts among "the whole folder"."""
     hidden = any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
-    return not (hidden or name.endswith(".ipynb") or is_plan_file(name))
+    return not (hidden or name.endswith(".ipynb") or is_reserved(name))
 
 
 def find(folder: Path, pattern: str) -> list[str]:
@@ -32,7 +32,7 @@ def find(folder: Path, pattern: str) -> list[str]:
     base = name or literal_base(pattern)
     with_hidden = "/." in f"/{pattern}"[len(base) :]
     found = _walk(folder, f"{base}/" if base else "", with_hidden)
-    return [name for name in found if matches(pattern, name) and not is_plan_file(name)]
+    return [name for name in found if matches(pattern, name) and not is_reserved(name)]
 
 
 def find_whole(folder: Path) -> list[str]:

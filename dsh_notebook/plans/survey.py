@@ -96,7 +96,7 @@ class Survey:
             name = real.relative_to(self._folder).as_posix()
             if (
                 not real.is_file()
-                or disk.is_plan_file(name)
+                or disk.is_reserved(name)
                 or any(may_write(other, name) for other in self.plan.steps)
             ):
                 yield _at(step, "inputs", f"{pattern} is in the folder: name it as `{name}`.")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_notebook.plans.checks import run_check
-from dsh_notebook.plans.folder import is_ordinary, is_plan_file
+from dsh_notebook.plans.folder import is_ordinary, is_reserved
 from dsh_notebook.plans.job import Job, Site
 from dsh_notebook.plans.patterns import literal_base, literal_name, matches
 from dsh_notebook.plans.types import CheckResult, Step
@@ -30,7 +30,7 @@ class Harvest(Struct, frozen=True):
 def is_output(step: Step, name: str) -> bool:
     if step.access == "full" and is_ordinary(name):
         return True
-    return any(matches(pattern, name) for pattern in step.outputs) and not is_plan_file(name)
+    return any(matches(pattern, name) for pattern in step.outputs) and not is_reserved(name)
 
 
 def open_stage(job: Job, site: Site, files: Mapping[str, Path]) -> Stage:

@@ -1,0 +1,24 @@
+"""Approved plans, confined steps and checked results for small language models in Jupyter."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dsh_notebook.errors import BadInput, DshError
+
+if TYPE_CHECKING:
+    from dsh_notebook.plans.api import PlanHandle, list_plans, load_plan, open_plan
+
+__all__ = ["BadInput", "DshError", "PlanHandle", "list_plans", "load_plan", "open_plan"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("dsh_notebook.plans.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext dsh_notebook` calls."""
+    from dsh_notebook.notebook.magics import register
+
+    register(shell)

@@ -1,0 +1,165 @@
+"""Execute a notebook with no one to click, and write its result cells into the file."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, apply, edits
+from dsh_notebook.cli.commands import Options, read_text
+from dsh_notebook.cli.consent import consents
+from dsh_notebook.cli.layout import outcome
+from dsh_notebook.cli.progress import progress
+from dsh_notebook.cli.text import visible
+from dsh_notebook.errors import BadInput
+from dsh_notebook.harness.config import load_config
+from dsh_notebook.plans.views import PlanView
+from dsh_notebook.storage import save
+
+notebooks: Any = nbformat  # which has no type annotations
+
+
+def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, bool]:
+    """Returns the first unfinished plan, or else the last; and whether all of it is done."""
+    load_config(given.patch)
+    notebook, original = read_notebook(path), read_text(path)
+    client = _Client(notebook, given)
+    failure = client.run(path.absolute().parent)
+    if failure and failure.ename == "BadInput" and not client.plans:
+        raise BadInput(f"{path}, {client.place}: {failure.evalue}")
+
+    for shown, origin in client.plans.values():
+        apply(edits(shown, notebook.cells, origin)[1], notebook.cells)
+    if not path.exists() or read_text(path) != original:
+        path = path.with_suffix(f".{os.urandom(3).hex()}.ipynb")
+        print(visible(f"The notebook was edited while it ran, so this run is saved as {path}."))
+    save(path, (notebooks.writes(notebooks.from_dict(notebook)) + "\n").encode())
+
+    views = [shown.view for shown, _ in client.plans.values()]
+    unfinished = [view for view in views if view.status != "done"]
+    for view in views:
+        if view.approved:
+            print(visible(outcome(view, "run")))
+    if failure and failure.ename == "BadInput":
+        raise BadInput(f"{path}, {client.place}: {failure.evalue}")
+    if failure:
+        cause = f"{failure.ename}: {failure.evalue}"
+        cause = "later cells were not run." if failure.ename == "PlanNotDone" else cause
+        print(visible(f"{path}, {client.place}: {cause}"), file=sys.stderr)
+    return next(iter(unfinished or views[-1:]), None), not (failure or unfinished)
+
+
+def read_notebook(path: Path) -> Any:
+    text = read_text(path)
+    try:
+        notebook = notebooks.v4.upgrade(notebooks.reads(text, as_version=4))
+        notebooks.validate(notebook, relax_add_props=True)
+    except (ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
+        raise BadInput(f"{path} is not a notebook: {str(error).splitlines()[0]}") from error
+    return notebook
+
+
+class _Client(NotebookClient):
+    """Runs the cells in this interpreter's kernel, and keeps what the cards report."""
+
+    def __init__(self, notebook: Any, given: Options) -> None:
+        again = -1 if given.again is False else 0 if given.again is True else given.again
+        flags = {"batch": True, "yes": given.yes, "unconfined": given.unconfined, "again": again}
+        super().__init__(
+            notebook,
+            # With no folders to search, "python3" is the ipykernel of this interpreter.
+            km=AsyncKernelManager(
+                kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
+            ),
+            extra_arguments=[f"--PlanMagics.{name}={value}" for name, value in flags.items()],
+            record_timing=False,
+            on_cell_executed=self._apply_payloads,
+        )
+        self.plans: dict[tuple[Path, str], tuple[Shown, str]] = {}  # with the cell that showed it
+        self.place = ""
+        self._given, self._screen = given, ExitStack()
+        self._show: Callable[[PlanView], None] | None = None
+        self._latest: PlanView | None = None
+
+    def run(self, folder: Path) -> CellExecutionError | None:
+        patches = [os.environ.get("DSH_NOTEBOOK_PATCH"), *(p.absolute() for p in self._given.patch)]
+        env = os.environ | {"DSH_NOTEBOOK_PATCH": os.pathsep.join(map(str, filter(None, patches)))}
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with self.setup_kernel(cwd=str(folder), env=env, cleanup_kc=True, **quiet):
+            try:
+                for index, cell in enumerate(self.nb.cells):
+                    self.place = f"cell {index + 1}"
+                    self._execute_asking(cell, index)
+                for shown, _ in list(self.plans.values()):
+                    if shown.view.status == "running":  # started with --background
+                        with suppress(CellExecutionError):
+                            self._execute_unseen(f"%plan wait {shown.view.slug}")
+            except CellExecutionError as error:
+                return error
+            except DeadKernelError:
+                return CellExecutionError("", "DeadKernelError", "the kernel died.")
+        self.set_widgets_metadata()
+        return None
+
+    def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
+        data = msg["content"].get("data", {})
+        if msg["msg_type"] != "update_display_data" or SHOWN_TYPE not in data:
+            return super().process_message(msg, cell, cell_index)
+        shown = msgspec.convert(data[SHOWN_TYPE], Shown, dec_hook=lambda kind, text: kind(text))
+        key = (shown.view.folder, shown.view.slug)
+        self.plans[key] = (shown, self.plans[key][1] if key in self.plans else cell.id)
+        self._latest = shown.view
+        if shown.view.approved:
+            self._show = self._show or self._screen.enter_context(progress(sys.stdout))
+            self._show(shown.view)
+        return None
+
+    def _execute_asking(self, cell: Any, index: int) -> None:
+        try:
+            self._execute(cell, index)
+        except CellExecutionError as error:
+            view = self._latest
+            if error.ename != "PlanNotDone" or view is None or view.approved:
+                raise
+            if not consents(view, self._given.unconfined):
+                raise
+            self._execute_unseen(
+                f"%plan approve {view.slug}" + " --unconfined" * view.needs_unconfined
+            )
+            self._execute(cell, index)
+
+    def _execute_unseen(self, source: str) -> None:
+        self.nb.cells.append(notebooks.v4.new_code_cell(source))
+        try:
+            self._execute(self.nb.cells[-1], len(self.nb.cells) - 1)
+        finally:
+            self.nb.cells.pop()
+
+    def _execute(self, cell: Any, index: int) -> None:
+        """Run one cell, with a progress display of its own. Ctrl-C interrupts the kernel."""
+        self._show = None
+        with self._screen:
+            earlier = signal.signal(signal.SIGINT, self._interrupt)
+            self._screen.callback(signal.signal, signal.SIGINT, earlier)
+            self.execute_cell(cell, index)
+
+    def _apply_payloads(self, cell: Any, cell_index: int, execute_reply: dict[str, Any]) -> None:
+        """Let a command comment itself out, as it does in a browser."""
+        for payload in execute_reply["content"].get("payload", []):
+            if payload["source"] == "set_next_input" and payload["replace"]:
+                cell.source = payload["text"]
+
+    def _interrupt(self, *_: object) -> None:
+        kernel: Any = self.km
+        kernel.provisioner.process.send_signal(signal.SIGINT)

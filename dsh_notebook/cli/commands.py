@@ -1,0 +1,226 @@
+"""The one table of commands, behind `%plan`, the card's buttons and `dsh-notebook`."""
+
+import argparse
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from dsh_notebook.errors import BadInput
+
+if TYPE_CHECKING:
+    from dsh_notebook.plans.api import PlanHandle
+
+
+class Options(argparse.Namespace):
+    command: str = ""
+    name: str = ""
+    step: int | None = None
+    again: bool | int = False
+    force: bool = False
+    yes: bool = False
+    unconfined: bool = False
+    background: bool = False
+    json: bool = False
+    terminal: bool = False
+    patch: Sequence[Path] = ()
+    auto_resume: bool = False
+
+
+class Command(NamedTuple):
+    help: str
+    act: "Callable[[PlanHandle, Options], object]"  # a string that it returns is shown
+    options: tuple[str, ...] = ()
+    runs: bool = False  # it leaves the plan running, and the caller waits for it
+    once: bool = False  # it decides or reverts something, so Run All must not repeat it
+    rewrites: bool = False  # it returns the plan's new text
+
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "--again": {
+        "nargs": "?",
+        "const": True,
+        "type": int,
+        "metavar": "STEP",
+        "help": "redo verified work: all of it, or one step",
+    },
+    "--background": {"action": "store_true", "help": "do not wait for the run to end"},
+    "--force": {"action": "store_true", "help": "revert even a file that you have edited since"},
+    "--json": {"action": "store_true", "help": "print the outcome as one JSON object"},
+    "--patch": {"action": "append", "type": Path, "metavar": "FILE", "help": "apply this patch"},
+    "--step": {"type": int, "help": "a step's number; a last word that is a number does the same"},
+    "--terminal": {"action": "store_true", "help": "run it here instead of in JupyterLab"},
+    "--unconfined": {"action": "store_true", "help": "allow code to run where no sandbox works"},
+    "--yes": {"action": "store_true", "help": "approve the plan as it is written"},
+}
+
+COMMANDS = {
+    "approve": Command(
+        "Approve the plan as it is written, without running it",
+        lambda plan, given: plan.approve(given.unconfined),
+        ("--unconfined",),
+        once=True,
+    ),
+    "run": Command(
+        "Run the steps that are not verified",
+        lambda plan, given: plan.run(given.again, background=True, auto_resume=given.auto_resume),
+        ("--again",),
+        runs=True,
+    ),
+    "wait": Command("Wait until the plan stops running", lambda plan, _: None, runs=True),
+    "pause": Command(
+        "Let the work under way finish, and start no more", lambda plan, _: plan.pause()
+    ),
+    "resume": Command(
+        "Go on after a pause",
+        lambda plan, given: plan.resume(background=True, auto_resume=given.auto_resume),
+        runs=True,
+    ),
+    "stop": Command("Stop the run; what is verified stays", lambda plan, _: plan.stop()),
+    "retry": Command(
+        "Try the failed step again",
+        lambda plan, given: plan.retry(background=True, auto_resume=given.auto_resume),
+        runs=True,
+    ),
+    "skip": Command(
+        "Go on without the failed items, or keep your version of a file",
+        lambda plan, given: plan.skip(background=True, auto_resume=given.auto_resume),
+        runs=True,
+        once=True,
+    ),
+    "accept-split": Command(
+        "Replace the failed step with the proposed parts",
+        lambda plan, _: plan.accept_split(),
+        once=True,
+        rewrites=True,
+    ),
+    "refuse-split": Command(
+        "Refuse the proposed parts, and stop", lambda plan, _: plan.refuse_split(), once=True
+    ),
+    "undo": Command(
+        "Revert the last verified step, or go back to before STEP",
+        lambda plan, given: plan.undo(given.step, given.force),
+        ("--step", "--force"),
+        once=True,
+    ),
+    "diff": Command(
+        "Show what `undo` would take back",
+        lambda plan, given: plan.diff(given.step),
+        ("--step",),
+    ),
+    "freeze": Command(
+        "Turn the last verified model step, or STEP, into the code that worked",
+        lambda plan, given: plan.freeze(given.step),
+        ("--step",),
+        once=True,
+        rewrites=True,
+    ),
+    "status": Command("Show the plan and where it stands", lambda plan, _: None),
+    "log": Command(
+        "Show the journal, or the transcript of STEP",
+        lambda plan, given: plan.log(given.step),
+        ("--step",),
+    ),
+    "forget": Command(
+        "Drop the plan's state and approval; outputs and backups stay",
+        lambda plan, _: plan.forget(),
+        once=True,
+    ),
+}
+
+
+class Tool(NamedTuple):
+    """A command that needs no plan."""
+
+    help: str
+    act: Callable[[Options], str]
+    takes: str = ""  # what its one argument names
+    options: tuple[str, ...] = ()
+
+
+def _list(given: Options) -> str:
+    from dsh_notebook.plans.catalog import list_plans
+
+    entries = list_plans()
+    width = max((len(entry.slug) for entry in entries), default=0)
+    rows = [f"{entry.slug:<{width}}  {entry.status:<7}  {entry.folder}" for entry in entries]
+    return "\n".join(rows) or "There are no plans yet."
+
+
+def _doctor(given: Options) -> str:
+    from dsh_notebook.cli.doctor import examine
+
+    return examine(given.patch)
+
+
+def _download(given: Options) -> str:
+    from dsh_notebook.models.embedded import download
+
+    download(given.name)
+    return "The embedded model is ready."
+
+
+PLAN_TOOLS = {"list": Tool("List your plans, in every folder", _list)}
+DSH_TOOLS = {
+    "doctor": Tool("Check the model, the sandbox, the interpreters and the widgets", _doctor),
+    "download": Tool("Download the embedded model", _download, takes="MODEL"),
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **keywords)
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message[:1].upper()}{message[1:]}.\n{self.format_usage().strip()}")
+
+    def add_options(self, names: Sequence[str]) -> None:
+        for name in names:
+            self.add_argument(name, **OPTIONS[name])
+
+
+def parse(
+    program: str,
+    words: Sequence[str],
+    table: Mapping[str, Command | Tool],
+    extra: Callable[[str], tuple[str, ...]],
+) -> Options:
+    """Read a command line. `extra` names the options that this front end adds to a command."""
+    parser = Parser(prog=program)
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND")
+    parsers = {}
+    for name, command in table.items():
+        parsers[name] = choices.add_parser(name, help=command.help, description=command.help)
+        parsers[name].add_options([*command.options, *extra(name)])
+        if isinstance(command, Command):
+            parsers[name].add_argument(
+                "words", nargs="*", metavar="PLAN", help="its name or file; by default the latest"
+            )
+        elif command.takes:
+            parsers[name].add_argument("words", nargs="*", metavar=command.takes)
+    if not words or words[0] not in table:
+        parser.parse_args(words or ["--help"])
+    given = parsers[words[0]].parse_args(words[1:], Options(command=words[0], patch=[]))
+    names = list(vars(given).pop("words", []))
+    if "--step" in table[given.command].options and names and names[-1].isdecimal():
+        given.step = int(names.pop()) if given.step is None else given.step
+    given.name = " ".join(names)
+    return given
+
+
+def find_plan(given: Options) -> "PlanHandle":
+    """The plan in a Markdown file, the named one, or the latest."""
+    from dsh_notebook.plans.api import load_plan, open_plan
+
+    path = Path(given.name).expanduser()
+    if path.suffix.lower() not in (".md", ".markdown", ".txt"):
+        return open_plan(given.name, patches=given.patch)
+    return load_plan(read_text(path), source=path, patches=given.patch)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

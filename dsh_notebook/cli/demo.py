@@ -1,0 +1,92 @@
+"""`dsh-notebook demo`: from an installed package to a first verified plan."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from dsh_notebook.cli.commands import Options
+from dsh_notebook.cli.results import result
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.harness.config import load_config
+from dsh_notebook.models.types import ModelUnavailable
+from dsh_notebook.plans.views import PlanView
+
+
+def demo(given: Options) -> str:
+    folder = Path(given.name or "demo").expanduser()
+    _copy_examples(folder)
+    try:
+        load_config().find_model()
+    except ModelUnavailable:
+        from dsh_notebook.models.embedded import download
+
+        download()
+    notebook = folder / "quickstart.ipynb"
+    if not given.terminal and _has_display() and find_spec("jupyterlab"):
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is JupyterLab's to answer
+        if subprocess.call([sys.executable, "-m", "jupyterlab", notebook.name], cwd=folder):
+            raise DshError("JupyterLab failed. Add --terminal to run the demo without it.")
+        return f"The notebooks stay in {folder}."
+
+    from dsh_notebook.cli.batch import run_notebook
+
+    # The command consents to the plan that we ship, not to one that was changed since.
+    given.yes = _code(notebook) == _code(_examples() / notebook.name)
+    view, finished = run_notebook(notebook, given)
+    if view:
+        _print_results(view)
+    if not finished:
+        raise DshError(f"The demo did not finish. To go on: dsh-notebook run {notebook} --yes")
+    return f"The results are in {notebook}, and the files are beside it."
+
+
+def _examples() -> Path:
+    """The wheel holds them inside the package, a checkout beside it."""
+    package = Path(__file__).parents[1]
+    return (
+        package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+    )
+
+
+def _copy_examples(folder: Path) -> None:
+    def copy_if_absent(source: str, target: str) -> None:
+        if not os.path.lexists(target):
+            shutil.copyfile(source, target)
+
+    try:
+        shutil.copytree(
+            _examples(),
+            folder,
+            ignore=shutil.ignore_patterns(".*", "PLAN-*.md"),
+            copy_function=copy_if_absent,
+            dirs_exist_ok=True,
+        )
+    except OSError as error:
+        raise BadInput(f"Cannot copy the examples to {folder}: {error}") from error
+
+
+def _code(notebook: Path) -> list[str]:
+    from dsh_notebook.cli.batch import read_notebook
+
+    return [cell.source for cell in read_notebook(notebook).cells if cell.cell_type == "code"]
+
+
+def _has_display() -> bool:
+    if sys.platform in ("darwin", "win32"):
+        return "SSH_CONNECTION" not in os.environ
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _print_results(view: PlanView) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    console = Console()
+    for step in view.steps:
+        if step.status == "ok":
+            # rich drops HTML, line breaks included.
+            console.print(Markdown(result(step)[0].replace("<br>", " "), hyperlinks=False), "")

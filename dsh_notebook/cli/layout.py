@@ -1,0 +1,222 @@
+"""What is shown of a plan. Until it is approved, nothing that approval allows is folded."""
+
+import re
+from collections.abc import Iterable
+
+from dsh_notebook.cli.text import counted, duration, joined, uncoloured
+from dsh_notebook.cli.tree import Node, node, optional
+from dsh_notebook.plans.checks import describe
+from dsh_notebook.plans.types import Step
+from dsh_notebook.plans.views import ItemsView, PlanView, SplitView, StepView
+from dsh_notebook.text import some
+
+MARKS = {"todo": "○", "running": "◐", "ok": "✓", "failed": "✕"}
+_STEP_STATES = {"todo": "to do", "running": "running", "ok": "verified", "failed": "failed"}
+_TONES = {"running": "busy", "ok": "good", "done": "good", "failed": "bad", "stopped": "bad"}
+_ACCESS = {
+    "read": "Reads its inputs and runs no code. No network.",
+    "read-shell": "Runs code and changes no file. No network.",
+    "write": "Runs code and writes only its outputs. No network.",
+    "full": "Runs code, uses the network, and may change any file that it sees.",
+}
+_MOST_LISTED = 10
+
+
+def layout(view: PlanView, *controls: Node | None, elapsed: float | None = None) -> Node:
+    """The whole plan, with the front end's own controls at its foot."""
+    verified = sum(step.status == "ok" for step in view.steps)
+    status = view.status.capitalize() if view.approved else "Needs approval"
+    tone = _TONES.get(view.status, "warn") if view.approved else "warn"
+    return node(
+        ".card",
+        node(
+            ".head",
+            node(".line", node("span.name", view.name), node(f"span.chip.{tone}", status)),
+            optional(".prose", view.objective),
+        ),
+        node("progress.bar", value=str(verified), max=str(len(view.steps)))
+        if view.status == "running"
+        else None,
+        _box("Changed since you approved it", diff(view.changes)) if view.changes else None,
+        node(
+            ".steps.scroll" if view.approved and len(view.steps) > _MOST_LISTED else ".steps",
+            *(_step(step, view.approved) for step in view.steps),
+        ),
+        _split(view.split) if view.split else None,
+        node(
+            ".foot",
+            None if view.approved else _terms(view),
+            *(node(".callout.warn", *_worded(notice)) for notice in view.notices),
+            node(".prose", *_worded(view.reason), role="status"),
+            *controls,
+            _folded(f"Lessons ({len(view.lessons)})", *map(_prose, view.lessons))
+            if view.lessons
+            else None,
+            _folded("What was approved", _terms(view)) if view.approved else None,
+            node(".muted", totals(view, elapsed)),
+        ),
+    )
+
+
+def totals(view: PlanView, elapsed: float | None = None) -> str:
+    verified = sum(step.status == "ok" for step in view.steps)
+    usage = view.usage
+    return joined(
+        f"{verified} of {counted(len(view.steps), 'step')} verified",
+        duration(elapsed) if elapsed and elapsed >= 0.5 else "",
+        counted(usage.requests, "model request") if usage.requests else "",
+        counted(usage.prompt_tokens + usage.completion_tokens, "token") if usage.requests else "",
+    )
+
+
+def outcome(view: PlanView, command: str) -> str:
+    """One line on where a command has left the plan."""
+    if view.status == "running" and command in ("pause", "stop"):
+        return f"{view.name}: asked to {command}."
+    state = "approved" if command == "approve" else view.status if view.approved else "not approved"
+    return f"{view.name}: {state}. {totals(view)}. {view.reason}".rstrip()
+
+
+def next_commands(view: PlanView, program: str, quote: str = "") -> str:
+    commands = (f"{quote}{program} {name}{quote}" for name in view.commands)
+    return f"Commands: {joined(*commands)}" if view.commands else ""
+
+
+def items_line(items: ItemsView) -> str:
+    return joined(
+        f"{items.ok:,} of {counted(items.total, 'item')} verified",
+        f"{len(items.failed):,} failed" if items.failed else "",
+        f"{len(items.skipped):,} skipped" if items.skipped else "",
+    )
+
+
+def diff(text: str) -> Node:
+    tones = {"+": ".added", "-": ".removed"}
+    lines = text.rstrip("\n").splitlines(keepends=True)
+    return node("pre.code", *(node(f"span{tones.get(line[0], '')}", line) for line in lines))
+
+
+def _step(view: StepView, approved: bool) -> Node:
+    step, report = view.step, view.report
+    tone = _TONES.get(view.status, "plain")
+    checks = report.checks if report else ()
+    return node(
+        ".step",
+        node(
+            ".line",
+            node(f"span.mark.ink-{tone}", MARKS[view.status], title=_STEP_STATES[view.status]),
+            node("span.title", f"{step.number}. {step.title}"),
+            *_chips(view),
+        ),
+        node(
+            ".body",
+            optional(".muted", view.note),
+            _items(view.items) if view.items else None,
+            optional(".callout.bad", *_worded(uncoloured(view.failure or "").strip()))
+            if view.status != "ok"
+            else None,
+            optional("pre.code.live", "\n".join(uncoloured(view.live).splitlines()[-8:])),
+            *(
+                node(
+                    ".line",
+                    node("span.ink-good", "✓") if result.passed else node("span.ink-bad", "✕"),
+                    node("span.mono", result.check),
+                    optional("span.muted", result.detail),
+                )
+                for result in checks
+            ),
+            node(".callout.warn", f"The model asks: {report.open_questions}")
+            if report and report.open_questions
+            else None,
+            _folded("Details", _scope(step, view.outside))
+            if approved
+            else _scope(step, view.outside),
+        ),
+        key=step.key,
+    )
+
+
+def _chips(view: StepView) -> Iterable[Node]:
+    step = view.step
+    yield node("span.chip", f"run: {step.run}" if step.run else view.model or "model")
+    yield node("span.chip.warn" if step.access == "full" else "span.chip", f"{step.access} access")
+    for text in (
+        view.needs and f"after {some([str(number) for number in view.needs])}",
+        step.stop and "stop point",
+        step.important and "reviewed",
+        step.agree > 1 and f"{step.agree} must agree",
+        view.tokens and f"{view.tokens:,} of {view.token_limit:,} tokens",
+        view.attempts > 1 and f"attempt {view.attempts}",
+        view.report and duration(view.report.seconds),
+    ):
+        if isinstance(text, str):
+            yield node("span.chip", text)
+
+
+def _scope(step: Step, outside: tuple[str, ...] = ()) -> Node:
+    """All that a step may do."""
+    reads = [node("span.mono", name) for name in step.inputs if name not in outside]
+    reads += [node("span.mono.warn", f"{name} (outside the folder, read-only)") for name in outside]
+    if step.whole_folder:
+        reads.insert(0, node("span", "The whole folder."))
+    return _table(
+        ("Access", _prose(_ACCESS[step.access])),
+        ("For each", optional(".mono", ", ".join(step.for_each))),
+        ("Reads", optional(".line", *reads)),
+        ("Writes", optional(".line", *(node("span.mono", name) for name in step.outputs))),
+        ("Checks", optional("", *(node(".mono", describe(check)) for check in step.checks))),
+        ("Time limit", _prose(duration(step.timeout_s)) if step.timeout_s else None),
+        ("Instructions", None if step.run else optional("pre.quote", step.instructions.strip())),
+        ("Code", optional("pre.code", step.code.strip("\n"))),
+    )
+
+
+def _items(items: ItemsView) -> Node:
+    failed = list(items.failed.items())
+    return node(
+        ".items",
+        node("progress.bar", value=str(items.ok), max=str(items.total)),
+        node(".muted", items_line(items)),
+        *(node(".callout.bad", f"{item}: {cause}") for item, cause in failed[:_MOST_LISTED]),
+    )
+
+
+def _split(split: SplitView) -> Node:
+    return _box(
+        f"The model proposes to split step {split.step}",
+        *(
+            node(".part", node(".title", f"{split.step}.{index} {part.title}"), _scope(part))
+            for index, part in enumerate(split.parts, 1)
+        ),
+    )
+
+
+def _terms(view: PlanView) -> Node:
+    return _table(
+        ("Folder", node(".mono", str(view.folder))),
+        ("Data goes to", _prose(", ".join(view.hosts) or "No model.")),
+        ("Confinement", node(".callout.bad" if view.needs_unconfined else "", view.confinement)),
+    )
+
+
+def _table(*rows: tuple[str, Node | None]) -> Node:
+    cells = [(node(".label", label), node(".value", value)) for label, value in rows if value]
+    return node(".table", *(node(".row", *pair) for pair in cells))
+
+
+def _box(title: str, *children: Node) -> Node:
+    return node(".box", node(".title", title), *children)
+
+
+def _folded(title: str, *children: Node) -> Node:
+    return node("details.fold", node("summary.muted", title), *children, key=title.split()[0])
+
+
+def _worded(text: str) -> list[Node | str]:
+    """One of our messages, with the commands in its backticks set apart."""
+    pieces = re.split(r"`([^`\n]+)`", text)
+    return [node("span.word", piece) if n % 2 else piece for n, piece in enumerate(pieces)]
+
+
+def _prose(text: str) -> Node:
+    return node(".prose", text)

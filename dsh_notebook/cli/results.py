@@ -1,0 +1,126 @@
+"""A verified step as a Markdown cell: what was checked, what was made, and how."""
+
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path, PurePath
+
+from dsh_notebook.cli.layout import items_line
+from dsh_notebook.cli.text import counted, duration, fenced, joined, literal, uncoloured
+from dsh_notebook.errors import DshError
+from dsh_notebook.plans.previews import kind_of, table_head
+from dsh_notebook.plans.views import Report, StepView
+from dsh_notebook.text import one_line, some
+
+Attachments = dict[str, dict[str, str]]  # name to media type to base64, as a notebook keeps them
+
+PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+PICTURE_BYTES = 2_000_000
+MOST_FILES, ROWS, COLUMNS, CELL_CHARACTERS, TEXT_CHARACTERS = 6, 12, 12, 80, 2_000
+_EARLIER = "<details><summary>Its earlier result</summary>"
+
+
+def result(view: StepView) -> tuple[str, Attachments]:
+    """The source and the pictures of a verified step's cell."""
+    report = view.report or Report()
+    attachments: Attachments = {}
+    parts = [_heading(view), _verdict(view, report)]
+    for label, words in (
+        ("The model's summary", report.summary),
+        ("Its decisions", report.decisions),
+        ("Its open questions", report.open_questions),
+    ):
+        if words:
+            parts.append(f"> **{label}** (its own words, not checked): {literal(words)}")
+    for name, path in list(view.outputs.items())[:MOST_FILES]:
+        parts += _preview(name, path, attachments)
+    if (more := len(view.outputs) - MOST_FILES) > 0:
+        parts.append(f"And {counted(more, 'more file')}.")
+    if report.printed.strip():
+        parts += ["**Printed**", fenced(uncoloured(report.printed))]
+    passed = [
+        f"<code>{literal(each.check)}</code> {literal(each.detail)}" for each in report.checks
+    ]
+    passed += ["Its declared outputs were written."] * bool(view.step.outputs)
+    passed += ["Its code ended without an error."] * bool(view.step.run)
+    parts.append("<br>\n✓ ".join(["**Checks that passed**", *passed]))
+    for label, names in (
+        ("Dropped, as they were not declared outputs", report.dropped),
+        ("Repairs to the model's code", report.mended),
+        ("Skipped items", view.items.skipped if view.items else ()),
+    ):
+        if names:
+            parts.append(f"**{label}:** {literal(some(names, 20))}")
+    if report.code:
+        blocks = [fenced(code.source, code.language) for code in report.code]
+        parts += ["<details><summary>The code that ran</summary>", *blocks, "</details>"]
+    return "\n\n".join(parts), attachments
+
+
+def withdrawn(view: StepView, earlier: str) -> str:
+    """The source of a step's cell once it is no longer verified. Its result is folded away."""
+    body = "".join(earlier.split("\n\n", 2)[2:])
+    if body and not body.startswith(_EARLIER):
+        body = f"{_EARLIER}\n\n{body}\n\n</details>"
+    state = {"running": "It is running again.", "failed": "It failed when it ran again."}
+    verdict = f"**○ Out of date.** {state.get(view.status, 'This step has to run again.')}"
+    return "\n\n".join([_heading(view), verdict, body]).rstrip()
+
+
+def _heading(view: StepView) -> str:
+    return f"#### {view.step.number}. {literal(view.step.title)}"
+
+
+def _verdict(view: StepView, report: Report) -> str:
+    tokens = report.usage.prompt_tokens + report.usage.completion_tokens
+    costs = joined(
+        counted(report.attempts, "attempt") if report.attempts > 1 else "",
+        duration(report.seconds),
+        counted(tokens, "token") if tokens else "",
+    )
+    return joined(
+        "**✓ Verified**",
+        literal(report.model) or "no model",
+        f"{items_line(view.items)}; the report is that of the first" if view.items else costs,
+    )
+
+
+def _preview(name: str, path: Path, attachments: Attachments) -> list[str]:
+    title = f"**{literal(name)}**"
+    suffix = PurePath(name).suffix.lower()
+    try:
+        size = path.stat().st_size
+        if suffix in PICTURES and size <= PICTURE_BYTES:
+            content = path.read_bytes()
+            key = sha256(content).hexdigest()[:12] + suffix
+            attachments[key] = {f"image/{PICTURES[suffix]}": b64encode(content).decode()}
+            return [title, f"![A picture that this step made](attachment:{key})"]
+        if kind_of(name) == "table":
+            return _table(title, *table_head(name, path, ROWS))
+        if suffix in (".md", ".txt", ".json"):
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(TEXT_CHARACTERS) + (" …" if file.read(1) else "")
+            quoted = f"> <span></span>{literal(text)}"
+            return [title, fenced(text, "json") if suffix == ".json" else quoted]
+    except (OSError, DshError):
+        return [joined(title, "no preview")]
+    return [joined(title, counted(size, "byte"))]
+
+
+def _table(title: str, header: list[str], rows: list[list[str]], more: bool) -> list[str]:
+    width = min(len(header), COLUMNS)
+    if not width:
+        return [title]
+
+    def line(cells: list[str]) -> str:
+        return (
+            f"| {' | '.join(literal(one_line(cell, CELL_CHARACTERS)) for cell in cells[:width])} |"
+        )
+
+    caption = joined(
+        title,
+        f"first {ROWS} rows" if more else counted(len(rows), "row"),
+        f"first {width} of {len(header)} columns" if len(header) > width else "",
+    )
+    table = "\n".join([line(header), "|" + " --- |" * width, *map(line, rows)])
+    # JupyterLab would centre it.
+    return [caption, '<div style="display: inline-block">', table, "</div>"]

@@ -1,0 +1,165 @@
+// The live card. Python sends a tree of [tag, attributes, children], whose strings become text
+// nodes. In JupyterLab the cell's output is always the static card, so that a saved notebook
+// reads well; this module draws over it, and writes the result cells.
+
+function create(tree) {
+  if (typeof tree === "string") return document.createTextNode(tree);
+  const element = document.createElement(tree[0]);
+  patch(element, tree);
+  return element;
+}
+
+function fits(old, tree) {
+  if (typeof tree === "string") return old.nodeType === Node.TEXT_NODE;
+  const same = (name) => old.getAttribute(name) === (tree[1][name] ?? null);
+  return old.localName === tree[0] && same("class") && same("key");
+}
+
+// Elements are kept where they can be, so that focus, selections and open folds survive.
+function patch(element, [, attributes, children]) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (element.getAttribute(name) !== value) element.setAttribute(name, value);
+  }
+  const unused = [...element.childNodes];
+  const wanted = children.map((child) => {
+    const index = unused.findIndex((old) => fits(old, child));
+    if (index < 0) return create(child);
+    const [old] = unused.splice(index, 1);
+    if (typeof child !== "string") patch(old, child);
+    else if (old.data !== child) old.data = child;
+    return old;
+  });
+  unused.forEach((old) => old.remove());
+  wanted.forEach((child, index) => {
+    const there = element.childNodes[index] ?? null;
+    if (there !== child) element.insertBefore(child, there);
+  });
+}
+
+// Ordinary widget messages wait behind a running cell; the control channel does not.
+function send(model, content) {
+  const kernel = model.widget_manager?.kernel;
+  const type = model.get("control");
+  if (!type || !kernel?.sendControlMessage) return model.send(content);
+  const header = {
+    msg_id: `${type}-${Math.random()}`,
+    msg_type: type,
+    session: kernel.clientId,
+    username: kernel.username,
+    date: new Date().toISOString(),
+    version: "5.3",
+  };
+  content = { ...content, card: model.get("name") };
+  const message = { channel: "control", header, parent_header: {}, metadata: {}, content };
+  kernel.sendControlMessage({ ...message, buffers: [] }, false, true);
+}
+
+function draw(model) {
+  const root = create(["div", { class: "dsh-live-card", "data-lm-suppress-shortcuts": "" }, []]);
+  const update = () => {
+    const focused = root.contains(document.activeElement);
+    patch(root, ["div", {}, [model.get("tree") ?? ""]]);
+    if (focused && !root.contains(document.activeElement)) root.focus({ preventScroll: true });
+  };
+  root.tabIndex = -1;
+  root.addEventListener("click", ({ target }) => {
+    const button = target.closest("button");
+    if (!button) return;
+    const question = button.getAttribute("data-confirm");
+    if (question && button.textContent !== question) {
+      button.firstChild.data = question;
+      return button.addEventListener("blur", update, { once: true });
+    }
+    const unconfined = root.querySelector(".dsh-consent input")?.checked ?? false;
+    send(model, { command: button.name, seen: button.value, unconfined });
+  });
+  model.on("change:tree", update);
+  update();
+  return root;
+}
+
+function applyEdit(notebook, { id, old, cell, after }) {
+  const indexOf = (wanted) => notebook.cells.findIndex((each) => each.getId() === wanted);
+  const index = indexOf(id);
+  const there = notebook.cells[index];
+  if (old === null) {
+    if (!there) notebook.insertCell(indexOf(after) + 1 || notebook.cells.length, cell);
+  } else if (there?.getSource() === old) {
+    if (!cell) return notebook.deleteCell(index);
+    if (cell.attachments) there.setAttachments(cell.attachments);
+    if (cell.metadata.dsh) there.setMetadata("dsh", cell.metadata.dsh);
+    there.setSource(cell.source);
+  }
+}
+
+// Keeps the saved outputs true, which the kernel cannot do after a page reload or a restart.
+function syncOutputs(model, notebook, holder) {
+  const { plan, bundle, waiting } = model.get("saved");
+  for (const cell of notebook.cells.filter((each) => each.cell_type === "code")) {
+    const part = ({ metadata: { dsh } = {} }) =>
+      dsh?.card === model.get("name") || (dsh?.plan === plan && cell.getId() === holder)
+        ? dsh.part
+        : null;
+    const outputs = cell.getOutputs();
+    if (!outputs.some(part)) continue;
+    const kept = outputs
+      .filter((output) => part(output) !== "results")
+      .filter((output) => waiting || output.ename !== "PlanNotDone")
+      .map((output) => (part(output) ? { ...output, data: bundle } : output));
+    if (JSON.stringify(kept) !== JSON.stringify(outputs)) cell.setOutputs(kept);
+  }
+}
+
+// Draws over each static copy of this card, whenever the notebook renders one.
+function cover(model) {
+  const hosts = document.getElementsByClassName(model.get("name"));
+  const covers = [];
+  let focused = null;
+  const mount = () => {
+    if (document.activeElement !== document.body) focused = document.activeElement;
+    [...hosts].forEach((host, index) => {
+      const cover = (covers[index] ??= { root: draw(model), under: [] });
+      if (cover.root.parentNode === host) return;
+      cover.root.replaceWith(...cover.under);
+      cover.under = [...host.childNodes];
+      host.replaceChildren(cover.root);
+      if (cover.root.contains(focused)) focused.focus({ preventScroll: true });
+    });
+  };
+  const observer = new MutationObserver(mount);
+  observer.observe(document.body, { childList: true, subtree: true });
+  mount();
+  return () => {
+    observer.disconnect();
+    covers.forEach(({ root, under }) => root.replaceWith(...under));
+  };
+}
+
+export default {
+  initialize({ model }) {
+    const notebook = model.widget_manager?.context?.model?.sharedModel;
+    if (!model.get("in_lab") || !notebook?.insertCell) return;
+    const report = () => {
+      const cells = notebook.cells.map((cell) => ({
+        id: cell.getId(),
+        cell_type: cell.cell_type,
+        source: cell.getSource(),
+        metadata: { dsh: cell.getMetadata("dsh") ?? {} },
+      }));
+      if (model.get("saved").plan) send(model, { cells });
+    };
+    model.on("change:saved", report);
+    model.on("msg:custom", ({ holder, edits }) => {
+      edits.forEach((edit) => applyEdit(notebook, edit));
+      syncOutputs(model, notebook, holder);
+    });
+    report();
+    // When the kernel restarts, the static card returns, so that no button is dead.
+    const uncover = cover(model);
+    model.on("comm_live_update", uncover);
+    return uncover;
+  },
+  render({ model, el }) {
+    el.append(draw(model));
+  },
+};

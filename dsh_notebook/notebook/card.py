@@ -1,0 +1,237 @@
+"""A plan's card: it follows the plan, takes the clicks, and has the result cells written."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from IPython.display import publish_display_data
+
+from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, edits
+from dsh_notebook.cli.commands import COMMANDS, Options
+from dsh_notebook.cli.layout import diff, layout, next_commands
+from dsh_notebook.cli.text import fenced
+from dsh_notebook.cli.tree import Node, as_text, node
+from dsh_notebook.errors import DshError
+from dsh_notebook.notebook.kernel import Caller
+from dsh_notebook.notebook.snapshot import as_html, results_markdown
+from dsh_notebook.plans.api import PlanHandle
+from dsh_notebook.plans.views import PlanView
+
+_PRIMARY = ("approve", "run", "resume", "retry", "accept-split")
+_CONFIRMED = ("undo", "forget")
+_MOST_ANSWER = 100_000
+
+
+class Card:
+    """Shown in the running cell. `batch` means that `dsh-notebook run` reads the outputs."""
+
+    def __init__(self, plan: PlanHandle, caller: Caller, control: str, batch: bool) -> None:
+        self.plan, self.caller, self.batch = plan, caller, batch
+        self.name = f"dsh-{os.urandom(8).hex()}"
+        self.deciding = threading.Lock()  # held from checking what was seen until acting on it
+        self._drawing = threading.RLock()
+        self._shown = Shown(plan.view(), plan.text)
+        self._replaces: tuple[str, ...] = ()
+        self._answer: Node | None = None
+        self._started: float | None = None
+        self._elapsed: float | None = None
+        self._milestone: object = None
+        self._displayed = self._attached = self._closed = False
+        self._wake = threading.Event()
+        self._widget: Any = self._connect(control) if caller.interactive else None
+        self.refresh()
+        self._unsubscribe = plan.subscribe(self._wake.set)
+        threading.Thread(target=self._follow, name="dsh-card", daemon=True).start()
+
+    def close(self) -> None:
+        with self._drawing:
+            self._closed = True
+            self._unsubscribe()
+            self._wake.set()
+            if self._widget:
+                self._widget.close()
+
+    def act(self, given: Options) -> str:
+        """Carry out a command, and return what it has to say."""
+        command, before = COMMANDS[given.command], self.plan.text
+        given.auto_resume = self.caller.interactive
+        outcome = command.act(self.plan, given)
+        if command.rewrites:
+            self._replaces += (before,)
+            return ""
+        return outcome if isinstance(outcome, str) else ""
+
+    def refresh(self, surely: bool = False) -> PlanView:
+        """Draw the plan as it is now. `surely` resends it, as nbclient drops what threads send."""
+        with self._drawing:
+            view = self.plan.view()
+            if self._closed:
+                return view
+            self._shown = Shown(view, self.plan.text, self._replaces)
+            self._keep_time(view)
+            if self._widget:
+                controls = (*self._controls(view), self._answer)
+                self._widget.tree = layout(view, *controls, elapsed=self._elapsed)
+            if self.batch:
+                self._publish({SHOWN_TYPE: msgspec.to_builtins(self._shown, enc_hook=str)})
+            milestone = (_seen(view), view.reason, [step.report for step in view.steps])
+            if surely or milestone != self._milestone:
+                self._milestone = milestone
+                self._save(view)
+            return view
+
+    def show_again(self) -> None:
+        """Show the card in the running cell too."""
+        with self._drawing:
+            self._displayed = self._attached = False
+            self.refresh(surely=True)
+
+    def receive(self, message: dict[str, Any]) -> None:
+        """Take a message from the browser, without holding up the channel that brought it."""
+        handle: Callable[..., None] = self._write_cells if "cells" in message else self._click
+        threading.Thread(target=handle, args=(message,), daemon=True).start()
+
+    def _connect(self, control: str) -> Any:
+        from dsh_notebook.notebook.widget import CardWidget
+
+        widget = CardWidget(name=self.name, control=control, in_lab=self.caller.in_lab)
+        widget.on_msg(lambda widget, content, buffers: self.receive(content))
+        return widget
+
+    def _follow(self) -> None:
+        while not self._closed:
+            view = self._shown.view
+            # A run in another process is read from disk, which costs more.
+            pace = 0.15 + len(view.steps) / 200 if self.plan.busy else 1.5
+            self._wake.wait(pace if self.plan.busy or view.status == "running" else None)
+            self._wake.clear()
+            try:
+                self.refresh()
+            except DshError as error:
+                self._say(node(".callout.bad", str(error)))
+            time.sleep(0.05)  # IOPub drops messages that come too fast
+
+    def _keep_time(self, view: PlanView) -> None:
+        running = view.status == "running"
+        if running and self._started is None:
+            self._started = time.monotonic()
+        if self._started is not None:
+            self._elapsed = time.monotonic() - self._started
+        if not running:
+            self._started = None
+
+    def _controls(self, view: PlanView) -> list[Node]:
+        seen = _seen(view)
+        buttons = [
+            node(
+                "button.primary" if name in _PRIMARY and not place else "button",
+                label,
+                name=name,
+                key=name,
+                value=seen,
+                title=f"%plan {name}: {COMMANDS[name].help}",
+                **({"data-confirm": f"{label}? Click again"} if name in _CONFIRMED else {}),
+            )
+            for place, (name, label) in enumerate(view.commands.items())
+        ]
+        consent = node(
+            "label.consent",
+            node("input", type="checkbox", key=seen),
+            " Run this plan's code with my own rights, without a sandbox",
+        )
+        asks = view.needs_unconfined and "approve" in view.commands
+        return [*[consent] * asks, node(".buttons", *buttons)]
+
+    def _click(self, message: dict[str, Any]) -> None:
+        name = message["command"]
+        given = Options(command=name, unconfined=message["unconfined"])
+        try:
+            self._say(node(".muted", "Working …"))
+            if COMMANDS[name].once:
+                with self.deciding:
+                    said = self._decide(given, message["seen"])
+            else:
+                said = self.act(given)
+            if name == "diff":
+                self._answer = node(".answer", diff(said[:_MOST_ANSWER] or "Nothing changed."))
+            else:
+                self._answer = node(".callout.busy", said, role="status") if said else None
+        except DshError as error:
+            self._answer = node(".callout.bad", str(error), role="alert")
+        self._wake.set()
+
+    def _decide(self, given: Options, seen: str) -> str:
+        """A click decides only about what the card showed when it was made."""
+        view = self.plan.view()
+        if self._closed or seen != _seen(view):
+            raise DshError("The plan changed as you clicked, so nothing was done. Look again.")
+        if given.command != "approve":
+            return self.act(given)
+        if view.needs_unconfined and not given.unconfined:
+            raise DshError("No sandbox works here. Tick the box to run the code without one.")
+        self.act(given)
+        return self.act(Options(command="run"))
+
+    def clear_answer(self) -> None:
+        self._answer = None
+
+    def _say(self, answer: Node) -> None:
+        with self._drawing:
+            self._answer, view = answer, self._shown.view
+            if self._widget and not self._closed:
+                self._widget.tree = layout(
+                    view, *self._controls(view), answer, elapsed=self._elapsed
+                )
+
+    def _write_cells(self, message: dict[str, Any]) -> None:
+        with self._drawing:
+            if self._closed:
+                return
+            self._attached = True
+            holder, changes = edits(self._shown, message["cells"], self.caller.cell_id)
+            self._widget.send({"holder": holder, "edits": msgspec.to_builtins(changes)})
+
+    def _save(self, view: PlanView) -> None:
+        """Update the static outputs. Once card.js is attached to the notebook, it does that."""
+        hint = next_commands(view, "%plan")
+        tree = layout(view, node(".muted", hint) if hint else None, elapsed=self._elapsed)
+        # The first two classes keep MathJax away from the text.
+        html = f'<div class="mathjax_ignore tex2jax_ignore {self.name}">{as_html(tree)}</div>'
+        bundle: dict[str, Any] = {"text/html": html, "text/plain": as_text(tree)}
+        if self._widget:
+            waiting = view.status not in ("running", "done")
+            stamp = {"plan": view.slug, "waiting": waiting, "at": time.time()}
+            self._widget.saved = stamp | {"bundle": bundle}
+        if self._attached:
+            return
+        notes = [] if self.batch else [results_markdown(view)]
+        if self._replaces and not self.batch and not view.approved:
+            notes += ["Put this in the plan's cell:", fenced(f"%%plan\n{self._shown.text}")]
+        if self._widget and not self.caller.in_lab:
+            # Without anywidget's extension the card is an error message, and only this shows.
+            notes.insert(0, next_commands(view, "%plan", "`"))
+            bundle = self._widget._repr_mimebundle_()[0] | bundle
+        self._publish(bundle, "card")
+        if not self.batch:
+            text = "\n\n".join(filter(None, notes))
+            self._publish({"text/markdown": text, "text/plain": ""}, "results")
+        self._displayed = True
+
+    def _publish(self, bundle: dict[str, Any], part: str = "") -> None:
+        publish_display_data(  # type: ignore[no-untyped-call]
+            bundle,
+            {"dsh": {"part": part, "card": self.name, "plan": self.plan.slug}},
+            transient={"display_id": f"{self.name}-{part}"},
+            update=self._displayed or not part,
+        )
+
+
+def _seen(view: PlanView) -> str:
+    """A digest of all that a decision on the card is about."""
+    steps = [(step.step, step.status, step.model, step.outside) for step in view.steps]
+    terms = (view.objective, view.hosts, view.confinement, view.approved, view.status, view.split)
+    return sha256(ascii((steps, terms)).encode()).hexdigest()[:16]

@@ -1,0 +1,266 @@
+"""`%%plan`, `%plan` and `%dsh`. Loading them imports nothing of the runner."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from textwrap import dedent
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
+from traitlets import Bool, Int
+
+from dsh_notebook.cli.commands import (
+    COMMANDS,
+    DSH_TOOLS,
+    PLAN_TOOLS,
+    Command,
+    Options,
+    Parser,
+    Tool,
+    find_plan,
+    parse,
+)
+from dsh_notebook.cli.text import visible
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.notebook.interpreter_magics import InterpreterMagics
+from dsh_notebook.notebook.kernel import CONTROL_MESSAGE, Caller, caller, listen
+
+if TYPE_CHECKING:
+    from dsh_notebook.notebook.card import Card
+    from dsh_notebook.plans.api import PlanHandle
+
+_PLAN_TABLE: dict[str, Command | Tool] = {**COMMANDS, **PLAN_TOOLS}
+_CELL_OPTIONS = ("--yes", "--background", "--unconfined")
+
+
+class PlanNotDone(DshError):
+    """Stops Run All, so that no later cell reads old results."""
+
+
+def register(shell: Any) -> None:
+    shell.register_magics(PlanMagics(shell), InterpreterMagics)
+    for name, table in (("%plan", _PLAN_TABLE), ("%dsh", DSH_TOOLS)):
+        shell.set_hook("complete_command", _completer(table), str_key=name)
+    shell.set_hook("complete_command", lambda _, event: list(_CELL_OPTIONS), str_key="%%plan")
+
+
+@contextmanager
+def calm() -> Iterator[None]:
+    """Show an expected error as its message, with no traceback."""
+    try:
+        yield
+    except (DshError, KeyboardInterrupt) as error:
+        lines = [visible(str(error)) or "Interrupted. What was verified is kept."]
+        # A front end sees only the name of the error's class.
+        shown: Any = BadInput(str(error)) if isinstance(error, BadInput) else error
+        shown._render_traceback_ = lambda: lines
+        raise shown from None
+    except SystemExit:  # --help has been printed
+        return
+
+
+def _listed(table: Mapping[str, Command | Tool]) -> str:
+    return "\n".join(f"  {name:<14}{command.help}" for name, command in table.items())
+
+
+@magics_class
+class PlanMagics(Magics):
+    # `dsh-notebook run` sets these on its kernel's command line, which no child inherits.
+    batch = Bool(False).tag(config=True)
+    yes = Bool(False).tag(config=True)
+    unconfined = Bool(False).tag(config=True)
+    again = Int(-1, help="the step to redo; 0 for every step").tag(config=True)
+
+    shell: Any
+    _cards: ClassVar["dict[PlanHandle, Card]"] = {}  # on the class, to outlive %reload_ext
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self._commented = (-1, "")  # an execution count, and that cell as it has been rewritten
+
+    @no_var_expand
+    @line_cell_magic
+    def plan(self, line: str, cell: str | None = None) -> None:
+        with calm():
+            if cell is not None:
+                self._load(line, cell)
+                return
+            given = parse("%plan", _words(line), _PLAN_TABLE, _extra_options)
+            if given.command in PLAN_TOOLS:
+                print(visible(PLAN_TOOLS[given.command].act(given)))
+            else:
+                self._command(given, line)
+
+    plan.__doc__ = f"""Check, approve and run a plan, or act on one.
+
+%%plan [--yes] [--background] [--unconfined]
+# Name of the plan
+What it is for.
+
+## A step
+- inputs: sales.csv
+- outputs: totals.csv
+- rows: totals.csv >= 12
+
+What to do, in plain words.
+
+The cell shows the plan's card. Once the plan is approved, there or by --yes, the cell runs
+what is out of date and waits, unless --background. --unconfined lets code run where no sandbox
+works.
+
+%plan COMMAND [PLAN] acts on the latest plan or a named one; %plan COMMAND --help tells more.
+
+{_listed(_PLAN_TABLE)}"""
+
+    @no_var_expand
+    @line_magic
+    def dsh(self, line: str) -> None:
+        with calm():
+            given = parse("%dsh", _words(line), DSH_TOOLS, _extra_options)
+            print(visible(DSH_TOOLS[given.command].act(given)))
+
+    dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(DSH_TOOLS)}"
+
+    def _load(self, line: str, text: str) -> None:
+        from dsh_notebook.cli.cells import PLAN_CELL
+        from dsh_notebook.plans.api import load_plan
+
+        parser = Parser(prog="%%plan")
+        parser.add_options(_CELL_OPTIONS)
+        given = parser.parse_args(_words(line), Options(command="run"))
+        given.unconfined |= self.unconfined
+        given.yes |= self.yes
+        given.again = False if self.again < 0 else self.again or True
+        asker = caller(self.shell)
+        if typed := PLAN_CELL.match(dedent(asker.source)):
+            text = typed["text"]  # IPython strips `>>> ` from the body that it hands over
+        plan = load_plan(text.rstrip() + "\n")
+        if not asker.in_kernel:
+            return _in_terminal(plan, given)
+        if old := self._cards.pop(plan, None):
+            old.close()
+        try:
+            if given.yes:
+                plan.approve(given.unconfined)
+        finally:
+            card = self._card(plan, asker)
+        view = plan.view()
+        if not view.approved:
+            raise PlanNotDone(_unapproved(view.needs_unconfined, asker))
+        try:
+            if view.status != "running":
+                card.act(given)
+        finally:
+            card.refresh()
+        return self._finish(card, given)
+
+    def _command(self, given: Options, line: str) -> None:
+        plan, asker, command = find_plan(given), caller(self.shell), COMMANDS[given.command]
+        if not asker.in_kernel:
+            return _in_terminal(plan, given)
+        if given.command == "status" and plan in self._cards:
+            self._cards[plan].show_again()
+        wanted = given.command not in ("diff", "log", "pause", "stop")
+        card = self._cards.get(plan) or (self._card(plan, asker) if wanted else None)
+        try:
+            with card.deciding if card else nullcontext():
+                said = card.act(given) if card else command.act(plan, given)
+        finally:
+            if card:
+                card.clear_answer()
+                card.refresh(surely=True)
+        if command.once:
+            self._comment_out(asker.source, line)
+        if card and command.runs:
+            self._finish(card, given)
+        if given.command != "status":
+            print(visible(said if said and isinstance(said, str) else _outcome(plan, given)))
+        return None
+
+    def _finish(self, card: "Card", given: Options) -> None:
+        if given.background:
+            return
+        try:
+            card.plan.wait()
+        finally:
+            view = card.refresh(surely=True)
+        if view.status != "done":
+            beside = card.caller.interactive and card.caller == caller(self.shell)
+            reason = "Its card says why." if beside else " ".join(view.reason.split())
+            raise PlanNotDone(f"{view.name} is {view.status}, so later cells do not run. {reason}")
+
+    def _card(self, plan: "PlanHandle", asker: Caller) -> "Card":
+        from dsh_notebook.notebook.card import Card
+
+        control = CONTROL_MESSAGE if listen(self.shell, self._deliver) else ""
+        self._cards[plan] = Card(plan, asker, control, self.batch)
+        return self._cards[plan]
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        for card in list(self._cards.values()):
+            if card.name == message["card"]:
+                card.receive(message)
+
+    def _comment_out(self, source: str, line: str) -> None:
+        count = self.shell.execution_count
+        source = self._commented[1] if self._commented[0] == count else source
+        pattern = rf"^([ \t]*)(%?plan\s+{re.escape(line.strip())})[ \t]*$"
+        commented = re.sub(
+            pattern,
+            lambda found: f"{found[1]}{'pass  ' if found[1] else ''}# {found[2]}",
+            source,
+            count=1,
+            flags=re.MULTILINE,
+        )
+        if commented != source:
+            self._commented = (count, commented)
+            self.shell.set_next_input(commented, replace=True)
+
+
+def _outcome(plan: "PlanHandle", given: Options) -> str:
+    from dsh_notebook.cli.layout import outcome
+
+    return outcome(plan.view(), given.command)
+
+
+def _in_terminal(plan: "PlanHandle", given: Options) -> None:
+    from dsh_notebook.cli.program import perform
+
+    if perform(plan, given):
+        raise PlanNotDone("The plan is not done.")
+
+
+def _unapproved(needs_unconfined: bool, asker: Caller) -> str:
+    extra = " --unconfined" * needs_unconfined
+    if asker.interactive:
+        return f"Later cells wait until you approve this plan: on its card, or with --yes{extra}."
+    return (
+        f"This plan is not approved, and no one is here to click. Read it, then add --yes{extra}."
+    )
+
+
+def _extra_options(name: str) -> tuple[str, ...]:
+    waits = name in COMMANDS and COMMANDS[name].runs and name != "wait"
+    return ("--background",) if waits else ()
+
+
+def _words(line: str) -> list[str]:
+    try:
+        return shlex.split(line, comments=True)
+    except ValueError as error:
+        raise BadInput(f"{error} in: {line}") from error
+
+
+def _completer(table: Mapping[str, Command | Tool]) -> Any:
+    def complete(shell: Any, event: Any) -> list[str]:
+        from dsh_notebook.plans.catalog import list_plans
+
+        words = event.text_until_cursor.split()[1:]
+        if not words or words[0] not in table or words == [event.symbol]:
+            return list(table)
+        command = table[words[0]]
+        plans = list_plans() if isinstance(command, Command) else []
+        return [*command.options, *_extra_options(words[0]), *(entry.slug for entry in plans)]
+
+    return complete

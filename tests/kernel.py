@@ -1,0 +1,150 @@
+"""A real kernel of this interpreter, driven as a front end would."""
+
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
+
+
+def until(condition, seconds=60):
+    """Wait for a condition to give something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+@dataclass
+class Cell:
+    """What one execution showed. Later updates of its displays land here too."""
+
+    id: str
+    reply: dict = field(default_factory=dict)
+    idle: bool = False
+    printed: str = ""
+    displays: list = field(default_factory=list)
+    traceback: list = field(default_factory=list)
+
+    @property
+    def ok(self):
+        return self.reply["status"] == "ok"
+
+    @property
+    def error(self):
+        return "\n".join(self.traceback)
+
+    @property
+    def rewritten(self):
+        return next((payload["text"] for payload in self.reply["payload"]), None)
+
+    def shown(self, kind="text/plain"):
+        return "\n".join(display["data"].get(kind, "") for display in self.displays)
+
+
+class Kernel:
+    def __init__(self, folder):
+        specs = KernelSpecManager(kernel_dirs=[])
+        self.manager = KernelManager(kernel_name="python3", kernel_spec_manager=specs)
+        self.manager.start_kernel(
+            cwd=str(folder), extra_arguments=["--HistoryManager.hist_file=:memory:"]
+        )
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(60)
+        self.cells = {}
+        self.widgets = {}  # comm id to state
+
+    def start(self, code, interactive=True):
+        """Send a cell without waiting for it. `interactive=False` is what nbclient sends."""
+        cell = Cell(self.client.execute(code, allow_stdin=interactive))
+        self.cells[cell.id] = cell
+        return cell
+
+    def finish(self, cell):
+        self.until(lambda: cell.reply and cell.idle)
+        return cell
+
+    def run(self, code, interactive=True):
+        return self.finish(self.start(code, interactive))
+
+    def until(self, condition):
+        def pumped():
+            self._pump()
+            return condition()
+
+        return until(pumped)
+
+    def restart(self):
+        self.manager.restart_kernel(now=True)
+        self.client.wait_for_ready(60)
+        self.widgets.clear()
+
+    @property
+    def card(self):
+        """The state of the newest card's widget."""
+        return next((state for state in reversed(self.widgets.values()) if "tree" in state), {})
+
+    def buttons(self):
+        """The newest card's buttons: each command, and the digest that its click carries."""
+
+        def walk(tree):
+            if isinstance(tree, list):
+                if tree[0] == "button":
+                    yield tree[1]["name"], tree[1]["value"]
+                for child in tree[2]:
+                    yield from walk(child)
+
+        return dict(walk(self.card.get("tree")))
+
+    def click(self, command, seen=None, unconfined=False):
+        """Press a button as card.js does, through the control channel."""
+        seen = seen or self.until(lambda: self.buttons().get(command))
+        content = {"command": command, "seen": seen, "unconfined": unconfined}
+        message = self.client.session.msg(
+            self.card["control"], content | {"card": self.card["name"]}
+        )
+        self.client.control_channel.send(message)
+
+    def _pump(self):
+        while self.client.shell_channel.msg_ready():
+            message = self.client.get_shell_msg()
+            if cell := self.cells.get(message["parent_header"]["msg_id"]):
+                cell.reply = message["content"]
+        while self.client.iopub_channel.msg_ready():
+            message = self.client.get_iopub_msg()
+            cell = self.cells.get(message["parent_header"].get("msg_id"), Cell(""))
+            self._take(message["msg_type"], message["content"], cell)
+
+    def _take(self, kind, content, cell):
+        match kind:
+            case "status":
+                cell.idle = content["execution_state"] == "idle"
+            case "stream":
+                cell.printed += content["text"]
+            case "error":
+                cell.traceback = content["traceback"]
+            case "display_data" | "execute_result":
+                cell.displays.append(content)
+            case "update_display_data":
+                for earlier in self.cells.values():
+                    for display in earlier.displays:
+                        if display.get("transient") == content["transient"]:
+                            display.update(content)
+            case "comm_open" | "comm_msg":
+                state = self.widgets.setdefault(content["comm_id"], {})
+                state.update(content["data"].get("state", {}))
+
+
+@contextmanager
+def running_kernel(folder):
+    """A kernel in `folder` with the extension loaded. It inherits the test's environment."""
+    kernel = Kernel(folder)
+    try:
+        assert kernel.run("%load_ext dsh_notebook").ok
+        yield kernel
+    finally:
+        kernel.client.stop_channels()
+        kernel.manager.shutdown_kernel(now=True)

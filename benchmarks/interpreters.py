@@ -3,8 +3,9 @@
     python benchmarks/interpreters.py [--rounds N] [--more]
 
 Each figure is the median time of the magic's call, measured inside the kernel. With gaps, the
-two magics take turns and the kernel rests before each call, as when a person runs cells. Back to
-back, they take turns in bursts with no rest, so nothing that was started ahead has time to load.
+two magics take turns and the kernel rests before each call, as when a person runs cells. In turn,
+there is no rest. Back to back, each runs several times in a row, so nothing that was started
+ahead has time to load; slow and quick calls may then alternate, which only the means show.
 """
 
 import argparse
@@ -50,6 +51,7 @@ def main() -> None:
     os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
     paces = {
         "with gaps": (options.rounds, 1, 0.2),
+        "in turn": (options.rounds, 1, 0),
         "back to back": (max(1, options.rounds // BURST), BURST, 0),
     }
     rows = [
@@ -63,11 +65,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DSH_NOTEBOOK_HOME"] = os.path.join(folder, "settings")
         NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
-    print(f"{'code':<26}{'pace':<14}{'IPython ms':>11}{'ours ms':>9}{'ratio':>7}{'target':>8}")
+    print(f"{'code':<26}{'pace':<14}{'IPython ms':>11}{'ours ms':>9}", end="")
+    print(f"{'ratio':>7}{'target':>8}{'ratio of means':>16}")
     for (_, code, target, pace), cell in zip(rows, notebook.cells[1:], strict=True):
         printed = "".join(output.text for output in cell.outputs if output.name == "stdout")
-        theirs, ours = (statistics.median(s) * 1000 for s in json.loads(printed.splitlines()[-1]))
-        print(f"{code:<26}{pace:<14}{theirs:>11.1f}{ours:>9.1f}{theirs / ours:>6.1f}x{target:>7}x")
+        times = json.loads(printed.splitlines()[-1])
+        theirs, ours = (statistics.median(seconds) * 1000 for seconds in times)
+        means = statistics.mean(times[0]) / statistics.mean(times[1])
+        print(f"{code:<26}{pace:<14}{theirs:>11.1f}{ours:>9.1f}", end="")
+        print(f"{theirs / ours:>6.1f}x{target:>7}x{means:>15.1f}x")
 
 
 if __name__ == "__main__":

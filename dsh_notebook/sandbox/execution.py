@@ -54,11 +54,14 @@ def execute(
             for name, data in worker.read(0):
                 outputs[name].add(data)
             exit_code = worker.exit_code
+    stdout, stderr = (output.finish() for output in outputs.values())
+    if exit_code == -1 and not (stderr or timed_out or cancelled):
+        stderr = "The launcher was killed, or its Python lacks the ctypes module.\n"
     return Result(
         ok=exit_code == 0 and not timed_out and not cancelled,
         exit_code=exit_code,
-        stdout=outputs["stdout"].finish(),
-        stderr=outputs["stderr"].finish(),
+        stdout=stdout,
+        stderr=stderr,
         duration_ms=round((time.monotonic() - began) * 1000),
         timed_out=timed_out,
         cancelled=cancelled,

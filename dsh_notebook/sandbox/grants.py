@@ -51,9 +51,9 @@ def grants(
     closed = (*secrets, *personal)
     listed, read = [], [*_shared(python, programs, personal, closed), "/proc/self"]
     for entry in _projects(python, policy.folder):
-        if not any(inside(place, entry) for place in closed):
+        if not any(inside(place, entry) for place in personal):
             listed.append(entry)
-            read += _importable(entry)
+            read += _without(_importable(entry), secrets)
     read += _without(neighbours(python, policy.folder), closed)
     readable, writable = (
         [os.path.realpath(path) for path in paths]

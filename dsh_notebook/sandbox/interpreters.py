@@ -88,6 +88,8 @@ def explain_denial(result: Result, policy: Policy) -> str:
     if not policy.enforced or result.exit_code == -1:
         return ""
     said = result.stderr[-4000:] + ("" if result.ok else result.stdout[-4000:])
+    if "multiprocessing/connection.py" in said and re.search("PermissionError|too long", said):
+        return 'This step cannot open local sockets. Use multiprocessing.get_context("fork").Pool.'
     if not policy.network and _NETWORK_DENIAL.search(said):
         return (
             "This step has no network access. Work from its input files, or report what is missing."

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -36,6 +37,14 @@ def boot(module: str) -> str:
 
 def can_fork() -> bool:
     return sys.platform == "linux" and os.environ.get("DSH_NOTEBOOK_SPAWN") != "cold"
+
+
+def inherited() -> tuple[bytes, ...]:
+    """What else a child takes from this process, which one started earlier may lack."""
+    if sys.platform != "linux":
+        return ()
+    with open("/proc/self/status", "rb") as status:
+        return tuple(re.findall(rb"\n(?:Umask|Uid|Gid|Cpus_allowed):.*", status.read()))
 
 
 class _Pool:
@@ -135,7 +144,9 @@ class Watched:
         with theirs:
             if fork:
                 start = functools.partial(_spawn, command, env)
-                _order((*command, frozenset(env.items()), variant), start, preload, fds)
+                _order(
+                    (*command, frozenset(env.items()), variant, inherited()), start, preload, fds
+                )
             else:
                 _spawn([*command, *map(str, fds)], env, subprocess.DEVNULL, fds)
 
@@ -167,7 +178,9 @@ class Watched:
     @property
     def exit_code(self) -> int:
         words = self._heard.split()
-        return -1 if not words or b"unstarted" in words else int(words[0])
+        if not words or b"unstarted" in words:
+            return -1
+        return 129 if words[0] == b"-1" else int(words[0])  # SIGHUP, as a shell reports it
 
 
 def _order(

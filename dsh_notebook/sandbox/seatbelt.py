@@ -30,8 +30,8 @@ _RULES = {
     "list": "(allow file-read-data (literal {}))",
     "read": "(allow file-read* file-map-executable (subpath {}))",
     "use": "(allow file-read* file-write-data file-ioctl (literal {}))",
-    "write": "(allow file-read* file-write* file-map-executable network-bind network-inbound "
-    "network-outbound (subpath {}))",
+    "write": "(allow file-read* file-write* file-map-executable (subpath {0}))"
+    "(allow network-bind network-inbound network-outbound (subpath {0}))",
 }
 
 

@@ -3,7 +3,9 @@
 import json
 import os
 import select
-from collections.abc import Hashable, Iterator
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import FileIO
 from typing import Any
@@ -12,6 +14,7 @@ from dsh_notebook.sandbox import launchers
 
 # These differ from job to job, so a fork takes them on. A change to any other starts a new server.
 _PER_JOB = ("DSH_", "PYTHONPATH")
+_BURST_S = 0.005  # calls this close together leave no gap in which to start ahead
 _PIPE_LIMIT = 1 << 20  # the most that a pipe can hold, so one read empties it
 
 
@@ -43,7 +46,7 @@ class Job:
 
 
 class Worker:
-    """Started ahead where possible: `start` takes the one that waits, and orders the next."""
+    """Started ahead: `start` takes the one that waits, and orders the next."""
 
     def __init__(self, job: Job, env: dict[str, str], early: bytes) -> None:
         stdin, self._stdin = _pipe()
@@ -61,6 +64,8 @@ class Worker:
                 variant=(job.stamp, bool(job.preload)),
             )
         self._unsent = memoryview(early)
+        self._ordered = time.monotonic()
+        self._make_next: Callable[[], None] | None = None
         self._send()
 
     @classmethod
@@ -70,23 +75,22 @@ class Worker:
         forks = job.forks()
         early = job.header() if job.repeats and not (job.python and forks) else b""
         place = os.stat(job.cwd).st_ino if early else None
-        key = (job.launcher, frozenset(env.items()), job.stamp, job.preload, forks, early, place)
+        server = (job.launcher, frozenset(env.items()), job.stamp, launchers.inherited())
+        key = (server, job.preload, forks, early, place)
         worker = launchers.take_spare(key, cls)
         if worker and worker._has_left():
             worker.close()
             worker = None
+        in_burst = worker and time.monotonic() - worker._ordered < _BURST_S
         worker = worker or cls(job, env, early)
         worker._unsent = memoryview(
             b"".join([worker._unsent, b"" if early else job.header(), code])
         )
         worker._feed()
-        try:
-            if not job.once:
-                launchers.keep_spare(key, cls(job, env, early))
-        except BaseException:
-            worker.kill()
-            worker.close()
-            raise
+        if not job.once:
+            worker._make_next = lambda: launchers.keep_spare(key, cls(job, env, early))
+            if in_burst:
+                worker._order_next()
         return worker
 
     @property
@@ -121,6 +125,14 @@ class Worker:
         self._process.control.close()
         for pipe in (self._stdin, *self._outputs.values()):
             pipe.close()
+        self._order_next()
+
+    def _order_next(self) -> None:
+        """Usually once the job is over, so as not to take a core from it."""
+        make, self._make_next = self._make_next, None
+        if make:
+            with suppress(OSError):
+                make()
 
     def _has_left(self) -> bool:
         self._process.listen()

@@ -144,6 +144,15 @@ def test_network(abi, step, access):
         assert step.allowed(internet + local, access=access) == internet * (access == "full")
 
 
+def test_own_sockets_work_or_the_way_out_is_named(abi, step):
+    with tempfile.TemporaryDirectory() as short:  # a socket's path is limited to about 100 bytes
+        policy = Policy(scratch=short, write=(str(step.stage),))
+        result = step.run(
+            "import multiprocessing as m; print(m.Manager().list([1]))", policy=policy
+        )
+    assert result.stdout == "[1]\n" or ".Pool" in explain_denial(result, policy), result
+
+
 @on_linux
 def test_other_processes_are_out_of_reach(abi, step, bystander):
     name, pid = f"\0dsh-test-{bystander.pid}", bystander.pid

@@ -56,7 +56,11 @@ def test_own_packages_come_from_the_stage(spawn, step, folder, make_venv, monkey
 
 
 @pytest.mark.parametrize("project", [".", "other"])
-def test_editable_project_around_or_beside_the_folder(step, folder, tmp_path, make_venv, project):
+def test_editable_project_around_or_beside_the_folder(
+    step, folder, tmp_path, make_venv, project, monkeypatch
+):
+    settings = write(tmp_path / project / ".venv" / "etc" / "jupyter" / "config.json")
+    monkeypatch.setenv("JUPYTER_CONFIG_DIR", str(settings.parent))
     interpreters, packages = make_venv(tmp_path / "env")
     write(packages / "shop.pth", str(tmp_path / project))
     write(tmp_path / project / "shop" / "__init__.py", "")

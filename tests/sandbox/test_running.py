@@ -125,6 +125,10 @@ def test_death_by_signal(spawn, run):
     assert run("import os; os.kill(os.getpid(), 15)").exit_code == -15
 
 
+def test_a_hangup_is_not_taken_for_a_failure_to_start(run):
+    assert run("kill -HUP $$", "sh").exit_code == 129
+
+
 def test_a_closed_pipe_ends_its_writer_quietly(spawn, run):
     result = run("yes | head -1", "sh")
     assert (result.stdout, result.stderr) == ("y\n", "")
@@ -161,6 +165,15 @@ def test_environment_and_folder_are_those_of_the_call(
         shutil.rmtree(folder / "here", ignore_errors=True)
         (folder / "here" / str(number)).mkdir(parents=True)
         assert run(code, language, cwd=folder / "here").stdout == f"{colour} {number}\n"
+
+
+def test_a_changed_umask_applies(spawn, run):
+    run("pass")
+    before = os.umask(0o077)
+    try:
+        assert run("import os; print(oct(os.umask(0)))").stdout == "0o77\n"
+    finally:
+        os.umask(before)
 
 
 def test_default_interpreter_is_our_own():

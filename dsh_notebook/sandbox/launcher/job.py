@@ -17,6 +17,7 @@ def main() -> None:
     line, control = server.launch(warm.preload, whole_tree=True)
     with line, control:
         warm.prepare()
+        python.open_streams()
         job = json.loads(_read(int(_read(10))))
         try:
             os.chdir(job["cwd"])

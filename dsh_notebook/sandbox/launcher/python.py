@@ -15,13 +15,12 @@ def main() -> None:
     """The entry of a cold interpreter, where a file in the folder may shadow what we imported."""
     for name in set(sys.modules) - _at_start - {"linecache"}:
         del sys.modules[name]
+    open_streams()
     run()
 
 
 def run() -> None:
-    with open(0, "rb", closefd=False) as stdin:
-        source = stdin.read().decode("utf-8-sig")
-    _open_streams()
+    source = sys.stdin.buffer.read().decode().removeprefix("\ufeff")
     sys.argv[:] = ["-"]
     if not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, "")
@@ -45,7 +44,7 @@ def run() -> None:
         sys.exit(1)
 
 
-def _open_streams() -> None:
+def open_streams() -> None:
     """UTF-8 whatever the locale, and unbuffered, so that a kill loses nothing."""
     for fd, name in enumerate(("stdin", "stdout", "stderr")):
         raw = io.FileIO(fd, "w" if fd else "r", closefd=False)

@@ -9,7 +9,6 @@ import importlib
 import io
 import os
 import sys
-import time
 
 _STANDARD = os.path.dirname(os.__file__)
 _libraries = [
@@ -17,9 +16,10 @@ _libraries = [
     for entry in sys.path
     if entry.startswith(_STANDARD) or entry.endswith(("site-packages", "dist-packages"))
 ]
+_environment = dict(os.environ)
 _tried: set[str] = set()
 _failed: set[str] = set()
-_preloaded: set[str] = set()
+_preloaded: list[str] = []
 _read_at_start = {"sitecustomize", "usercustomize", "matplotlibrc"}
 
 
@@ -27,7 +27,7 @@ def preload(modules: list[str]) -> None:
     """Import from installed libraries only: the server is not confined."""
     if _tried.issuperset(modules):
         return
-    path, before = sys.path[:], set(sys.modules)
+    path = sys.path[:]
     sys.path[:] = _libraries
     for name in modules:
         try:
@@ -38,8 +38,9 @@ def preload(modules: list[str]) -> None:
         except BaseException:
             _failed.add(name)
     sys.path[:] = path
+    compile("", "", "exec")  # the first call builds the compiler's types
     _tried.update(modules)
-    _preloaded.update(set(sys.modules) - before)
+    _preloaded[:] = set(sys.modules) - {"sys", "builtins", "__main__"}
     _read_at_start.update(name.partition(".")[0] for name in sys.modules)
 
 
@@ -71,8 +72,7 @@ def can_serve(env: dict[str, str]) -> bool:
 
 def adopt(env: dict[str, str]) -> None:
     """Take on the variables that differ from job to job."""
-    os.environ.update({name: value for name, value in env.items() if os.getenv(name) != value})
-    time.tzset()
+    os.environ.update(env.items() - _environment.items())
     sys.path[:0] = _python_path(env)
 
 

@@ -92,7 +92,7 @@ def _local_model(models: Mapping[str, ModelSettings], window: int, ollama_url: s
 
 def _ollama_models(ollama_url: str) -> list[str]:
     server = _located("Ollama", ModelSettings(provider="ollama"), ollama_url)
-    if urlsplit(server.base_url).hostname != "ollama.com":
+    if urlsplit(server.base_url).hostname != ollama.CLOUD:
         with contextlib.suppress(*MISSHAPEN):
             return [name.removesuffix(":latest") for name in ollama.local_models(server)]
     return []
@@ -103,6 +103,8 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
     kind = settings.provider or (_COMPATIBLE if settings.base_url else "ollama")
     if kind not in PROVIDERS:
         raise BadInput(f"{name} has the unknown provider {kind!r}. Use: {', '.join(PROVIDERS)}.")
+    if min(settings.window, settings.slots, settings.max_tokens) < 0:
+        raise BadInput(f"{name}: `window`, `slots` and `maxTokens` must be positive, or left out.")
     model = Model(
         id=name,
         provider=kind,
@@ -112,9 +114,10 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
         max_tokens=settings.max_tokens,
         temperature=settings.temperature,
     )
-    if kind == "embedded":
-        is_named = settings.model or embedded.is_name(name)
-        return model if is_named else replace(model, model=embedded.DEFAULT)
+    if kind == "embedded" and not (settings.model or embedded.is_name(name)):
+        return replace(model, model=embedded.DEFAULT)
+    if not PROVIDERS[kind].needs_address:
+        return model
     url = settings.base_url or PROVIDERS[kind].base_url
     if kind == "ollama":
         url = (url or ollama_url or ollama.address()).rstrip("/").removesuffix("/v1")
@@ -161,7 +164,8 @@ def _checked_url(name: str, url: str) -> str:
 
 def _described(model: Model, settings: ModelSettings, default_window: int) -> Model:
     with contextlib.suppress(*MISSHAPEN):
-        model = PROVIDERS[model.provider].describe(model)
+        found = PROVIDERS[model.provider].describe(model)
+        model = replace(found, window=int(found.window), slots=int(found.slots))
     if model.provider == "embedded" and settings.tools:
         raise BadInput(f"{model.id}: the embedded model has no tool calls. Remove `tools: true`.")
     window = settings.window or model.window or PROVIDERS[model.provider].window or default_window

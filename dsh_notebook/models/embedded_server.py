@@ -15,6 +15,7 @@ import socketserver
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -31,8 +32,11 @@ Json = dict[str, Any]
 
 class Engine:
     def __init__(self, weights: str) -> None:
+        # Its threads spin while they wait, which is ruinous when other programs want the cores.
+        os.environ.setdefault("CANDLE_BARRIER_POOL_SPIN_LIMIT", "200")
         import mistralrs
 
+        self._repeats: Counter[int] = Counter()
         self._request = mistralrs.ChatCompletionRequest
         self._runner = mistralrs.Runner(
             which=mistralrs.Which.Plain(model_id=weights),  # type: ignore[arg-type]
@@ -45,11 +49,18 @@ class Engine:
         list(self.generate(hello | {"max_tokens": random.randint(1, 12), "temperature": 1}))
 
     def generate(self, body: Json) -> Iterator[Json]:
+        messages = [{"role": m["role"], "content": m["content"]} for m in body["messages"]]
+        temperature = body.get("temperature", DEFAULT_TEMPERATURE)
+        if temperature:
+            # The cache serves a prompt that differs at its end, but not the very same prompt.
+            prompt = hash(str(messages))
+            messages[-1]["content"] += "\n" * (self._repeats[prompt] % (CACHED_PROMPTS + 1))
+            self._repeats[prompt] += 1
         request = self._request(
             model="default",
-            messages=[{"role": m["role"], "content": m["content"]} for m in body["messages"]],
+            messages=messages,
             max_tokens=body["max_tokens"],
-            temperature=body.get("temperature", DEFAULT_TEMPERATURE),
+            temperature=temperature,
             top_p=0.95,
             stop_seqs=body.get("stop"),
             enable_thinking=body.get("chat_template_kwargs", {}).get("enable_thinking"),

@@ -12,6 +12,8 @@ from dsh_notebook.models.transport import Json, events, probe
 from dsh_notebook.models.types import Message, Model, Request
 
 PORT = 11434
+CLOUD = "ollama.com"
+_CLOUD_TAGS = (":cloud", "-cloud")
 
 
 def address() -> str:
@@ -81,11 +83,12 @@ def describe(model: Model) -> Model:
     window = next((size for key, size in info.items() if key.endswith(".context_length")), 0)
     if chosen := re.search(r"^num_ctx\s+(\d+)", shown.get("parameters", ""), re.MULTILINE):
         window = min(int(chosen[1]), window or int(chosen[1]))
+    host = CLOUD if model.model.endswith(_CLOUD_TAGS) else model.host  # known even while it is down
     return replace(
         model,
         window=window,
         tools="tools" in shown.get("capabilities", ["tools"]),
-        host=urlsplit(shown.get("remote_host", "")).netloc or model.host,
+        host=urlsplit(shown.get("remote_host", "")).netloc or host,
     )
 
 
@@ -95,7 +98,7 @@ def local_models(server: Model) -> list[str]:
         row["name"]: row.get("capabilities")
         or _show(server, row["name"]).get("capabilities", ["completion"])
         for row in probe(server, f"{server.base_url}/api/tags")[1].get("models") or ()
-        if not row.get("remote_host") and not row["name"].endswith((":cloud", "-cloud"))
+        if not row.get("remote_host") and not row["name"].endswith(_CLOUD_TAGS)
     }
     names = [name for name, able in abilities.items() if "completion" in able]
     return sorted(names, key=lambda name: "tools" not in abilities[name])

@@ -38,6 +38,7 @@ class Provider(Struct, frozen=True, kw_only=True):
     ask: Callable[[Model, Request, Draft], None]
     # Fills in what the server knows, with no chat request. A window of 0 means unknown.
     describe: Callable[[Model], Model] = lambda model: model
+    needs_address: bool = True  # False: the model runs on this computer, with no server to name
     base_url: str = ""
     api_key_env: str = ""  # used only for `base_url`'s own host
     window: int = 0  # where neither the server nor the settings give one

@@ -19,7 +19,7 @@ PROVIDERS: dict[str, Provider] = {
     "ollama": Provider(
         ask=ollama.ask, describe=ollama.describe, health_path="/api/version", cuts_silently=True
     ),
-    "embedded": Provider(ask=embedded.ask, describe=embedded.describe),
+    "embedded": Provider(ask=embedded.ask, describe=embedded.describe, needs_address=False),
     "openai": Provider(
         ask=chat.ask,
         base_url="https://api.openai.com/v1",

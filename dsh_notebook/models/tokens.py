@@ -7,7 +7,7 @@ from dsh_notebook.models.types import Message, Request
 
 # Small models spend a token on each digit and sign, and on about five letters of a word.
 _ASCII_TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}| {1,8}(?= )| ?[!-/:-~]|[\x00-\x7f]")
-_TEMPLATE_TOKENS = 6  # that a chat template puts around each message
+_TEMPLATE_TOKENS = 6  # that a chat template puts around each message, and before the reply
 
 
 def estimate_tokens(text: str) -> int:
@@ -22,5 +22,5 @@ def message_tokens(message: Message) -> int:
 
 def request_tokens(request: Request) -> int:
     tools = (tool.name + tool.description + json.dumps(tool.parameters) for tool in request.tools)
-    preamble = _TEMPLATE_TOKENS + estimate_tokens(request.system + "".join(tools))
+    preamble = 2 * _TEMPLATE_TOKENS + estimate_tokens(request.system + "".join(tools))
     return preamble + sum(map(message_tokens, request.messages))

@@ -37,6 +37,10 @@ class Job:
     def forks(self) -> bool:
         return launchers.can_fork() and not self.once
 
+    def weight(self) -> int:
+        """Forking a large server is slow, so nothing, NumPy alone and the rest each have one."""
+        return max((1 if name.startswith("numpy") else 2 for name in self.preload), default=0)
+
     def header(self) -> bytes:
         fields = {
             name: getattr(self, name) for name in ("argv", "cwd", "env", "python", "landlock")
@@ -61,7 +65,7 @@ class Worker:
                 [stdin.fileno(), stdout.fileno(), stderr.fileno()],
                 fork=job.forks(),
                 preload=job.preload,
-                variant=(job.stamp, bool(job.preload)),
+                variant=(job.stamp, job.weight()),
             )
         self._unsent = memoryview(early)
         self._ordered = time.monotonic()

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -199,6 +200,8 @@ def parse(
             parsers[name].add_argument("words", nargs="*", metavar=command.takes)
     if not words or words[0] not in table:
         parser.parse_args(words or ["--help"])
+    if any(word == "--again" and not after.isdecimal() for word, after in pairwise(words)):
+        words = sorted(words, key="--again".__eq__)  # last, where it takes no file for its STEP
     given = parsers[words[0]].parse_args(words[1:], Options(command=words[0], patch=[]))
     names = list(vars(given).pop("words", []))
     if "--step" in table[given.command].options and names and names[-1].isdecimal():

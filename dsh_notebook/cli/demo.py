@@ -89,4 +89,5 @@ def _print_results(view: PlanView) -> None:
     for step in view.steps:
         if step.status == "ok":
             # rich drops HTML, line breaks included.
-            console.print(Markdown(result(step)[0].replace("<br>", " "), hyperlinks=False), "")
+            source = result(step)[0].replace("<br>\n", "  \n").replace("<br>", " ")
+            console.print(Markdown(source, hyperlinks=False), "")

@@ -62,7 +62,9 @@ def withdrawn(view: StepView, earlier: str) -> str:
     if body and not body.startswith(_EARLIER):
         body = f"{_EARLIER}\n\n{body}\n\n</details>"
     state = {"running": "It is running again.", "failed": "It failed when it ran again."}
-    verdict = f"**○ Out of date.** {state.get(view.status, 'This step has to run again.')}"
+    verdict = (
+        f"**○ Out of date.** {state.get(view.status, literal(view.note) or 'It has to run again.')}"
+    )
     return "\n\n".join([_heading(view), verdict, body]).rstrip()
 
 

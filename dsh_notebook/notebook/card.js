@@ -148,10 +148,16 @@ export default {
       }));
       if (model.get("saved").plan) send(model, { cells });
     };
-    model.on("change:saved", report);
+    let rounds = 0;
+    model.on("change:saved", () => {
+      rounds = 0;
+      report();
+    });
     model.on("msg:custom", ({ holder, edits }) => {
       edits.forEach((edit) => applyEdit(notebook, edit));
       syncOutputs(model, notebook, holder);
+      // An edit is skipped if its cell changed on the way, so ask again until none is left.
+      if (edits.length && ++rounds < 5) report();
     });
     report();
     // When the kernel restarts, the static card returns, so that no button is dead.

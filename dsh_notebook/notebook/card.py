@@ -159,7 +159,8 @@ class Card:
             if name == "diff":
                 self._answer = node(".answer", diff(said[:_MOST_ANSWER] or "Nothing changed."))
             else:
-                self._answer = node(".callout.busy", said, role="status") if said else None
+                news = said and said != self.plan.view().reason
+                self._answer = node(".callout.busy", said, role="status") if news else None
         except DshError as error:
             self._answer = node(".callout.bad", str(error), role="alert")
         self._wake.set()
@@ -193,6 +194,9 @@ class Card:
                 return
             self._attached = True
             holder, changes = edits(self._shown, message["cells"], self.caller.cell_id)
+            if not changes and self._shown.replaces == self._replaces:
+                self._replaces = ()  # the cell is rewritten, and is the user's to edit again
+                self._shown = Shown(self._shown.view, self._shown.text)
             self._widget.send({"holder": holder, "edits": msgspec.to_builtins(changes)})
 
     def _save(self, view: PlanView) -> None:

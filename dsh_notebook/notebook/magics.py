@@ -188,7 +188,9 @@ works.
         if view.status != "done":
             beside = card.caller.interactive and card.caller == caller(self.shell)
             reason = "Its card says why." if beside else " ".join(view.reason.split())
-            raise PlanNotDone(f"{view.name} is {view.status}, so later cells do not run. {reason}")
+            raise PlanNotDone(
+                f"{view.name} was {view.status}, so later cells were not run. {reason}"
+            )
 
     def _card(self, plan: "PlanHandle", asker: Caller) -> "Card":
         from dsh_notebook.notebook.card import Card
@@ -234,7 +236,7 @@ def _in_terminal(plan: "PlanHandle", given: Options) -> None:
 def _unapproved(needs_unconfined: bool, asker: Caller) -> str:
     extra = " --unconfined" * needs_unconfined
     if asker.interactive:
-        return f"Later cells wait until you approve this plan: on its card, or with --yes{extra}."
+        return f"Later cells were not run, as the plan needed approval (its card, or --yes{extra})."
     return (
         f"This plan is not approved, and no one is here to click. Read it, then add --yes{extra}."
     )

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 
 import pytest
@@ -32,10 +31,7 @@ def model(folder, monkeypatch):
 @pytest.fixture
 def lab(folder, model, tmp_path):
     with running_lab(folder, tmp_path / "jupyter") as running:
-        try:
-            yield running
-        finally:
-            running.shoot(f"last-{os.environ['PYTEST_CURRENT_TEST'].split('::')[1][:24]}")
+        yield running
 
 
 def verified(lab):

@@ -58,6 +58,7 @@ def test_a_plan_runs_and_prints_one_object(folder):
 
     assert json.loads(dsh("run", "plan.md", "--json").stdout)["usage"]["requests"] == 0
     assert json.loads(dsh("run", "plan.md", "--again", "1", "--json").stdout)["usage"]["requests"]
+    assert json.loads(dsh("run", "--again", "plan.md", "--json").stdout)["usage"]["requests"]
 
 
 def test_an_unapproved_plan_is_shown_and_not_run(model):

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Any
 from dsh_notebook.errors import BadInput, DshError
 
 if TYPE_CHECKING:
-    from dsh_notebook.plans.api import PlanHandle, list_plans, load_plan, open_plan
+    from dsh_notebook.plans.api import PlanHandle, draft_plan, list_plans, load_plan, open_plan
 
-__all__ = ["BadInput", "DshError", "PlanHandle", "list_plans", "load_plan", "open_plan"]
+__all__ = [
+    "BadInput",
+    "DshError",
+    "PlanHandle",
+    "draft_plan",
+    "list_plans",
+    "load_plan",
+    "open_plan",
+]
 
 
 def __getattr__(name: str) -> Any:

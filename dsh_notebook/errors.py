@@ -1,5 +1,8 @@
 """Errors that are shown to the user as a message, with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class DshError(Exception):
     """The message names the cause and the way out."""
@@ -7,3 +10,18 @@ class DshError(Exception):
 
 class BadInput(DshError):
     """A plan, a setting or an argument is wrong, and nothing was changed."""
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    return str(error) if isinstance(error, DshError) else f"{type(error).__name__}: {error}."
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A full disk or a read-only folder is no fault of the program's, and needs no traceback."""
+    try:
+        yield
+    except OSError as error:
+        raise DshError(explain(error)) from error

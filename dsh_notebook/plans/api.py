@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans import catalog, endings, history
 from dsh_notebook.plans.catalog import list_plans
@@ -18,27 +18,20 @@ from dsh_notebook.plans.execution import Execution
 from dsh_notebook.plans.format import parse_plan
 from dsh_notebook.plans.freeze import frozen_text
 from dsh_notebook.plans.journal import Journal
+from dsh_notebook.plans.planner import draft_plan
 from dsh_notebook.plans.state import Entry, Standing, step_of
 from dsh_notebook.plans.transitions import require
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.views import PlanView
 
-__all__ = ["PlanHandle", "list_plans", "load_plan", "open_plan"]
+__all__ = ["PlanHandle", "draft_plan", "list_plans", "load_plan", "open_plan"]
 
 POLL_S = 0.1
 LONGEST_RETRY_GAP_S = 30
 _handles: dict[tuple[Path, str], "PlanHandle"] = {}
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DshError(endings.explain(error)) from error
-
-
-@_plain_errors()
+@plain_errors()
 def load_plan(
     text: str,
     folder: str | Path = ".",
@@ -60,7 +53,7 @@ def load_plan(
     return _handle(desk)
 
 
-@_plain_errors()
+@plain_errors()
 def open_plan(
     name: str = "", folder: str | Path = ".", *, patches: Sequence[Path] = ()
 ) -> "PlanHandle":
@@ -157,7 +150,7 @@ class PlanHandle:
 
     @contextmanager
     def _command(self) -> Iterator[Desk]:
-        with _plain_errors(), self._lock:
+        with plain_errors(), self._lock:
             if self._live:
                 raise DshError("The plan is running. Use `wait`, `pause` or `stop` first.")
             yield self._desk
@@ -166,7 +159,7 @@ class PlanHandle:
 
     def view(self) -> PlanView:
         """How the plan stands now."""
-        with _plain_errors(), self._lock:
+        with plain_errors(), self._lock:
             if live := self._live:
                 return live.view()
             usage = self._latest.run.usage if self._latest else Usage()
@@ -282,7 +275,7 @@ class PlanHandle:
                 desk.stand(endings.STOPPED)
 
     def _signal(self, command: str) -> bool:
-        with _plain_errors():
+        with plain_errors():
             if running := bool(self._live) or self._desk.journal.is_locked():
                 self._desk.journal.request(command)
             return running
@@ -339,13 +332,13 @@ class PlanHandle:
 
     def diff(self, step: int | None = None) -> str:
         """What `undo` would take back, as a unified diff."""
-        with _plain_errors(), self._lock:
+        with plain_errors(), self._lock:
             self._desk.journal.refresh()
             return history.diff(self._desk.journal, self._steps_from(step))
 
     def log(self, step: int | None = None) -> str:
         """The journal, or the transcripts of a step's sessions."""
-        with _plain_errors():
+        with plain_errors():
             return history.log(self._desk.journal, None if step is None else self._desk.step(step))
 
     def forget(self) -> str:

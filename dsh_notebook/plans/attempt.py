@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.harness.fences import FENCE
 from dsh_notebook.models.types import Model
 from dsh_notebook.plans import chunks, lessons, prompts, verdict
 from dsh_notebook.plans.agreement import differences
@@ -17,6 +18,7 @@ from dsh_notebook.plans.coach import Coach
 from dsh_notebook.plans.job import Cancelled, Failure, Job, Outcome, Site, Watch
 from dsh_notebook.plans.patterns import literal_name
 from dsh_notebook.plans.review import review
+from dsh_notebook.plans.scripts import Scripts
 from dsh_notebook.plans.store import Store
 from dsh_notebook.plans.talk import Talk
 from dsh_notebook.plans.types import CheckResult
@@ -121,13 +123,16 @@ class Attempt:
             coach.advice(briefing.opening(reading)),
             finish=coach.finish,
             bench=bench,
+            handlers={} if model.tools else {"run": Scripts(bench, self._job.inputs).run},
             unlisted=briefing.unlisted,
             document=briefing.document if briefing.way == "prose" else "",
         )
         self._stop_if_over()
         if ending.reason != "completed":
             raise lessons.failure(ending.cause, bench.last_error)
-        words = prompts.read_report("" if briefing.way == "prose" else ending.text)
+        if not model.tools and bench.last_error:  # what it wrote may be half of what it meant to
+            raise lessons.failure("Its script ended in an error.", bench.last_error)
+        words = prompts.read_report(ending.text if model.tools else FENCE.sub("", ending.text))
         longest = summary_tokens(model, self._job.config) * 3
         return Report(
             summary=one_line(words["summary"], longest),

@@ -9,6 +9,7 @@ from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
 from dsh_notebook.plans import prompts
+from dsh_notebook.plans.examples import code_prompt
 from dsh_notebook.plans.job import Job
 from dsh_notebook.plans.patterns import literal_name, matches
 from dsh_notebook.plans.previews import kind_of, preview, read_document
@@ -87,8 +88,9 @@ class Briefing:
 
     @property
     def system(self) -> str:
-        ways = {"tools": prompts.WITH_TOOLS, "code": prompts.WITH_CODE, "prose": prompts.WITH_PROSE}
-        return ways[self.way]
+        if self.way == "code":
+            return code_prompt(self.job.step.outputs)
+        return prompts.WITH_TOOLS if self.way == "tools" else prompts.WITH_PROSE
 
     @property
     def unlisted(self) -> tuple[str, ...]:

@@ -10,13 +10,12 @@ import msgspec
 
 from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.plans import prompts, verdict
-from dsh_notebook.plans.briefing import Briefing, previews, reply_tokens
+from dsh_notebook.plans.briefing import Briefing, reply_tokens
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.sandbox.staging import Stage
 
-MOST_SCRIPTS = 3  # without tools, a fresh start does better than a longer string of repairs
+MOST_SCRIPTS = 2  # without tools, a fresh start does better than a longer string of repairs
 FRESH_SAMPLING = 0.7
-REPORT_TOKENS = 100
 
 
 class Coach:
@@ -34,7 +33,6 @@ class Coach:
         self._vary = vary
         self._rounds: list[Round] = []
         self._checked: tuple[verdict.Harvest, str] | None = None
-        self._asked_for_report = False
 
     def advice(self, message: str, fences: bool = True) -> Advice:
         model = self._briefing.model
@@ -52,8 +50,6 @@ class Coach:
     def finish(self, done: object) -> Advice | None:
         last = msgspec.convert(done, Round)
         self._rounds.append(last)
-        if self._asked_for_report:
-            return None
         crop = verdict.harvest(self._job.step, self._stage)
         if self._briefing.way == "tools":
             return self._with_tools(last, crop)
@@ -75,20 +71,9 @@ class Coach:
         return self.advice(f"{cut}Not done: {problem}\nSaying so changes nothing. Use the tools.")
 
     def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
+        # No request is spent on a report: what it says beside its block is its summary.
         problem = "" if last.failed else self._problem(crop)
-        if not problem and not last.failed:
-            if self._briefing.way == "prose" or not last.calls:
-                return None
-            self._asked_for_report = True
-            written = previews(self._outputs(crop), self._briefing.model)
-            ask = "The checks pass. In one sentence, say what the script did."
-            return Advice(
-                message=prompts.sections(written, ask),
-                max_tokens=REPORT_TOKENS,
-                temperature=0.0,
-                stop=("```",),
-            )
-        if len(self._rounds) >= MOST_SCRIPTS:
+        if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
             return None
         block = "text in a ```text" if self._briefing.way == "prose" else "script in a ```python"
         cut = "Your reply was too long. " if last.cut_off else ""

@@ -1,6 +1,6 @@
 """Why a run ended, and what the user can do next."""
 
-from dsh_notebook.errors import DshError
+from dsh_notebook.errors import explain
 from dsh_notebook.plans.job import Cancelled, Failure
 from dsh_notebook.plans.progress import Progress
 from dsh_notebook.plans.state import Split, Standing, State
@@ -21,12 +21,6 @@ def on_battery() -> bool:
 
     battery = psutil.sensors_battery()
     return battery is not None and battery.power_plugged is False
-
-
-def explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
-    return str(error) if isinstance(error, DshError) else f"{type(error).__name__}: {error}."
 
 
 def error(cause: Exception) -> Standing:

@@ -1,6 +1,7 @@
 """The worker seam: a job goes in, and an outcome comes out with its outputs in the store."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -61,7 +62,10 @@ class Outcome(Struct, frozen=True):
 class Watch:
     """A job's line to the runner: what it is doing, what it has spent, and when to give up."""
 
-    def __init__(self, cancel: threading.Event) -> None:
+    def __init__(
+        self, cancel: threading.Event, echo: Callable[[str], object] | None = None
+    ) -> None:
+        self._echo = echo
         self.cancel = cancel
         self.activity = "working"
         self.live = ""
@@ -69,6 +73,8 @@ class Watch:
 
     def show(self, text: str) -> None:
         self.live = (self.live + text)[-LIVE_CHARACTERS:]
+        if self._echo:
+            self._echo(text)
 
     def spent(self, **usage: int) -> None:
         self.usage += Usage(**usage)

@@ -78,8 +78,6 @@ def replace_step(plan: Plan, number: int, new_steps: Sequence[str]) -> str:
     """
     if not 1 <= number <= len(plan.steps):
         raise BadInput(f"There is no step {number}: the plan has {len(plan.steps)}.")
-    if not new_steps:
-        raise BadInput("A step must be replaced by at least one step.")
     lines, old, added = plan.text.split("\n"), plan.steps[number - 1], len(new_steps) - 1
     for step in plan.steps[number:] if added else ():
         heading = lines[step.line - 1]
@@ -95,7 +93,7 @@ def replace_step(plan: Plan, number: int, new_steps: Sequence[str]) -> str:
     texts = [text.strip("\n") for text in new_steps]
     if prefix := _number_prefix(lines[old.line - 1]):
         texts = [_numbered(text, prefix, offset) for offset, text in enumerate(texts)]
-    lines[old.line - 1 : old.line + old.text.count("\n")] = ["\n\n".join(texts)]
+    lines[old.line - 1 : old.line + old.text.count("\n")] = ["\n\n".join(texts)] * bool(texts)
     return "\n".join(lines)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Talk:
         *,
         finish: Callable[..., Advice | None] | None = None,
         bench: Workbench | None = None,
+        handlers: Mapping[str, Callable[..., object]] = {},
         unlisted: tuple[str, ...] = (),
         document: str = "",
     ) -> Ending:
@@ -50,14 +51,14 @@ class Talk:
             unlisted=unlisted,
             document=document,
         )
-        handlers: dict[str, Callable[..., object]] = {
+        answers: dict[str, Callable[..., object]] = {
             "show": self.watch.show,
             "spent": self.watch.spent,
             "finish": finish or until_no_calls,
         }
         if bench:
-            handlers |= {"run": bench.run, "file": bench.file}
-        ending = run_session(spec, handlers, self.over)
+            answers |= {"run": bench.run, "file": bench.file}
+        ending = run_session(spec, {**answers, **handlers}, self.over)
         if self.watch.cancel.is_set():
             raise Cancelled
         return ending

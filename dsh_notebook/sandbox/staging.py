@@ -1,6 +1,7 @@
 """A stage: a scratch folder that holds what one attempt may see, and takes what it writes."""
 
 import hashlib
+import math
 import os
 import shutil
 import stat
@@ -9,8 +10,6 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
-
-LINK_FROM_BYTES = 64 << 20
 
 Stamp = tuple[int, int, int, int]
 
@@ -48,22 +47,33 @@ class Stage:
         files: Mapping[str, Path],
         folders: Iterable[str] = (),
         linkable: Iterable[str] = (),
+        link_from_bytes: int = 64 << 20,
     ) -> None:
         self._root = Path(tempfile.mkdtemp(dir=area))
         self.path = self._root / "work"
         self.scratch = self._root / "scratch"
         self.linked: dict[str, Path] = {}
         self._stamps: dict[str, Stamp] = {}
+        self._files = files
+        self._folders = {"", *folders, *map(os.path.dirname, files)}
+        self._link_from = dict.fromkeys(linkable, link_from_bytes)
         self.scratch.mkdir()
-        for folder in {"", *folders, *map(os.path.dirname, files)}:
-            (self.path / folder).mkdir(parents=True, exist_ok=True)
-        may_link = set(linkable)
-        for name, source in files.items():
-            self._add(name, source, name in may_link)
+        self._fill()
 
-    def _add(self, name: str, source: Path, may_link: bool) -> None:
+    def _fill(self) -> None:
+        for folder in self._folders:
+            (self.path / folder).mkdir(parents=True, exist_ok=True)
+        for name, source in self._files.items():
+            self._add(name, source, self._link_from.get(name, math.inf))
+
+    def reset(self) -> None:
+        """Put it back as it was at the start."""
+        remove_tree(self.path)
+        self._fill()
+
+    def _add(self, name: str, source: Path, link_from_bytes: float) -> None:
         status, target = source.stat(), self.path / name
-        if may_link and status.st_size >= LINK_FROM_BYTES:
+        if status.st_size >= link_from_bytes:
             self.linked[name] = source.resolve()
             target.symlink_to(self.linked[name])
             return

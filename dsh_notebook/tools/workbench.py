@@ -82,7 +82,7 @@ class Workbench:
 
     def note(self, language: Language, code: str, result: Result) -> str:
         """Remember what a step's own code came to. Returns a hint if access was denied."""
-        self.last_error = "" if result.ok else result.stderr
+        self.last_error = "" if result.ok else result.stderr or str(result)
         if not result.ok:
             return explain_denial(result, self.policy)
         self.worked.append((language, code))

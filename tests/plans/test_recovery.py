@@ -258,7 +258,7 @@ def test_a_commit_cut_off_between_its_renames_is_completed(folder):
     approved(step("Both", "inputs: none", "outputs: a, b", sh="date +%N | tee a > b"))
     code = """
 import os, sys, dsh_notebook
-sys.addaudithook(lambda event, args: event == "os.rename" and args[1].endswith("/b") and os._exit(9))
+sys.addaudithook(lambda event, a: event == "os.rename" and a[1].endswith("/b") and os._exit(9))
 dsh_notebook.open_plan().run()
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9

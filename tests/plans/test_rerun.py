@@ -229,7 +229,7 @@ def test_damage_to_the_state(folder):
     assert ran(load_plan(text)) == []
     assert json.loads(state.read_text()).items() >= {"version": 1, "status": "done"}.items()
     journal.write_bytes(journal.read_bytes().replace(b'"verified"', b"???"))
-    with pytest.raises(DshError, match="damaged.*forget"):
+    with pytest.raises(DshError, match=r"damaged.*forget"):
         load_plan(text)
     open_plan().forget()
     assert ran(approved(copy("one", "a", "b"))) == ["one"]

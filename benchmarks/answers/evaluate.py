@@ -1,0 +1,142 @@
+"""Right answers and tokens on a folder of questions, for dsh-notebook and for smolagents.
+
+    python benchmarks/answers/evaluate.py TASKS RESULTS.jsonl [--peer PYTHON] [--agree 2]
+
+TASKS holds `questions.jsonl` (id, level, table, question, constraints, answers) and `tables/`.
+The model is the one that dsh-notebook is set up with. Questions already in RESULTS are not asked
+again, so a run can be resumed. PYTHON is an interpreter that has smolagents.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from meter import metered
+
+from dsh_notebook import load_plan
+
+
+def task_text(question):
+    keys = ", ".join(f'"{key}"' for key in question["answers"])
+    return (
+        f"The data is in the file {question['table']}. {question['question']}\n"
+        f"{question['constraints']}\n"
+        f"Write the result to answer.json as a JSON object with the keys {keys} "
+        "and numbers as values."
+    )
+
+
+def equals(value, label):
+    decimals = len(label.partition(".")[2])
+    try:
+        return round(float(value), decimals) == float(label)
+    except (TypeError, ValueError):
+        return False
+
+
+def file_is_right(folder, question):
+    try:
+        found = json.loads((folder / "answer.json").read_text())
+        return all(equals(found[key], label) for key, label in question["answers"].items())
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def ask_product(folder, question, options):
+    plan = load_plan(
+        f"# Question\n\n## Answer\n- inputs: `{question['table']}`\n- outputs: answer.json\n"
+        f"- keys: answer.json :: {', '.join(question['answers'])}\n"
+        f"- agree: {options.agree}\n- timeout: 2h\n\n{task_text(question)}\n",
+        folder,
+    )
+    plan.approve()
+    view = plan.run(background=True)
+    # Stopped at the cap, and before it asks for a split, which no one is there to accept.
+    while view.status == "running":
+        view = plan.wait(0.2)
+        over = options.requests and view.usage.requests > options.requests
+        if view.status == "running" and (over or view.steps[0].status == "failed"):
+            plan.stop()
+            view = plan.wait()
+    if view.status == "paused" and not view.split:
+        raise SystemExit(view.reason)
+    verified = view.status == "done" and not 0 < options.requests < view.usage.requests
+    return {
+        "verified": verified,
+        "right": verified and file_is_right(folder, question),
+        "requests": view.usage.requests,
+        "tokens": view.usage.prompt_tokens + view.usage.completion_tokens,
+        "mended": view.steps[0].report.mended if verified else [],
+        "transcript": plan.log(1),
+    }
+
+
+def ask_peer(folder, question, options):
+    with metered(options.requests) as meter:
+        script = Path(__file__).resolve().with_name("smolagents_peer.py")
+        command = [options.peer, script, meter.url, task_text(question), str(options.requests)]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    numbers = re.findall(r"-?\d+\.?\d*", done.stdout.rpartition("FINAL:")[2])
+    said = all(any(equals(n, label) for n in numbers) for label in question["answers"].values())
+    return {
+        "right": said or file_is_right(folder, question),
+        "requests": meter.usage.requests,
+        "tokens": meter.usage.prompt_tokens + meter.usage.completion_tokens,
+        "transcript": done.stdout,
+    }
+
+
+def summarise(rows):
+    for level in sorted({row["level"] for row in rows}):
+        some = [row for row in rows if row["level"] == level]
+        line = f"{level}: {sum(row['right'] for row in some)} of {len(some)} right"
+        if "verified" in some[0]:
+            line += f", {sum(row['verified'] for row in some)} verified"
+        for name in ("requests", "tokens"):
+            line += f", {sum(row[name] for row in some) / len(some):,.1f} {name} a question"
+        print(line)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--peer", help="ask smolagents, run by this Python")
+    parser.add_argument("--level")
+    parser.add_argument("--every", type=int, default=1, help="ask only every n-th question")
+    parser.add_argument("--agree", type=int, default=1)
+    parser.add_argument("--requests", type=int, default=4, help="a question's cap; 0 for none")
+    parser.add_argument("--jobs", type=int, default=1, help="questions asked side by side")
+    options = parser.parse_args()
+
+    def read(path):
+        return [json.loads(line) for line in path.read_text().splitlines()]
+
+    def ask(question):
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(options.tasks / "tables" / question["table"], folder)
+            started = time.monotonic()
+            row = (ask_peer if options.peer else ask_product)(Path(folder), question, options)
+        row |= {"id": question["id"], "level": question["level"]}
+        with options.results.open("a") as results:
+            results.write(json.dumps(row | {"seconds": round(time.monotonic() - started)}) + "\n")
+
+    questions = read(options.tasks / "questions.jsonl")
+    questions = [q for q in questions if options.level in (None, q["level"])]
+    questions = questions[options.every - 1 :: options.every]
+    options.results.touch()
+    asked = {row["id"] for row in read(options.results)}
+    with ThreadPoolExecutor(options.jobs) as pool:
+        list(pool.map(ask, [question for question in questions if question["id"] not in asked]))
+    wanted = {question["id"] for question in questions}
+    summarise([row for row in read(options.results) if row["id"] in wanted])
+
+
+if __name__ == "__main__":
+    main()

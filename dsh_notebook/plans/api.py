@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.models.types import Usage
-from dsh_notebook.plans import catalog, endings, history
+from dsh_notebook.plans import catalog, endings, export, history
 from dsh_notebook.plans.catalog import list_plans
 from dsh_notebook.plans.commit import Answer, Committer
 from dsh_notebook.plans.desk import Desk, can_freeze
@@ -19,10 +19,13 @@ from dsh_notebook.plans.format import parse_plan
 from dsh_notebook.plans.freeze import frozen_text
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.planner import draft_plan
+from dsh_notebook.plans.previews import load_value
 from dsh_notebook.plans.state import Entry, Standing, step_of
 from dsh_notebook.plans.transitions import require
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.views import PlanView
+from dsh_notebook.storage import save
+from dsh_notebook.text import some
 
 __all__ = ["PlanHandle", "draft_plan", "list_plans", "load_plan", "open_plan"]
 
@@ -38,6 +41,7 @@ def load_plan(
     *,
     source: Path | None = None,
     patches: Sequence[Path] = (),
+    variables: Mapping[str, object] = {},
 ) -> "PlanHandle":
     """Check a plan and save it as PLAN-<slug>.md. `source` is the file that it came from."""
     folder, plan = _folder(folder), parse_plan(text)
@@ -45,7 +49,7 @@ def load_plan(
     name = ""
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):
         name = (source.relative_to(folder) if source.is_relative_to(folder) else source).as_posix()
-    desk = Desk(plan, folder, name, [Path(patch).absolute() for patch in patches])
+    desk = Desk(plan, folder, name, [Path(patch).absolute() for patch in patches], variables)
     if running := _running(desk):
         return running
     desk.vet()
@@ -55,7 +59,11 @@ def load_plan(
 
 @plain_errors()
 def open_plan(
-    name: str = "", folder: str | Path = ".", *, patches: Sequence[Path] = ()
+    name: str = "",
+    folder: str | Path = ".",
+    *,
+    patches: Sequence[Path] = (),
+    variables: Mapping[str, object] = {},
 ) -> "PlanHandle":
     """The folder's plan with this name or slug, or else its latest."""
     journal = catalog.find_plan(_folder(folder), name)
@@ -63,11 +71,14 @@ def open_plan(
         if handle.busy:
             return handle
         patches = patches or handle._desk.patches
+        variables = variables or handle._desk.variables.namespace
     source = ""
     with suppress(DshError):  # a damaged journal can still be forgotten
         source = journal.refresh().source
     plan = _saved_plan(journal, source)
-    return _handle(Desk(plan, journal.folder, source, [Path(p).absolute() for p in patches]))
+    return _handle(
+        Desk(plan, journal.folder, source, [Path(p).absolute() for p in patches], variables)
+    )
 
 
 def _folder(folder: str | Path) -> Path:
@@ -107,6 +118,7 @@ class PlanHandle:
         self._desk = desk
         self._lock = threading.RLock()
         self._latest: Execution | None = None
+        self._unreported: Execution | None = None  # a run whose end `wait` has yet to tell of
         self._awaited: Execution | None = None  # a run that will resume by itself
         self._waits = 0
         self._subscribers: list[Callable[[], None]] = []
@@ -144,7 +156,7 @@ class PlanHandle:
             changed = desk.plan.text != self.text
             self._desk = desk
             if changed:
-                self._awaited = None
+                self._awaited = self._unreported = None
         if changed:
             self._notify()
 
@@ -153,6 +165,7 @@ class PlanHandle:
         with plain_errors(), self._lock:
             if self._live:
                 raise DshError("The plan is running. Use `wait`, `pause` or `stop` first.")
+            self._unreported = None
             yield self._desk
             self._awaited = None
         self._notify()
@@ -218,7 +231,7 @@ class PlanHandle:
             committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
             catalog.remember(desk.journal)
             on_end = self._await_return if auto_resume else lambda _: self._notify()
-            self._latest = Execution(desk, held, committer, self._lock, on_end)
+            self._latest = self._unreported = Execution(desk, held, committer, self._lock, on_end)
         return self._latest.view() if background else self._wait_for(self._latest, None)
 
     def _await_return(self, execution: Execution) -> None:
@@ -246,8 +259,8 @@ class PlanHandle:
 
     def wait(self, timeout: float | None = None) -> PlanView:
         """Block while the plan runs, here or elsewhere. An interrupt stops a run that is here."""
-        if live := self._live:
-            return self._wait_for(live, timeout)
+        if execution := self._live or self._unreported:
+            return self._wait_for(execution, timeout)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while self._desk.journal.is_locked() and time.monotonic() < deadline:
             time.sleep(POLL_S)
@@ -260,7 +273,10 @@ class PlanHandle:
             self._desk.journal.request("stop")
             execution.ended.wait()
             raise
-        return execution.view()
+        with self._lock:
+            if execution.ended.is_set():
+                self._unreported = None
+            return execution.view()
 
     def pause(self) -> None:
         """Let the work under way finish, and start no more."""
@@ -340,6 +356,25 @@ class PlanHandle:
         """The journal, or the transcripts of a step's sessions."""
         with plain_errors():
             return history.log(self._desk.journal, None if step is None else self._desk.step(step))
+
+    def export(self, path: str | Path) -> str:
+        """Write a .py script or a notebook that makes the outputs with no model."""
+        with plain_errors(), self._lock:
+            journal, path = self._desk.journal, Path(path).expanduser()
+            text, left_out = export.render(self._desk.survey(), journal.state, path)
+            if path.exists():
+                if export.MARK.encode() not in path.read_bytes():
+                    raise BadInput(f"{path} exists, and is no export. Choose another name.")
+                journal.store.back_up(path, path.name)
+            save(path, text.encode())
+            return "\n".join([f"Wrote {path}.", *left_out])
+
+    def output(self, name: str) -> object:
+        """A verified output: a DataFrame for a table, the value for JSON, else text or bytes."""
+        outputs = {n: path for step in self.view().steps for n, path in step.outputs.items()}
+        if name not in outputs:
+            raise DshError(f"{name} is no verified output. These are: {some(outputs) or 'none'}.")
+        return load_value(name, outputs[name])
 
     def forget(self) -> str:
         """Drop the plan's state and approval. Its outputs, text and backups stay."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.fences import FENCE
 from dsh_notebook.models.types import Model
-from dsh_notebook.plans import chunks, lessons, prompts, verdict
+from dsh_notebook.plans import chunks, lessons, prompts, variables, verdict
 from dsh_notebook.plans.agreement import differences
 from dsh_notebook.plans.briefing import Briefing, summary_tokens
 from dsh_notebook.plans.coach import Coach
@@ -79,6 +79,7 @@ class Attempt:
         self._watch.activity = "working"
         with verdict.open_stage(job, self._site, job.inputs) as stage:
             bench = Workbench(stage, job.step.access, self._bounds, self._watch.show)
+            bench.prelude = variables.prelude(stage.path, job.step.vars)
             report = self._converse(job.model, bench, vary) if job.model else self._run(bench)
             # Every process of the step has ended, so what is taken out cannot change any more.
             crop = verdict.harvest(job.step, stage)
@@ -94,13 +95,14 @@ class Attempt:
             code=tuple(Code(*worked) for worked in bench.worked if job.model),
             printed=clip(bench.printed, PRINTED_CHARACTERS),
             dropped=tuple(crop.dropped[:100]),
+            typed=bench.typed,
             mended=tuple(bench.mended),
         )
         return Outcome({**digests, **dict.fromkeys(crop.removed)}, report)
 
     def _run(self, bench: Workbench) -> Report:
         language, code = self._job.step.run or "sh", self._job.step.code
-        result = bench.execute(language, code)
+        result = bench.execute(language, bench.whole(language, code))
         self._stop_if_over()
         hint = bench.note(language, code, result)
         if not result.ok:

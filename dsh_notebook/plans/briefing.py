@@ -8,7 +8,7 @@ from typing import Literal
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
-from dsh_notebook.plans import prompts
+from dsh_notebook.plans import prompts, variables
 from dsh_notebook.plans.examples import code_prompt
 from dsh_notebook.plans.job import Job
 from dsh_notebook.plans.patterns import literal_name, matches
@@ -36,7 +36,9 @@ def previews(files: Mapping[str, Path], model: Model) -> str:
     """Previews of the files while there is room, then only names."""
     room, shown, rest = min(model.window // 6, 4_000), [], []
     for name, path in files.items():
-        if room <= 0:
+        if variables.is_staged(name):
+            shown += [variables.description(path)] if name != variables.LOADER else []
+        elif room <= 0:
             rest.append(name)
         else:
             shown.append(f"File {name}:\n{preview(name, path, min(room * 2, 2_000))}")
@@ -67,7 +69,7 @@ class Briefing:
         self.documents = {
             name: path
             for name, path in job.inputs.items()
-            if declared and kind_of(name) in must_read
+            if declared and kind_of(name) in must_read and not variables.is_staged(name)
         }
 
     @cached_property

@@ -1,6 +1,6 @@
 """A plan in its folder: its text, state, approval and models, and how they stand together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from dsh_notebook.plans.store import digest_of
 from dsh_notebook.plans.survey import Survey
 from dsh_notebook.plans.transitions import commands_of, status_of
 from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.variables import Variables
 from dsh_notebook.plans.views import PlanView, SplitView, StepView
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
@@ -28,18 +29,32 @@ from dsh_notebook.storage import save
 
 
 class Desk:
-    def __init__(self, plan: Plan, folder: Path, source: str, patches: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Path,
+        source: str,
+        patches: Sequence[Path],
+        namespace: Mapping[str, object],
+    ) -> None:
         self.plan = plan
         self.source = source
         self.patches = patches
         self.journal = Journal(folder, plan.slug)
         self.approval = Approval(folder, plan.slug)
         self.cast = Cast(load_config(patches))
+        self.variables = Variables(namespace)
         self._budgets: dict[int, tuple[int, int]] = {}
 
     def afresh(self, plan: Plan | None = None) -> "Desk":
-        """With the settings read and the models found anew."""
-        desk = Desk(plan or self.plan, self.journal.folder, self.source, self.patches)
+        """With the settings, the models and the variables as they are now."""
+        desk = Desk(
+            plan or self.plan,
+            self.journal.folder,
+            self.source,
+            self.patches,
+            self.variables.namespace,
+        )
         desk.journal = self.journal
         return desk
 
@@ -50,7 +65,7 @@ class Desk:
 
     def survey(self) -> Survey:
         self.journal.refresh()
-        return Survey(self.plan, self.journal, self.cast)
+        return Survey(self.plan, self.journal, self.cast, self.variables)
 
     def vet(self) -> Survey:
         survey = self.survey()

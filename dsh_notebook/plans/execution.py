@@ -26,7 +26,7 @@ class Execution:
         """Takes over `held`, which holds the plan's lock."""
         survey = desk.survey()
         links = desk.require_approval(survey).links
-        self.run = Run(desk.plan, desk.journal, desk.cast, committer, links, lock)
+        self.run = Run(desk.plan, desk.journal, desk.cast, desk.variables, committer, links, lock)
         self.ended = threading.Event()
         self.standing = Standing("running")
         self._desk = desk

@@ -20,7 +20,7 @@ LANGUAGES = {
     **dict.fromkeys(("node", "nodejs", "javascript", "js"), "node"),
     **dict.fromkeys(("sh", "shell", "bash"), "sh"),
 }
-LISTS = ("inputs", "outputs", "for_each")
+LISTS = ("vars", "inputs", "outputs", "for_each")
 
 _FLAGS = {
     **dict.fromkeys(("yes", "true", "on", "y", "是"), True),
@@ -112,8 +112,11 @@ def _model(text: str) -> str:
     return name
 
 
-def _vars(text: str) -> None:
-    raise BadInput("`vars` is not available yet. Save the variable to a file, and use `inputs`.")
+def _vars(text: str) -> list[str]:
+    names = split_names(text)
+    if not names or not all(name.isidentifier() for name in names):
+        raise BadInput(f"`vars` takes names of variables, such as `df, limit`, not `{text}`.")
+    return names
 
 
 def _agree(text: str) -> int:
@@ -198,7 +201,7 @@ def _is_remark(key: str, text: str, at_top: bool) -> bool:
     """Whether a value that is not valid is a sentence, as in `Important: keep the IDs`."""
     if key in KINDS:
         return not re.search(f"{_FILE}|{_OPERATOR}", text) and not (at_top and " " not in text)
-    if key in (*LISTS, "vars"):
+    if key in LISTS:
         return False
     first, _, rest = text.partition(" ")
     if not rest:

@@ -3,6 +3,7 @@
 import difflib
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.log import read_events, transcript
@@ -18,12 +19,15 @@ SHOWN_ENTRIES = 200
 SHOWN_SESSIONS = 8
 
 
+def session_logs(journal: Journal, step: Step) -> tuple[Path, ...]:
+    return tuple(sorted((journal.root / "sessions" / step.key).glob("*.jsonl"))[-SHOWN_SESSIONS:])
+
+
 def log(journal: Journal, step: Step | None) -> str:
-    logs = sorted((journal.root / "sessions" / step.key).glob("*.jsonl")) if step else []
-    if logs:
+    if logs := session_logs(journal, step) if step else ():
         return "\n\n".join(
             f"=== {path.relative_to(journal.folder)} ===\n{transcript(read_events(path))}"
-            for path in logs[-SHOWN_SESSIONS:]
+            for path in logs
         )
     lines = [
         f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(entry.time / 1000))}  "

@@ -27,6 +27,7 @@ from dsh_notebook.plans.sketch import Proposal, Sketch, refusal
 from dsh_notebook.plans.survey import Survey
 from dsh_notebook.plans.talk import Talk
 from dsh_notebook.plans.types import Plan
+from dsh_notebook.plans.variables import Variables
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import Stage, StageArea
 from dsh_notebook.storage import home
@@ -74,7 +75,7 @@ class Planner:
         self._goal = goal
         self._folder = folder
         self._old = old
-        self._variables = variables
+        self._variables = Variables(variables)
         self._cast = cast
         self._sketch = Sketch(self._vet, old)
         self._problems: list[str] = []
@@ -93,7 +94,7 @@ class Planner:
     def _vet(self, plan: Plan) -> None:
         journal = Journal(self._folder, slug_in(self._folder, plan))
         journal.refresh()
-        Survey(replace(plan, slug=journal.slug), journal, self._cast).vet()
+        Survey(replace(plan, slug=journal.slug), journal, self._cast, self._variables).vet()
 
     def draft(self, model: Model) -> str:
         config = replace(self._cast.config, rows=(*self._cast.config.rows, TOOLS))
@@ -142,7 +143,9 @@ class Planner:
     def _opening(self, model: Model) -> str:
         shown = dict(list(self._files.items())[:3])
         others = list(self._files)[3:]
-        variables = [f"{name}: {type(value).__name__}" for name, value in self._variables.items()]
+        variables = [
+            f"{name}: {type(value).__name__}" for name, value in self._variables.namespace.items()
+        ]
         configured = self._cast.config.runner.models.items()
         models = [f"{name} {settings.description}".strip() for name, settings in configured]
         checks = [f"{name}: {kind.example}" for name, kind in KINDS.items()]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.plans.cast import Cast
+from dsh_notebook.plans.history import session_logs
 from dsh_notebook.plans.job import Watch
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.progress import Progress
@@ -65,6 +66,8 @@ def with_progress(
             skipped=tuple(unit.item or "" for unit in progress.skipped.values()),
         )
     view = replace(view, items=items, note="", failure=None, report=None, outputs={})
+    if progress.done or progress.failed:
+        view = replace(view, transcripts=session_logs(journal, progress.step))
 
     if progress.done:
         keys = progress.recorded()

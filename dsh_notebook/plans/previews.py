@@ -55,6 +55,23 @@ def table_head(name: str, path: Path, rows: int) -> tuple[list[str], list[list[s
     return header, body, len(first) > rows
 
 
+def load_value(name: str, path: Path) -> object:
+    """A file's content as a notebook would want it."""
+    ending = suffix(name)
+    if ending in TEXT_TABLES or ending in BINARY_TABLES:
+        import pandas as pd
+
+        if ending in BINARY_TABLES:
+            return getattr(pd, BINARY_TABLES[ending])(path)
+        with open_table(name, path) as table:
+            return pd.read_csv(path, sep=table.delimiter, skiprows=len(table.skipped))
+    if ending == "json":
+        return read_json(name, path)
+    if ending == "pdf" or kind_of(name) in ("picture", "other"):
+        return path.read_bytes()
+    return "".join(read_document(name, path))
+
+
 def _describe(name: str, path: Path, limit: int) -> str:
     ending, size = suffix(name), path.stat().st_size
     if not size:

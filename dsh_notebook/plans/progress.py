@@ -9,13 +9,19 @@ from dsh_notebook.plans.state import Record
 from dsh_notebook.plans.store import digest_of, file_digest
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.units import Earlier, Unit, expand, what_changed
+from dsh_notebook.plans.variables import Variables
 from dsh_notebook.plans.versions import Versions, edits_of
 from dsh_notebook.text import some
 
 
 class Progress:
     def __init__(
-        self, plan: Plan, step: Step, journal: Journal, sources: Sequence["Progress"]
+        self,
+        plan: Plan,
+        step: Step,
+        journal: Journal,
+        sources: Sequence["Progress"],
+        variables: Variables,
     ) -> None:
         self.step = step
         self._journal = journal
@@ -34,7 +40,9 @@ class Progress:
         earlier_units = (key for source in sources for key in source.recorded())
         self.versions = Versions(plan, journal, earlier_units)
         try:
-            self.units = expand(plan, step, self.versions, [source.tell() for source in sources])
+            self.units = expand(
+                plan, step, self.versions, variables, [source.tell() for source in sources]
+            )
         except BadInput as problem:
             self.problem = problem
         except OSError as error:

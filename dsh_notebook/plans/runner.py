@@ -33,6 +33,7 @@ from dsh_notebook.plans.store import digest_of
 from dsh_notebook.plans.survey import links_of, missing_cause
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.units import Unit
+from dsh_notebook.plans.variables import Variables
 
 T = TypeVar("T")
 ATTEMPTS = 2
@@ -47,6 +48,7 @@ class Run:
         plan: Plan,
         journal: Journal,
         cast: Cast,
+        variables: Variables,
         committer: Committer,
         approved_links: Collection[str],
         lock: threading.RLock,
@@ -59,6 +61,7 @@ class Run:
         self.cancel = threading.Event()
         self._journal = journal
         self._cast = cast
+        self._variables = variables
         self._committer = committer
         self._approved_links = approved_links
         self._lock = lock
@@ -145,7 +148,7 @@ class Run:
     def _open(self, number: int) -> None:
         step = self.plan.steps[number - 1]
         earlier = [self.opened[source.number] for source in self._sources[number]]
-        progress = Progress(self.plan, step, self._journal, earlier)
+        progress = Progress(self.plan, step, self._journal, earlier, self._variables)
         for link in links_of(progress, self._journal.folder):
             if link not in self._approved_links:
                 raise DshError(f"The input {link} leads out of the folder. Approve the plan again.")

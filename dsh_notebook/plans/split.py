@@ -22,7 +22,7 @@ FORM = (
     'Answer as {"parts": [{"title": "...", "instructions": "...", "outputs": ["file"]}, ...]}. '
     "Each part but the last writes a new file, which the later parts read."
 )
-SHARED_FIELDS = ("inputs", "model", "chunk", "timeout")
+SHARED_FIELDS = ("inputs", "vars", "model", "chunk", "timeout")
 
 
 class Part(Struct):

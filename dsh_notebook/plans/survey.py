@@ -17,6 +17,7 @@ from dsh_notebook.plans.progress import Progress
 from dsh_notebook.plans.schedule import may_write, sources
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.units import NoItems
+from dsh_notebook.plans.variables import Variables
 from dsh_notebook.storage import home
 
 Problem = tuple[int, str]
@@ -42,14 +43,16 @@ def missing_cause(pattern: str, progress: Progress) -> str:
 
 
 class Survey:
-    def __init__(self, plan: Plan, journal: Journal, cast: Cast) -> None:
+    def __init__(self, plan: Plan, journal: Journal, cast: Cast, variables: Variables) -> None:
         self.plan = plan
         self._folder = journal.folder
         self._cast = cast
         self.steps: list[Progress] = []
         for step, earlier in zip(plan.steps, sources(plan).values(), strict=True):
             self.steps.append(
-                Progress(plan, step, journal, [self.steps[e.number - 1] for e in earlier])
+                Progress(
+                    plan, step, journal, [self.steps[e.number - 1] for e in earlier], variables
+                )
             )
         self.links = {p.step.number: links_of(p, self._folder) for p in self.steps}
         self.budgets: dict[int, tuple[int, int]] = {}  # tokens, and their limit
@@ -76,7 +79,11 @@ class Survey:
         step = progress.step
         coming = [s.step for s in progress.sources if s.step.number in self.waits_for[step.number]]
         if progress.problem and not (coming and isinstance(progress.problem, NoItems)):
-            yield _at(step, "for_each", str(progress.problem))
+            yield _at(
+                step,
+                "vars" if "variable `" in str(progress.problem) else "for_each",
+                str(progress.problem),
+            )
         # One item's missing input fails that item alone.
         for unit in progress.units[:1]:
             for pattern in unit.missing:

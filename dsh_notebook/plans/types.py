@@ -36,6 +36,7 @@ class Step(Struct, frozen=True, kw_only=True):
     code: str = ""
     model: str = ""
     for_each: tuple[str, ...] = ()
+    vars: tuple[str, ...] = ()
     chunk: bool | None = None
     stop: bool = False
     important: bool = False

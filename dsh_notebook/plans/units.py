@@ -12,6 +12,7 @@ from dsh_notebook.plans.items import fill_step, item_environment
 from dsh_notebook.plans.patterns import literal_name
 from dsh_notebook.plans.store import digest_of
 from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.variables import Variables, staged_name
 from dsh_notebook.plans.versions import Version, Versions
 from dsh_notebook.text import some
 
@@ -39,8 +40,11 @@ class Earlier(Struct, frozen=True):
     skipped: tuple[str, ...]
 
 
-def expand(plan: Plan, step: Step, versions: Versions, earlier: Sequence[Earlier]) -> list[Unit]:
+def expand(
+    plan: Plan, step: Step, versions: Versions, variables: Variables, earlier: Sequence[Earlier]
+) -> list[Unit]:
     shared = versions.whole() if step.whole_folder else {}
+    shared |= variables.files(step.vars)
     named = [e.units for e in earlier if e.step.number in step.after]
     for name, version in versions.made.items() if named else ():
         if version and any(version.maker in units for units in named):
@@ -125,7 +129,10 @@ def _unit(
     basis = {"its text": _recipe(step, env), "the objective": digest_of(plan.objective)}
     if summaries or skipped:
         basis["an earlier step's summary"] = digest_of([summaries, skipped])
-    digests = {f"`{name}`": version.digest[:16] for name, version in sorted(inputs.items())}
+    spoken = {staged_name(name): name for name in step.vars}
+    digests = {
+        f"`{spoken.get(n, n)}`": v.digest[:16] for n, v in sorted(inputs.items()) if v.digest
+    }
     basis |= digests if len(digests) <= MOST_NAMED_INPUTS else {"an input": digest_of(digests)}
     key = step.key if item is None else f"{step.key}/{item}"
     missing = tuple(pattern for pattern, files in found.items() if not files)

@@ -26,6 +26,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     open_questions: str = ""
     checks: tuple[CheckResult, ...] = ()
     code: tuple[Code, ...] = ()  # what ran without an error, in order
+    typed: bool = False  # the model wrote a file itself, and not through code
     printed: str = ""  # the end of what that code printed
     dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
     mended: tuple[str, ...] = ()  # repairs made to the model's code
@@ -56,6 +57,7 @@ class StepView(Struct, frozen=True, kw_only=True):
     live: str = ""  # the end of what it is writing or printing now
     items: ItemsView | None = None
     report: Report | None = None  # once it is ok; with items, that of the first
+    transcripts: tuple[Path, ...] = ()  # the logs of its latest sessions
     outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
 
 

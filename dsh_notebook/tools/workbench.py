@@ -39,6 +39,8 @@ class Workbench:
     access: Access
     bounds: Bounds
     show: Callable[[str], None]
+    prelude: str = ""  # goes before the step's own Python
+    typed: bool = False  # whether the model wrote a file itself, and not through code
     worked: list[tuple[Language, str]] = field(default_factory=list)
     mended: list[str] = field(default_factory=list)
     printed: str = ""
@@ -80,6 +82,9 @@ class Workbench:
             on_output=None if quiet else lambda _, text: self.show(text),
         )
 
+    def whole(self, language: Language, code: str) -> str:
+        return self.prelude + code if language == "python" else code
+
     def note(self, language: Language, code: str, result: Result) -> str:
         """Remember what a step's own code came to. Returns a hint if access was denied."""
         self.last_error = "" if result.ok else result.stderr or str(result)
@@ -94,7 +99,9 @@ class Workbench:
     ) -> dict[str, object]:
         """Answers the interpreter tools."""
         self.show("\n")
-        result = self.execute(language, code, self.bounds.interpreters.timeout_ms, cwd)
+        result = self.execute(
+            language, self.whole(language, code), self.bounds.interpreters.timeout_ms, cwd
+        )
         self.mended += mended if result.ok else ()
         return {"result": result, "hint": self.note(language, code, result)}
 
@@ -102,6 +109,7 @@ class Workbench:
         """Answers the file tools."""
         script = f"{_file_script()}\nmain({self._shared!a}, {action!a}, {arguments!a})\n"
         result = self.execute("python", script, self.bounds.interpreters.timeout_ms, quiet=True)
+        self.typed |= result.ok and action in ("write", "edit")
         return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)
 
 

@@ -176,7 +176,7 @@ def test_a_backslash_keeps_a_line_as_prose():
         ("- agree: 0", "from 1 to"),
         ("- timeout: soon", "`90s`"),
         ("- timeout: 0s", "`90s`"),
-        ("- vars: df", "`vars` is not available yet"),
+        ("- vars: df.head()", "takes names of variables"),
         ("- inputs:", "empty"),
         ("- inputs: ../a.csv", "absolute path"),
         ("- inputs: a.csv b.csv", "commas"),

@@ -1,6 +1,6 @@
 """The `plan-runner` settings, under dsh's names."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -25,6 +25,9 @@ class RunnerSettings(Struct, frozen=True, rename="camel", forbid_unknown_fields=
     command_timeout_ms: Positive = 120_000
     max_rounds: Positive = 30
     loop_repeats: Annotated[int, Meta(ge=2)] = 3
+
+    language: Literal["", "en", "zh"] = ""  # of the card and the settings; by default the locale's
+    insert_cells: bool = True  # False: the results are the plan cell's output
 
     # Token reserves. Left out, they are measured or scale with the window.
     base_prompt_tokens: Count | None = None

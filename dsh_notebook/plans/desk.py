@@ -1,7 +1,7 @@
 """A plan in its folder: its text, state, approval and models, and how they stand together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.models.types import Usage
-from dsh_notebook.plans import catalog, endings, portray
+from dsh_notebook.plans import catalog, endings, history, portray
 from dsh_notebook.plans.approval import Approval, Terms
 from dsh_notebook.plans.cast import Cast
 from dsh_notebook.plans.commit import finish_moves
@@ -26,6 +26,7 @@ from dsh_notebook.plans.views import PlanView, SplitView, StepView
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.storage import save
+from dsh_notebook.text import one_line
 
 
 class Desk:
@@ -182,8 +183,10 @@ class Desk:
             if not view.approved:
                 commands = {"approve": "Approve and run"}
                 reason = "Nothing runs until you approve it: on its card, with `approve`, or --yes."
-            if self.journal.state.commits:
-                commands |= {"diff": "Show changes", "undo": "Undo last step"}
+            with suppress(DshError):  # there is nothing to undo
+                (last,) = history.chosen_steps(self.plan, self.journal, None)
+                undo = f"Undo step {last.number} ({one_line(last.title, 30)})"
+                commands |= {"diff": "Show changes", "undo": undo}
             if view.approved and any(can_freeze(step) for step in steps):
                 commands["freeze"] = "Freeze as code"
             if self.journal.state.runs:

@@ -7,9 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.harness import documents, modules
+from dsh_notebook.harness.bundle import ALIASES, BUILT_IN, CONFIGS
+from dsh_notebook.harness.documents import Spot, suggestion
+from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Row
 from dsh_notebook.harness.settings import RunnerSettings
 from dsh_notebook.sandbox.types import Interpreters
@@ -19,23 +24,12 @@ if TYPE_CHECKING:
     from dsh_notebook.models.types import Model
 
 T = TypeVar("T")
+File = tuple[Path, bytes]
 
-BUILT_IN = (
-    Row("plan-runner", "dsh_notebook.tools.loop_guard"),
-    Row("interpreters", "dsh_notebook.tools.interpreters"),
-    Row("shell", "dsh_notebook.tools.shell"),
-    Row("files", "dsh_notebook.tools.files"),
-)
-# The names that these rows have in dsh, so that its patches load as they are.
-DSH_NAMES = {"dsh-plan-runner": BUILT_IN[0].name, "dsh-plugin-interpreters": BUILT_IN[1].name}
-
-
-class Patch(Struct, forbid_unknown_fields=True):
-    id: str = ""
-    name: str = ""
-    config: dict[str, Any] | UnsetType | None = UNSET
-    disabled: bool | UnsetType = UNSET
-    insert: list[Row] = []
+PATCH_FILE = "cordis.patch.yml"
+PATCHES, PROFILE = "DSH_NOTEBOOK_PATCH", "DSH_NOTEBOOK_PROFILE"
+CELL_ROWS: dict[str, Row] = {}  # the plugins that this kernel's cells have started
+_last_good: dict[tuple[Path, ...], "Config"] = {}
 
 
 class Config(Struct, frozen=True):
@@ -43,11 +37,24 @@ class Config(Struct, frozen=True):
     runner: RunnerSettings
     interpreters: Interpreters
     warnings: tuple[str, ...]
+    sources: dict[str, tuple[str, ...]] = {}  # the layers that made each row
+
+    def section(self, row_id: str, kind: type[T]) -> T:
+        """A row's config, with its defaults."""
+        return _section(self.rows, row_id, kind)
+
+    def preset(self, name: str) -> Preset:
+        return self.presets().get(name, Preset())
+
+    def presets(self) -> dict[str, Preset]:
+        enabled = [row for row in self.rows if not row.disabled]
+        return _section(enabled, "presets", dict[str, Preset])
 
     def find_model(self, name: str = "") -> "Model":
+        from dsh_notebook.models import replay
         from dsh_notebook.models.discovery import find_model
 
-        return find_model(
+        return replay.chosen(name, self.runner.default_model) or find_model(
             name,
             self.runner.models,
             default=self.runner.default_model,
@@ -57,94 +64,142 @@ class Config(Struct, frozen=True):
 
 
 def load_config(patches: Sequence[Path] = ()) -> Config:
-    """Compose the built-in rows, the user's patch, each named patch, and the settings."""
-    inherited = os.environ.get("DSH_NOTEBOOK_PATCH", "").split(os.pathsep)
-    user_patch, settings = home() / "cordis.patch.yml", home() / "settings.yaml"
-    layers = [user_patch] if user_patch.exists() else []
-    layers += [Path(name) for name in inherited if name] + [Path(path) for path in patches]
-    return _compose(
-        tuple((path, _read(path)) for path in layers),
-        (settings, _read(settings) if settings.exists() else b""),
-    )
-
-
-def _read(path: Path) -> bytes:
+    """Compose the layers. A file that has gone bad leaves its last good version in force."""
+    user_patch, settings = home() / PATCH_FILE, home() / "settings.yaml"
+    named = [Path(name) for name in os.environ.get(PATCHES, "").split(os.pathsep) if name]
+    layers = (*_profile(), user_patch, *(Path(path).absolute() for path in (*named, *patches)))
     try:
-        return path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
+        config = _last_good[layers] = _compose(
+            modules.installed(),
+            tuple((p, documents.read(p)) for p in layers if p != user_patch or p.exists()),
+            (settings, documents.read(settings) if settings.exists() else b""),
+        )
+    except BadInput as error:
+        if layers not in _last_good:
+            raise
+        warning = f"{error} The last good settings stay in force."
+        config = replace(_last_good[layers], warnings=(warning,))
+    if not CELL_ROWS:
+        return config
+    rows = {row.id: row for row in config.rows} | CELL_ROWS
+    sources = config.sources | dict.fromkeys(CELL_ROWS, ("this notebook",))
+    return replace(config, rows=tuple(rows.values()), sources=sources)
+
+
+def _profile() -> list[Path]:
+    name = os.environ.get(PROFILE, "")
+    if not name:
+        return []
+    known = {path.parent.name: path for path in home().glob(f"profiles/*/{PATCH_FILE}")}
+    if name not in known:
+        hint = suggestion(name, known) or f"Write {home() / 'profiles' / name / PATCH_FILE}."
+        raise BadInput(f"There is no profile `{name}`. {hint}")
+    return [known[name]]
 
 
 @lru_cache(maxsize=8)
-def _compose(layers: tuple[tuple[Path, bytes], ...], settings: tuple[Path, bytes]) -> Config:
-    rows = {row.id: row for row in BUILT_IN}
-    warnings: list[str] = []
-    for path, content in layers:
-        patches = _parse(path, content)
-        if not isinstance(patches, list):
-            raise BadInput(f"{path}: a patch is a list of rows, such as `- id: plan-runner`.")
-        for patch in _convert(patches, list[Patch], path):
-            if problem := _apply(patch, rows):
-                warnings.append(f"{path}: {problem}")
-        _typed(rows, path)
-
-    path, content = settings
-    sections = _parse(path, content) if content else None
-    for name, values in _convert(sections or {}, dict[str, dict[str, Any] | None], path).items():
-        if name not in rows:
-            raise BadInput(f"{path}: `{name}` is not a section. Use one of: {', '.join(rows)}.")
-        rows[name] = msgspec.structs.replace(rows[name], config=_merge(rows[name].config, values))
-    return Config(tuple(rows.values()), *_typed(rows, path), tuple(warnings))
-
-
-def _apply(patch: Patch, rows: dict[str, Row]) -> str:
-    """Change the rows, or say why the patch was skipped."""
-    for row in patch.insert:
-        rows[row.id] = msgspec.structs.replace(row, name=DSH_NAMES.get(row.name, row.name))
-    if patch.insert:
-        return ""
-    if patch.id not in rows:
-        return f"skipped `{patch.id}`, as the rows are: {', '.join(rows)}."
-    row = rows[patch.id]
-    if patch.name and DSH_NAMES.get(patch.name, patch.name) != row.name:
-        return f"skipped `{patch.id}`, as that row is {row.name} and not {patch.name}."
-    rows[row.id] = Row(
-        row.id,
-        row.name,
-        row.config if patch.config is UNSET else patch.config or {},
-        row.disabled if patch.disabled is UNSET else patch.disabled,
+def _compose(
+    installed: tuple[tuple[str, str, str], ...], patches: tuple[File, ...], settings: File
+) -> Config:
+    tree = _Tree()
+    for row in BUILT_IN:
+        tree.add(row, "built in")
+    for row_id, module, package in installed:
+        tree.add(Row(row_id, module), f"package {package}")
+    for file in patches:
+        for patch in documents.parse(*file, "a patch (`[]` if it is empty)").items():
+            tree.patch(patch)
+    if settings[1] and (sections := documents.parse(*settings, "the settings")).value is not None:
+        for name, section in sections.entries().items():
+            tree.merge(name, section)
+    rows = tuple(tree.rows.values())
+    return Config(
+        rows,
+        _section(rows, "plan-runner", RunnerSettings),
+        _section(rows, "interpreters", Interpreters),
+        tuple(tree.warnings),
+        tree.sources,
     )
-    return ""
 
 
-def _typed(rows: dict[str, Row], source: Path) -> tuple[RunnerSettings, Interpreters]:
-    def section(name: str, kind: type[T]) -> T:
-        given = {key: value for key, value in rows[name].config.items() if value not in (None, "")}
-        return _convert(given, kind, f"{source}, in `{name}`")
+def _section(rows: Sequence[Row], row_id: str, kind: type[T]) -> T:
+    config = next((row.config for row in rows if row.id == row_id), {})
+    try:
+        return msgspec.convert(config, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"The config of the row `{row_id}` is wrong: {error}.") from error
 
-    return section("plan-runner", RunnerSettings), section("interpreters", Interpreters)
+
+class _Tree:
+    def __init__(self) -> None:
+        self.rows: dict[str, Row] = {}
+        self.sources: dict[str, tuple[str, ...]] = {}
+        self.warnings: list[str] = []
+
+    def add(self, row: Row, source: str) -> None:
+        self.rows[row.id] = row
+        self.sources[row.id] = (*self.sources.get(row.id, ()), source)
+
+    def patch(self, patch: Spot) -> None:
+        given = patch._replace(name="a patch").entries((*Row.__struct_fields__, "insert"))
+        if "insert" in given:
+            for spot in given["insert"].items():
+                fields = spot._replace(name="a row").entries(Row.__struct_fields__)
+                if not {"id", "name"} <= fields.keys():
+                    raise spot.fault("a new row needs an `id` and a `name`.")
+                self._change(Row(fields["id"].checked(str), _module(fields["name"])), spot, fields)
+        elif "id" not in given:
+            raise patch.fault("a patch needs an `id`, or `insert` with new rows.")
+        elif not (row := self.rows.get(row_id := given["id"].checked(str))):
+            self._skip(row_id, patch)
+        elif "name" in given and _module(given["name"]) != row.name:
+            problem = (
+                f"skipped `{row.id}`, as that row is {row.name} and not {given['name'].value}."
+            )
+            self.warnings.append(str(patch.fault(problem)))
+        else:
+            self._change(row, patch, given)
+
+    def _change(self, row: Row, spot: Spot, given: dict[str, Spot]) -> None:
+        if "config" in spot.value:
+            row = replace(row, config=_config(row, given["config"]) if "config" in given else {})
+        if "disabled" in given:
+            row = replace(row, disabled=given["disabled"].checked(bool))
+        if "roles" in given:
+            row = replace(row, roles=tuple(given["roles"].checked(list[str])))
+        self.add(row, f"{spot.path}, line {spot.line}")
+
+    def merge(self, name: str, section: Spot) -> None:
+        if row := self.rows.get(name):
+            merged = _merge(row.config, _config(row, section))
+            self.add(replace(row, config=merged), f"{section.path}, line {section.line}")
+            return
+        hint = suggestion(name, self.rows)
+        for row in self.rows.values():
+            if name in getattr(CONFIGS.get(row.name), "__struct_encode_fields__", ()):
+                hint = hint or f"Indent it under `{row.id}:`."
+        if hint or not isinstance(section.value, dict):
+            hint = hint or f"Use one of: {', '.join(self.rows)}."
+            raise section.fault(f"`{name}` is not a section. {hint}")
+        self._skip(name, section)  # it may be for a row of another profile
+
+    def _skip(self, name: str, spot: Spot) -> None:
+        hint = suggestion(name, self.rows) or "`config` lists the rows."
+        self.warnings.append(str(spot.fault(f"skipped `{name}`, as there is no such row. {hint}")))
+
+
+def _module(spot: Spot) -> str:
+    name: str = spot.checked(str)
+    if modules.is_file(name):
+        return os.path.abspath(spot.path.parent / os.path.expanduser(name))
+    return ALIASES.get(name, name)
+
+
+def _config(row: Row, spot: Spot) -> Any:
+    return spot._replace(name=f"`{row.id}`").checked(CONFIGS.get(row.name, dict[str, Any]))
 
 
 def _merge(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {key: _merge(base.get(key), value) for key, value in over.items()}
     return base if over is None else over
-
-
-def _parse(path: Path, content: bytes) -> Any:
-    import yaml
-
-    try:
-        return yaml.safe_load(content)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{path}{line}: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
-def _convert(value: Any, kind: type[T], where: object) -> T:
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: {error}.") from error

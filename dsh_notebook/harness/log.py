@@ -1,23 +1,30 @@
 """The session log. Every request is derived from it, so what a model saw is on record."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from dsh_notebook.errors import DshError
+from dsh_notebook.harness.plugins import Context
 from dsh_notebook.models.types import Message, Request
 
 VERSION = 1
+NOT_STARTED = "TOOL_NOT_STARTED: the session was cut off before this call ran."
+OUTCOME_UNKNOWN = "TOOL_OUTCOME_UNKNOWN: the session was cut off while this call ran."
 
 
-class Header(Struct, tag="session", rename="camel"):
+class Header(Struct, tag="session", rename="camel", omit_defaults=True):
     version: int
     id: str
     created_at: int
+    agent_preset: str = ""
+    parent_session: str = ""
+    seed_length: int = 0
+    delegation_depth: int = 0
 
 
 class Event(Struct, frozen=True):
@@ -28,12 +35,26 @@ class Event(Struct, frozen=True):
 
 
 class SessionLog:
-    def __init__(self, path: Path, on_event: Callable[[Event], None]) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.events: list[Event] = []
+    """Opens a log to go on with it, or starts one with the events of `seed`."""
+
+    def __init__(
+        self,
+        path: Path,
+        on_event: Callable[[Event], None] = lambda event: None,
+        seed: Sequence[Event] = (),
+        **header: Any,
+    ) -> None:
+        self.path = path
         self._on_event = on_event
-        self._file = path.open("xb")
-        self._write(Header(VERSION, path.stem, _now()))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.events = read_events(path) if path.exists() else []
+        with path.open("a+b") as file:
+            file.seek(0)
+            whole = file.truncate(file.read().rfind(b"\n") + 1)
+        if not whole:
+            self._write(Header(VERSION, path.stem, _now(), seed_length=len(seed), **header), *seed)
+            self.events = list(seed)
+        self.end_turn("interrupted")
 
     def append(self, kind: str, **data: object) -> None:
         event = Event(kind, len(self.events), _now(), msgspec.to_builtins(data))
@@ -41,9 +62,32 @@ class SessionLog:
         self.events.append(event)
         self._on_event(event)
 
-    def _write(self, entry: Struct) -> None:
-        self._file.write(msgspec.json.encode(entry) + b"\n")
-        self._file.flush()
+    def end_turn(self, reason: str, cause: str = "") -> None:
+        """Close the turn if one is open. No server takes a call that has no answer."""
+        marks = [event for event in self.events if event.type in ("turn/start", "turn/end")]
+        if not marks or marks[-1].type == "turn/end":
+            return
+        waiting: dict[str, tuple[str, str]] = {}
+        for event in self.events[marks[-1].seq :]:
+            if event.type == "assistant/message":
+                calls = event.data["message"].get("calls", ())
+                waiting = {call["id"]: (call["name"], NOT_STARTED) for call in calls}
+            elif event.type == "tool/call" and not event.data["fenced"]:
+                waiting[event.data["call"]["id"]] = (event.data["call"]["name"], OUTCOME_UNKNOWN)
+            elif event.type == "tool/result":
+                waiting.pop(event.data["message"].get("call_id"), None)
+        for call_id, (tool, text) in waiting.items():
+            answer = Message("tool", text, call_id=call_id, tool=tool)
+            self.append("tool/result", message=answer, failed=True)
+        self.append("turn/end", reason=reason, cause=cause)
+
+    def _write(self, *entries: Struct) -> None:
+        with self.path.open("ab") as file:
+            file.write(msgspec.json.Encoder().encode_lines(entries))
+
+
+def apply(ctx: Context, config: dict[str, Any]) -> None:
+    ctx.provide("log", SessionLog)
 
 
 def _now() -> int:
@@ -56,44 +100,57 @@ def read_events(path: Path) -> list[Event]:
     try:
         if lines and msgspec.json.decode(lines[0], type=Header).version > VERSION:
             raise DshError(f"{path} was written by a newer dsh-notebook. Upgrade to read it.")
-        return [msgspec.json.decode(line, type=Event) for line in lines[1:]]
-    except msgspec.DecodeError as error:
+        events = [msgspec.json.decode(line, type=Event) for line in lines[1:]]
+        if any(event.seq != number for number, event in enumerate(events)):
+            raise ValueError("events are missing")
+    except ValueError as error:
         raise DshError(f"The session log {path} is damaged: {error}.") from error
+    return events
 
 
-def request_from(events: Iterable[Event]) -> Request:
-    """The request that follows these events."""
-    header: dict[str, Any] = {}
-    messages: list[Message] = []
+class Said(NamedTuple):
+    """A message of the history, and the event that put it there."""
+
+    seq: int
+    type: str
+    message: Message
+
+
+def history(events: Sequence[Event]) -> list[Said]:
+    said: list[Said] = []
+    turn_start = 0
     for event in events:
-        if event.type == "request/header":
-            header = event.data["request"]
-        elif event.type in ("user/message", "assistant/message", "tool/result"):
-            message = msgspec.convert(event.data["message"], Message)
-            # Many chat templates insist that the roles alternate.
-            if message.role == "user" and messages and messages[-1].role == "user":
-                message = Message("user", f"{messages.pop().content}\n\n{message.content}")
-            messages.append(message)
+        if event.type in ("user/message", "assistant/message", "tool/result"):
+            entry = Said(event.seq, event.type, msgspec.convert(event.data["message"], Message))
+            if replaced := event.data.get("surfaceOp"):  # a summary of all up to `end`
+                kept = [each for each in said if each.seq > replaced["end"]]
+                said = [entry._replace(seq=replaced["start"]), *kept]
+            else:
+                said.append(entry)
+        elif event.type == "turn/start":
+            turn_start = event.seq
+        elif event.type == "turn/end":
+            # A turn that got no reply will be asked again, and must not then stand twice.
+            answered = any(each.type != "user/message" for each in said if each.seq > turn_start)
+            said = said if answered else [each for each in said if each.seq < turn_start]
+    return said
+
+
+def request_from(events: Sequence[Event]) -> Request:
+    """The request that follows these events."""
+    header = next(e.data["request"] for e in reversed(events) if e.type == "request/header")
+    messages: list[Message] = []
+    for _, _, message in history(events):
+        # Many chat templates insist that the roles alternate.
+        if message.role == "user" and messages and messages[-1].role == "user":
+            message = Message("user", f"{messages.pop().content}\n\n{message.content}")
+        messages.append(message)
     return msgspec.structs.replace(msgspec.convert(header, Request), messages=tuple(messages))
 
 
-def transcript(events: Iterable[Event]) -> str:
-    """A session as text for people."""
-    parts = []
-    system = None
+def sent_requests(events: Sequence[Event]) -> Iterator[tuple[Event, Request]]:
+    """Every request that was sent, each retry too, rebuilt from the log."""
     for event in events:
-        if event.type == "request/header" and event.data["request"]["system"] != system:
-            system = event.data["request"]["system"]
-            parts.append(f"[system]\n{system}")
-        elif event.type == "tool/call":
-            call = event.data["call"]
-            arguments = [f"{name}: {value}" for name, value in call["arguments"].items()]
-            shown = [] if event.data["fenced"] else arguments
-            parts.append("\n".join([f"[call {call['name']}]", *shown]))
-        elif content := event.data.get("message", {}).get("content"):
-            parts.append(
-                f"[{event.type.removesuffix('/message').removeprefix('tool/')}]\n{content}"
-            )
-        elif event.type == "turn/end":
-            parts.append(f"[{event.data['reason']}] {event.data['cause']}".rstrip())
-    return "\n\n".join(parts)
+        if event.type == "request/sent":
+            derived = msgspec.to_builtins(request_from(events[: event.seq]))
+            yield event, msgspec.convert(derived | event.data["changes"], Request)

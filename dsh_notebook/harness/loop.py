@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from dsh_notebook.harness.fences import fenced_call
 from dsh_notebook.harness.log import SessionLog, request_from
-from dsh_notebook.harness.plugins import Registry
-from dsh_notebook.harness.tool import ToolError, ToolResult
+from dsh_notebook.harness.plugins import Context, Registry
+from dsh_notebook.harness.tool import Ask, ToolError, ToolResult, fit
 from dsh_notebook.models.client import complete
-from dsh_notebook.models.tokens import estimate_tokens
-from dsh_notebook.models.types import Message, Model, Reply, Request, ToolCall
-from dsh_notebook.sandbox.types import Access
-from dsh_notebook.text import clip
+from dsh_notebook.models.types import Message, Reply, Request, ToolCall
+
+if TYPE_CHECKING:
+    from dsh_notebook.harness.session import Host, SessionSpec
 
 
 class Round(Struct, frozen=True):
@@ -38,7 +39,7 @@ class Advice(Struct, frozen=True, kw_only=True):
 
 
 class Ending(Struct, frozen=True):
-    reason: Literal["completed", "aborted", "blocked", "error"]
+    reason: Literal["completed", "aborted", "blocked", "error", "max-tokens"]
     text: str = ""  # the model's last words
     cause: str = ""
 
@@ -49,96 +50,111 @@ class Blocked(Exception):
 
 @dataclass
 class Agent:
-    model: Model
-    system: str
-    access: Access | None  # None: no tools at all
-    unlisted: tuple[str, ...]  # tools that it may call, but that are not worth their tokens
-    document: str  # the file that a fenced block of prose is written to
+    spec: "SessionSpec"
     registry: Registry
     log: SessionLog
-    on_delta: Callable[[str], None]
+    host: "Host"
 
-    def turn(
-        self, advice: Advice, finish: Callable[[Round], Advice | None], max_rounds: int
-    ) -> Ending:
+    def turn(self, advice: Advice, finish: Callable[[Round], Advice | None]) -> Ending:
         self.log.append("turn/start")
-        ending = Ending("blocked", cause=f"It did not finish within {max_rounds} rounds.")
+        limit, words = self.spec.max_rounds, ""
+        ending = Ending("aborted")
         try:
-            for _ in range(max_rounds):
+            for _ in range(limit):
                 done = self._round(advice)
+                words = done.text or words
                 following = finish(done)
                 if following is None:
                     ending = Ending("completed", done.text)
                     break
                 advice = following
+            else:
+                raise Blocked(f"It did not finish within {limit} rounds.")
         except Blocked as blocked:
-            ending = Ending("blocked", cause=str(blocked))
+            ending = Ending("blocked", words, str(blocked))
         except Exception as error:
             ending = Ending("error", cause=str(error))
             raise
         finally:
-            self.log.append("turn/end", reason=ending.reason, cause=ending.cause)
+            self.log.end_turn(ending.reason, ending.cause)
         return ending
 
     def _round(self, advice: Advice) -> Round:
+        hooks = self.registry.waterfall
+        text = advice.message and hooks("agent/pre-step", advice.message, str)
         self.log.append("step/start")
-        if advice.message:
-            text = self.registry.waterfall("agent/pre-step", advice.message, str)
+        if text:
             self.log.append("user/message", message=Message("user", text))
         self._log_header(advice)
-        reply: Reply = self.registry.waterfall(
-            "llm/stream",
-            request_from(self.log.events),
-            lambda request: complete(self.model, request, self.on_delta),
-        )
-        self.log.append("assistant/message", message=reply.message, usage=reply.usage)
+        reply = hooks("agent/request", self, lambda _: self.ask(request_from(self.log.events)))
+        self.log.append("assistant/message", **msgspec.structs.asdict(reply))
 
         calls = reply.message.calls
         fenced = None
         if not calls and advice.fences:
             call_id = f"fence-{len(self.log.events)}"
-            fenced = fenced_call(reply.message.content, call_id, self.document)
+            fenced = fenced_call(reply.message.content, call_id, self.spec.document)
             calls = (fenced,) if fenced else ()
         results = [self._call(call, fenced is not None) for call in calls]
         self.log.append("step/end")
         failed = any(result.failed for result in results)
         return Round(reply.message.content, calls, failed, reply.cut_off)
 
+    def ask(self, request: Request) -> Reply:
+        """Each try is logged before it is sent, as its difference from what the log implies."""
+
+        def record(sent: Request) -> None:
+            derived = request_from(self.log.events)
+            fields = msgspec.structs.asdict(sent).items()
+            changes = {name: value for name, value in fields if value != getattr(derived, name)}
+            self.log.append("request/sent", changes=changes)
+
+        def show(text: str) -> None:
+            self.host.tell("show", text=text)
+
+        return self.registry.waterfall(
+            "llm/stream", request, lambda asked: complete(self.spec.model, asked, show, record)
+        )
+
     def _log_header(self, advice: Advice) -> None:
-        offered = self._allowed() if self.model.tools else []
+        spec, tools = self.spec, self.registry.tools
+        offered = self._allowed() if spec.model.tools else []
+        system = "\n\n".join(filter(None, [spec.preset.persona, spec.system]))
         request = Request(
-            system=self.system,
-            tools=tuple(self.registry.tools[n].schema for n in offered if n not in self.unlisted),
+            system=self.registry.waterfall("system-prompt/assemble", system, str),
+            tools=tuple(tools[name].schema for name in offered if name not in spec.unlisted),
             max_tokens=advice.max_tokens,
             temperature=advice.temperature,
             stop=advice.stop,
         )
-        header = {"model": self.model.id, "request": msgspec.to_builtins(request)}
+        header = msgspec.to_builtins({"model": spec.model, "request": request})
         earlier = (e.data for e in reversed(self.log.events) if e.type == "request/header")
-        if header != next(earlier, None):
+        if msgspec.json.encode(header) != msgspec.json.encode(next(earlier, None)):
             self.log.append("request/header", **header)
 
     def _allowed(self) -> list[str]:
+        access, preset = self.spec.access, self.spec.preset
         tools = self.registry.tools.items()
-        return [name for name, tool in tools if self.access and tool.allowed_at(self.access)]
+        return [n for n, tool in tools if access and tool.allowed_at(access) and preset.allows(n)]
 
     def _call(self, call: ToolCall, fenced: bool) -> ToolResult:
         self.log.append("tool/call", call=call, fenced=fenced)
         hooks = self.registry.waterfall
         try:
-            if refusal := self._refusal(call) or hooks("tools/pre-execute", call, lambda _: ""):
+            if refusal := self._refusal(call):
                 raise ToolError(refusal)
             tool = self.registry.tools[call.name]
             # The hook's value is not passed on: the call that was logged is the one that runs.
-            result = ToolResult(hooks("tools/execute", call, lambda _: tool(call.arguments)))
+            ran = ToolResult(hooks("tools/execute", call, lambda _: tool(call.arguments)))
+        except Blocked:
+            raise
         except ToolError as error:
-            result = ToolResult(str(error), failed=True)
+            ran = ToolResult(str(error), failed=True)
         except Exception as error:
-            result = ToolResult(f"{type(error).__name__}: {error}", failed=True)
-        ran = result
-        result = hooks("tools/post-execute", (call, ran), lambda _: ran)
+            ran = ToolResult(f"{type(error).__name__}: {error}", failed=True)
+        result: ToolResult = hooks("tools/post-execute", (call, ran), itemgetter(1))
 
-        text = self._fit(result.text) or "(no output)"
+        text = fit(result.text, self.spec.model.window) or "(no output)"
         if fenced:
             message = Message("user", text)
         else:
@@ -148,13 +164,23 @@ class Agent:
 
     def _refusal(self, call: ToolCall) -> str:
         allowed = self._allowed()
-        if call.name in allowed:
-            return call.problem
-        known = self.registry.tools.get(call.name)
-        why = f"needs `{known.least_access}` access" if known else "does not exist"
-        return f"The tool `{call.name}` {why}. You may use: {', '.join(allowed) or 'no tools'}."
+        if call.name not in allowed:
+            known = self.registry.tools.get(call.name)
+            why = f"needs `{known.least_access}` access" if known else "does not exist"
+            why = why if self.spec.preset.allows(call.name) else "is not allowed here"
+            return f"The tool `{call.name}` {why}. You may use: {', '.join(allowed) or 'no tools'}."
+        verdict: str | Ask = call.problem or self.registry.waterfall(
+            "tools/pre-execute", call, lambda _: ""
+        )
+        if not isinstance(verdict, Ask):
+            return verdict
+        self.log.append("approval/asked", call_id=call.id, reason=verdict.reason)
+        outcome = "unavailable"
+        if self.spec.role == "chat":  # steps and executors cannot ask
+            outcome = self.host.ask("approve", reason=verdict.reason, call=call)
+        self.log.append("approval/decided", call_id=call.id, outcome=outcome)
+        return "" if outcome == "allowed-once" else f"Not approved ({outcome}). {verdict.reason}"
 
-    def _fit(self, text: str) -> str:
-        """One result may take an eighth of the window."""
-        room = min(self.model.window // 8, 12_000)
-        return clip(text, len(text) * room // max(estimate_tokens(text), 1))
+
+def apply(ctx: Context, config: dict[str, Any]) -> None:
+    ctx.provide("loop", Agent)

@@ -1,25 +1,31 @@
 """Plugins: a module with `apply(ctx, config)`, whose every registration can be undone."""
 
-import importlib
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec import Struct
 
 from dsh_notebook.errors import DshError
+from dsh_notebook.harness.modules import import_plugin, is_file
 from dsh_notebook.harness.tool import Effect, Tool
+from dsh_notebook.models.provider import Provider
 
 T = TypeVar("T")
 Undo = Callable[[], None]
+CheckFunction = Callable[[Path, str], tuple[bool, str]]
 
 
-class Row(Struct, frozen=True, forbid_unknown_fields=True):
+class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     id: str
-    name: str  # the module
+    name: str  # a module, or the path of a .py file
     config: dict[str, Any] = {}
     disabled: bool = False
+    roles: tuple[str, ...] = ()  # the kinds of session that load it; all, if there are none
 
 
 class PluginError(DshError):
@@ -32,32 +38,41 @@ class Registry:
     def __init__(self, services: dict[str, Any]) -> None:
         self.services = services
         self.tools: dict[str, Tool] = {}
+        self.checks: dict[str, CheckFunction] = {}
+        self.providers: dict[str, Provider] = {}
+        self.panels: dict[str, Callable[[Any], str]] = {}
         self.listeners: dict[str, list[Callable[..., Any]]] = {}
 
     def load(self, rows: Iterable[Row]) -> Undo:
-        """Load all the enabled rows or none of them."""
+        """Load all the enabled rows or none of them, each once the services it needs are there."""
+        waiting = []
+        for row in (row for row in rows if not row.disabled):
+            with _blaming(row):
+                waiting.append((row, import_plugin(row.name)))
         with ExitStack() as effects:
-            for row in rows:
-                if not row.disabled:
-                    self._load(row, Context(self, effects))
+            while waiting:
+                ready = (entry for entry in waiting if not self._lacking(entry[1]))
+                row, module = entry = next(ready, waiting[0])
+                waiting.remove(entry)
+                with _blaming(row):
+                    if lacking := self._lacking(module):
+                        raise LookupError(f"it needs the service `{lacking[0]}`")
+                    kind = getattr(module, "Config", dict)
+                    config = msgspec.convert(row.config, kind, strict=False)
+                    module.apply(Context(self, effects), config)
             return effects.pop_all().close
 
-    def _load(self, row: Row, context: "Context") -> None:
-        try:
-            module = importlib.import_module(row.name)
-            for service in getattr(module, "inject", ()):
-                if service not in self.services:
-                    raise LookupError(f"it needs the service `{service}`")
-            module.apply(context, row.config)
-        except Exception as error:
-            raise PluginError(
-                f"The plugin `{row.id}` ({row.name}) cannot load: {error}. "
-                "Mend it, or disable its row."
-            ) from error
+    def _lacking(self, module: object) -> list[str]:
+        return [name for name in getattr(module, "inject", ()) if name not in self.services]
+
+    def require(self, service: str) -> Any:
+        if service not in self.services:
+            raise PluginError(f"No plugin provides `{service}`. Enable its row, or insert another.")
+        return self.services[service]
 
     def emit(self, event: str, payload: object) -> None:
-        for listener in self.listeners.get(event, ()):
-            listener(payload)
+        for listener in tuple(self.listeners.get(event, ())):
+            _contained(listener, payload)
 
     def waterfall(self, hook: str, value: Any, last: Callable[[Any], T]) -> T:
         """Pass a value through `listener(value, next)`, each of which may skip or retry `next`."""
@@ -71,12 +86,36 @@ def _call_listener(listener: Callable[..., T], following: Callable[[Any], T], va
     return listener(value, following)
 
 
+def _contained(function: Callable[..., object], *arguments: object) -> None:
+    """One failing observer or cleanup must not break the rest."""
+    try:
+        function(*arguments)
+    except Exception:
+        traceback.print_exc()
+
+
+@contextmanager
+def _blaming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f" (line {frame.lineno})" for frame in frames if frame.filename == row.name]
+        line = lines[-1] if lines and is_file(row.name) else ""
+        raise PluginError(
+            f"The plugin `{row.id}` ({row.name}) cannot load: {str(error).rstrip('.')}{line}. "
+            "Mend it, or disable its row."
+        ) from error
+
+
 class Context:
     """A plugin's handle on the registry."""
 
     def __init__(self, registry: Registry, effects: ExitStack) -> None:
         self._registry = registry
         self._effects = effects
+        self.emit = registry.emit
+        self.waterfall = registry.waterfall
 
     def get(self, service: str) -> Any:
         return self._registry.services.get(service)
@@ -85,19 +124,46 @@ class Context:
         self._enter(self._registry.services, name, service)
 
     def tool(
-        self, function: Callable[..., str], effect: Effect | None = None, description: str = ""
+        self,
+        function: Callable[..., object],
+        effect: Effect | None = None,
+        description: str = "",
+        *,
+        name: str = "",
+        parameters: dict[str, Any] | None = None,
     ) -> None:
         """Offer a typed function. With no declared effect it is offered only at `full` access."""
-        tool = Tool(function, effect, description)
+        tool = Tool(function, effect, description, name, parameters)
         self._enter(self._registry.tools, tool.schema.name, tool)
 
+    def check(self, function: CheckFunction) -> None:
+        """Add the check `name: FILE :: text`, which calls `function(path, text)`."""
+        self._enter(self._registry.checks, function.__name__.lower(), function)
+
+    def provider(self, name: str, provider: Provider) -> None:
+        self._enter(self._registry.providers, name, provider)
+
+    def panel(self, title: str, describe: Callable[[Any], str]) -> None:
+        """Show `describe(plan_view)` as text on each plan's card."""
+        self._enter(self._registry.panels, title, describe)
+
     def on(self, event: str, listener: Callable[..., Any]) -> None:
-        listeners = self._registry.listeners.setdefault(event, [])
-        listeners.append(listener)
-        self._effects.callback(listeners.remove, listener)
+        table = self._registry.listeners
+        table.setdefault(event, []).append(listener)
+
+        def remove() -> None:
+            table[event].remove(listener)
+            if not table[event]:
+                del table[event]
+
+        self.effect(remove)
+
+    def effect(self, undo: Callable[[], object]) -> None:
+        """Have `undo` called when the plugin is unloaded."""
+        self._effects.callback(_contained, undo)
 
     def _enter(self, table: dict[str, T], name: str, entry: T) -> None:
         if name in table:
             raise LookupError(f"the name `{name}` is taken")
         table[name] = entry
-        self._effects.callback(table.pop, name)
+        self.effect(lambda: table.pop(name))

@@ -1,37 +1,45 @@
 """One agent conversation in a process of its own, and both ends of its channel."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.harness.config import BUILT_IN
-from dsh_notebook.harness.log import Event, SessionLog
-from dsh_notebook.harness.loop import Advice, Agent, Ending, Round
-from dsh_notebook.harness.plugins import PluginError, Registry, Row
+from dsh_notebook.harness.bundle import BUILT_IN
+from dsh_notebook.harness.log import Event
+from dsh_notebook.harness.loop import Advice, Ending, Round
+from dsh_notebook.harness.options import Preset
+from dsh_notebook.harness.plugins import Registry, Row
 from dsh_notebook.models import types as model_types
-from dsh_notebook.models.types import Model, ModelError
+from dsh_notebook.models.providers import PROVIDERS
+from dsh_notebook.models.types import Model
 from dsh_notebook.sandbox.channel import Channel
 from dsh_notebook.sandbox.sessions import start_session
 from dsh_notebook.sandbox.types import Access
+from dsh_notebook.storage import home
 
-PRELOAD = ("dsh_notebook.harness.warm", *(row.name for row in BUILT_IN))
+PRELOAD = ("dsh_notebook.harness.warm", *(row.name for row in BUILT_IN if not row.roles))
 POLL_S = 0.05
 
 
 class SessionSpec(Struct, frozen=True, kw_only=True):
     model: Model
     rows: tuple[Row, ...]
-    log: str
+    log: str  # a log that exists is resumed
     system: str
     opening: Advice
     max_rounds: int
-    access: Access | None = None
-    unlisted: tuple[str, ...] = ()
-    document: str = ""
+    access: Access | None = None  # None: no tools at all
+    unlisted: tuple[str, ...] = ()  # tools that it may call, but that are not worth their tokens
+    document: str = ""  # the file that a fenced block of prose is written to
+    role: str = "worker"  # or reviewer, plan, chat, executor
+    preset: Preset = Preset()
+    followed: bool = False  # whether the host's `event` handler gets every event
+    home: str = field(default_factory=lambda: str(home()))
 
 
 class Host:
@@ -52,7 +60,8 @@ def run_session(
     spec: SessionSpec, handlers: Mapping[str, Callable[..., object]], over: Callable[[], bool]
 ) -> Ending:
     """Answer a new session until it ends or is `over`. Its model errors are raised here."""
-    with start_session(f"{__name__}:serve", PRELOAD) as session:
+    with ExitStack() as adopted, start_session(f"{__name__}:serve", PRELOAD) as session:
+        handlers = {**handlers, "adopt": lambda pid: _adopt(pid, adopted)}
         try:
             session.channel.send(spec)
             while not over():
@@ -72,39 +81,56 @@ def run_session(
     return Ending("aborted")
 
 
+def _adopt(pid: int, cleanup: ExitStack) -> None:
+    """End a plugin's own process after its session, which may be killed before it can."""
+    import psutil
+
+    def end(process: psutil.Process) -> None:
+        with suppress(psutil.Error):
+            for each in [process, *process.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    each.kill()
+
+    with suppress(psutil.Error):
+        cleanup.callback(end, psutil.Process(pid))
+
+
 def serve(channel: Channel) -> None:
     """The session process."""
     spec = msgspec.convert(channel.receive(), SessionSpec)
     host = Host(channel)
-    registry = Registry({"host": host})
+    registry = Registry({"host": host, "session": spec})
+    try:
+        unload = registry.load(row for row in spec.rows if spec.role in (row.roles or [spec.role]))
+        try:
+            ending = _converse(spec, registry, host)
+        finally:
+            unload()
+        host.tell("end", ending=ending)
+    except DshError as error:
+        host.tell("raise", kind=type(error).__name__, message=str(error))
+    except Exception as error:
+        host.tell("raise", kind="", message=f"A session failed: {type(error).__name__}: {error}")
 
+
+def _converse(spec: SessionSpec, registry: Registry, host: Host) -> Ending:
     def on_event(event: Event) -> None:
-        if event.type == "assistant/message":
+        if "usage" in event.data:
             host.tell("spent", **event.data["usage"])
+        if spec.followed:
+            host.tell("event", event=event)
         registry.emit("session/event", event)
+        if event.type.startswith(("turn/", "step/")):
+            registry.emit(event.type, event)
 
     def finish(done: Round) -> Advice | None:
         advice = host.ask("finish", done=done)
         return None if advice is None else msgspec.convert(advice, Advice)
 
-    try:
-        unload = registry.load(spec.rows)
-        try:
-            agent = Agent(
-                spec.model,
-                spec.system,
-                spec.access,
-                spec.unlisted,
-                spec.document,
-                registry,
-                SessionLog(Path(spec.log), on_event),
-                lambda text: host.tell("show", text=text),
-            )
-            ending = agent.turn(spec.opening, finish, spec.max_rounds)
-        finally:
-            unload()
-        host.tell("end", ending=ending)
-    except (ModelError, PluginError) as error:
-        host.tell("raise", kind=type(error).__name__, message=str(error))
-    except Exception as error:
-        host.tell("raise", kind="", message=f"A session failed: {type(error).__name__}: {error}")
+    PROVIDERS.update(registry.providers)
+    log = registry.require("log")(Path(spec.log), on_event, agent_preset=spec.role)
+    agent = registry.services["agent"] = registry.require("loop")(spec, registry, log, host)
+    ending: Ending = agent.turn(spec.opening, finish)
+    while message := registry.waterfall("agent/turn-stopping", ending, lambda _: ""):
+        ending = agent.turn(msgspec.structs.replace(spec.opening, message=message), finish)
+    return ending

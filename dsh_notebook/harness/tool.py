@@ -7,8 +7,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import ToolSchema
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access
+from dsh_notebook.text import clip
 
 Effect = Literal["read", "execute", "write", "network"]
 LEAST_ACCESS: dict[Effect | None, Access] = {
@@ -29,41 +31,75 @@ class ToolResult(Struct, frozen=True):
     failed: bool = False
 
 
+class Ask(Struct, frozen=True):
+    """What a `tools/pre-execute` hook returns to let the user decide."""
+
+    reason: str
+
+
+def fit(text: str, window: int) -> str:
+    """One result may take an eighth of the window."""
+    room = min(window // 8, 12_000)
+    return clip(text, len(text) * room // max(estimate_tokens(text), 1))
+
+
 class Tool:
-    def __init__(self, function: Callable[..., str], effect: Effect | None, description: str):
+    """Given `parameters`, a JSON schema, the function gets the arguments unchecked."""
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        effect: Effect | None,
+        description: str = "",
+        name: str = "",
+        parameters: dict[str, Any] | None = None,
+    ) -> None:
+        if effect not in LEAST_ACCESS:
+            raise ValueError("a tool's effect is read, execute, write or network")
         self.function = function
         self.least_access = LEAST_ACCESS[effect]
-        self._parameters = inspect.signature(function, eval_str=True).parameters
-        self._required = [name for name, p in self._parameters.items() if p.default is p.empty]
-        properties = {
-            name: msgspec.json.schema(parameter.annotation)
-            for name, parameter in self._parameters.items()
-        }
-        self.schema = ToolSchema(
-            function.__name__,
-            description or inspect.getdoc(function) or "",
-            {"type": "object", "properties": properties, "required": self._required},
-        )
+        self._kinds: dict[str, Any] | None = None
+        if parameters is None:
+            signature = inspect.signature(function, eval_str=True).parameters.values()
+            self._kinds = {
+                p.name: Any if p.annotation is p.empty else p.annotation for p in signature
+            }
+            schemas, shared = msgspec.json.schema_components(self._kinds.values())
+            parameters = {
+                "type": "object",
+                "properties": dict(zip(self._kinds, schemas, strict=True)),
+                "required": [p.name for p in signature if p.default is p.empty],
+            } | ({"$defs": shared} if shared else {})
+        description = description or inspect.getdoc(function) or ""
+        self.schema = ToolSchema(name or function.__name__, description, parameters)
 
     def allowed_at(self, access: Access) -> bool:
         return ACCESS_LEVELS.index(access) >= ACCESS_LEVELS.index(self.least_access)
 
     def __call__(self, arguments: dict[str, Any]) -> str:
+        if self._kinds is not None:
+            arguments = self._checked(arguments, self._kinds)
+        return _as_text(self.function(**arguments))
+
+    def _checked(self, arguments: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in arguments.items() if value is not None}
-        missing = [name for name in self._required if name not in given]
-        unknown = [name for name in given if name not in self._parameters]
+        missing = [name for name in self.schema.parameters["required"] if name not in given]
+        unknown = [name for name in given if name not in kinds]
         if len(missing) == len(unknown) == 1:  # such as `path` for `file_path`
             given[missing[0]] = given[unknown[0]]
         elif missing:
             raise ToolError(f"Give the argument {' and '.join(f'`{name}`' for name in missing)}.")
-        known = given.keys() & self._parameters.keys()
-        return self.function(**{name: self._convert(name, given[name]) for name in known})
+        return {name: _convert(name, given[name], kinds[name]) for name in given.keys() & kinds}
 
-    def _convert(self, name: str, value: Any) -> Any:
-        kind = self._parameters[name].annotation
-        if kind is str and not isinstance(value, str):  # a number, or a JSON file's content
-            return msgspec.json.encode(value).decode()
-        try:
-            return msgspec.convert(value, kind, strict=False)
-        except msgspec.ValidationError as error:
-            raise ToolError(f"The argument `{name}` is wrong: {error}.") from error
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    if kind is str:  # a model may send a number, or a JSON file's content
+        return _as_text(value)
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise ToolError(f"The argument `{name}` is wrong: {error}.") from error

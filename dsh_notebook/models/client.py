@@ -32,9 +32,12 @@ def warm_up() -> None:
 
 
 def complete(
-    model: Model, request: Request, on_delta: Callable[[str], None] | None = None
+    model: Model,
+    request: Request,
+    on_delta: Callable[[str], None] | None = None,
+    on_try: Callable[[Request], None] = lambda request: None,
 ) -> Reply:
-    """`on_delta` shows progress: it gets the raw text, reasoning and arguments of every try."""
+    """`on_delta` gets the raw text, reasoning and arguments of every try; `on_try` its request."""
     prompt_tokens = request_tokens(request)
     if PROVIDERS[model.provider].cuts_silently and prompt_tokens > model.window:
         raise ContextOverflow(
@@ -49,7 +52,7 @@ def complete(
     )
     usage = Usage()
     for last_try in (False, True):
-        draft = _ask(model, request, on_delta or (lambda piece: None))
+        draft = _ask(model, request, on_delta or (lambda piece: None), on_try)
         written = draft.reasoning + draft.text + "".join(call.arguments for call in draft.calls)
         usage += Usage(
             1,
@@ -82,10 +85,16 @@ def _resampled(request: Request) -> Request:
     return replace(request, temperature=max(request.temperature, FRESH_TEMPERATURE))
 
 
-def _ask(model: Model, request: Request, on_delta: Callable[[str], None]) -> Draft:
+def _ask(
+    model: Model,
+    request: Request,
+    on_delta: Callable[[str], None],
+    on_try: Callable[[Request], None],
+) -> Draft:
     failures = 0
     while True:
         draft = Draft(on_delta)
+        on_try(request)
         try:
             PROVIDERS[model.provider].ask(model, request, draft)
             if not draft.finished:

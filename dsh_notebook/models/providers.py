@@ -1,6 +1,6 @@
 """The providers that a `models` entry can name. A plugin may add to PROVIDERS."""
 
-from dsh_notebook.models import anthropic, chat, embedded, ollama
+from dsh_notebook.models import anthropic, chat, embedded, ollama, replay
 from dsh_notebook.models.provider import Provider
 
 HOSTED_SLOTS = 4
@@ -20,6 +20,7 @@ PROVIDERS: dict[str, Provider] = {
         ask=ollama.ask, describe=ollama.describe, health_path="/api/version", cuts_silently=True
     ),
     "embedded": Provider(ask=embedded.ask, describe=embedded.describe, needs_address=False),
+    "replay": replay.PROVIDER,
     "openai": Provider(
         ask=chat.ask,
         base_url="https://api.openai.com/v1",

@@ -9,9 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.harness.config import load_config
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans import catalog, endings, export, history
 from dsh_notebook.plans.catalog import list_plans
+from dsh_notebook.plans.checks import use_plugins
 from dsh_notebook.plans.commit import Answer, Committer
 from dsh_notebook.plans.desk import Desk, can_freeze
 from dsh_notebook.plans.execution import Execution
@@ -44,6 +46,7 @@ def load_plan(
     variables: Mapping[str, object] = {},
 ) -> "PlanHandle":
     """Check a plan and save it as PLAN-<slug>.md. `source` is the file that it came from."""
+    use_plugins(load_config(patches))
     folder, plan = _folder(folder), parse_plan(text)
     plan = replace(plan, slug=catalog.slug_in(folder, plan))
     name = ""
@@ -75,6 +78,7 @@ def open_plan(
     source = ""
     with suppress(DshError):  # a damaged journal can still be forgotten
         source = journal.refresh().source
+    use_plugins(load_config(patches))
     plan = _saved_plan(journal, source)
     return _handle(
         Desk(plan, journal.folder, source, [Path(p).absolute() for p in patches], variables)

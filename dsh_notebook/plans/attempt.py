@@ -14,6 +14,7 @@ from dsh_notebook.models.types import Model
 from dsh_notebook.plans import chunks, lessons, prompts, variables, verdict
 from dsh_notebook.plans.agreement import differences
 from dsh_notebook.plans.briefing import Briefing, summary_tokens
+from dsh_notebook.plans.checks import use_plugins
 from dsh_notebook.plans.coach import Coach
 from dsh_notebook.plans.job import Cancelled, Failure, Job, Outcome, Site, Watch
 from dsh_notebook.plans.patterns import literal_name
@@ -71,6 +72,7 @@ class Attempt:
             env=job.env,
             cancel=watch.cancel,
             deadline=time.monotonic() + self._limit_s,
+            sandbox=use_plugins(job.config).require("sandbox"),
         )
         self._talk = Talk(job.config, site.logs / job.step.key, watch, self._bounds.over)
 

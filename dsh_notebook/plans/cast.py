@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.types import Model
+from dsh_notebook.plans.checks import use_plugins
 from dsh_notebook.plans.types import Plan, Step
 
 
@@ -14,6 +15,7 @@ class Cast:
     """Asks for each model once, so that what was approved is what is used."""
 
     def __init__(self, config: Config) -> None:
+        use_plugins(config)
         self.config = config
         self._found: dict[str, Model | DshError] = {}
 

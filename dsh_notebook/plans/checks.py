@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.harness.active import ACTIVE
+from dsh_notebook.harness.config import Config
+from dsh_notebook.harness.plugins import CheckFunction, Registry
 from dsh_notebook.plans.paths import CODE_SPAN, clean_path, quote, spell_paths, split_names, unquote
 from dsh_notebook.plans.patterns import literal_name, matches
 from dsh_notebook.plans.tables import open_table
@@ -278,3 +281,28 @@ KINDS: dict[str, Kind] = {
         "{target} is a JSON object with the keys {values}, none null or NaN",
     ),
 }
+
+
+def use_plugins(config: Config) -> Registry:
+    """Load a configuration's plugins into this process, with the checks that they add."""
+    return ACTIVE.use(config.rows, KINDS, _plugin_kind)
+
+
+def _plugin_kind(kind: str, function: CheckFunction) -> Kind:
+    def parse(kind: str, text: str, line: int) -> list[Check]:
+        return (TEXT if re.search("[:：]{2}", text) else PATHS).parse(kind, text, line)
+
+    def test(check: Check, name: str, path: Path) -> Verdict:
+        try:
+            passed, detail = function(path, "".join(check.values))
+        except Exception as error:
+            return False, f"{name}: {type(error).__name__}: {error}"
+        return bool(passed), f"{name}: {detail}"
+
+    meaning = (function.__doc__ or f"passes the check `{kind}`").strip()
+    return Kind(
+        Syntax(parse, lambda check: (TEXT if check.values else PATHS).spell(check)),
+        each_file(test),
+        "FILE :: text",
+        "{target}: " + re.sub("([{}])", r"\1\1", meaning) + " {values}",
+    )

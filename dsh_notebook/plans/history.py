@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.harness.log import read_events, transcript
+from dsh_notebook.harness.log import read_events
+from dsh_notebook.harness.transcripts import transcript
 from dsh_notebook.plans.commit import land
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.state import Before, Digest, Entry, Move, Standing, step_of
@@ -77,11 +78,11 @@ def _changes(journal: Journal, steps: Sequence[Step]) -> dict[str, tuple[Before,
 
 def diff(journal: Journal, steps: Sequence[Step]) -> str:
     changes = sorted(_changes(journal, steps).items())
-    parts = [_file_diff(journal, name, old.digest, new) for name, (old, new) in changes]
+    parts = [file_diff(journal, name, old.digest, new) for name, (old, new) in changes]
     return "".join(parts) or "No file was changed."
 
 
-def _file_diff(journal: Journal, name: str, old: Digest, new: Digest) -> str:
+def file_diff(journal: Journal, name: str, old: Digest, new: Digest) -> str:
     if old == new:
         return ""
     paths = [journal.store.path(digest) if digest else None for digest in (old, new)]

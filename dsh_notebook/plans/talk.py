@@ -15,6 +15,8 @@ from dsh_notebook.models.types import Model
 from dsh_notebook.plans.job import Cancelled, Failure, Watch
 from dsh_notebook.tools.workbench import Workbench
 
+PRESETS = {"work": "worker", "review": "reviewer", "draft": "plan"}
+
 
 @dataclass
 class Talk:
@@ -50,6 +52,8 @@ class Talk:
             access=bench.access if bench else None,
             unlisted=unlisted,
             document=document,
+            role=PRESETS.get(role, role),
+            preset=self.config.preset(PRESETS.get(role, role)),
         )
         answers: dict[str, Callable[..., object]] = {
             "show": self.watch.show,

@@ -44,7 +44,7 @@ class SessionProcess:
             self._cleanup = cleanup.pop_all()
 
     def _start(self, connection: socket.socket, preload: list[str], cleanup: ExitStack) -> None:
-        path = _import_path()
+        path = import_path()
         package_root = str(Path(__file__).parents[2])
         source = (
             f"import sys; sys.path[:] = {[*path, package_root]!a}; import dsh_notebook; "
@@ -105,7 +105,7 @@ def start_session(entry: str, preload: Sequence[str] = ()) -> SessionProcess:
     return SessionProcess(entry, preload)
 
 
-def _import_path() -> list[str]:
+def import_path() -> list[str]:
     """Our own sys.path without the working folder, where a step may have written a module."""
     folder = os.path.realpath(os.getcwd())
     standard = os.path.dirname(os.__file__)

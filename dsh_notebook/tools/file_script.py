@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from fnmatch import filter as filter_names
 from fnmatch import fnmatch
 from itertools import islice
 
@@ -19,7 +20,7 @@ PLACEHOLDER = re.compile(
 class Files:
     def __init__(self, shared: "list[str]") -> None:
         self.stage = os.path.realpath(".")
-        self.shared = shared  # inputs that lie outside the stage
+        self.shared = shared  # inputs that lie outside the stage, then its scratch folder
 
     def read(self, file_path: str, offset: int, limit: int) -> str:
         if os.path.isdir(self._reach(file_path)):
@@ -87,6 +88,14 @@ class Files:
         with open(real, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             file.write(text.replace(old, new))
         return f"Edited {file_path}."
+
+    def spill(self, text: str) -> str:
+        """The name is relative and counted, so that it is the same in a replay."""
+        scratch = os.path.relpath(self.shared[-1])
+        path = f"{scratch}/output-{len(filter_names(os.listdir(scratch), 'output-*')) + 1}.txt"
+        with open(path, "x", encoding="utf-8") as file:
+            file.write(text)
+        return path
 
     def _reach(self, path: str, writing: bool = False) -> str:
         real = os.path.realpath(path)

@@ -3,17 +3,14 @@
 from typing import Any
 
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.harness.tool import ToolError
+from dsh_notebook.tools.hosted import ask_host
 
 inject = ("host",)
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     def call(action: str, *arguments: object) -> str:
-        ok, text = ctx.get("host").ask("file", action=action, arguments=arguments)
-        if not ok:
-            raise ToolError(text)
-        return str(text)
+        return ask_host(ctx, "file", action=action, arguments=arguments)
 
     def read(file_path: str, offset: int = 1, limit: int = 2000) -> str:
         """Read lines of a text file."""

@@ -24,6 +24,7 @@ class Bounds:
     env: Mapping[str, str]
     cancel: threading.Event
     deadline: float  # on the monotonic clock
+    sandbox: Callable[..., Result] = run_code
 
     @property
     def seconds_left(self) -> float:
@@ -70,7 +71,7 @@ class Workbench:
         cwd: str = "",
         quiet: bool = False,
     ) -> Result:
-        return run_code(
+        return self.bounds.sandbox(
             language,
             code,
             interpreters=self.bounds.interpreters,
@@ -107,7 +108,8 @@ class Workbench:
 
     def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
         """Answers the file tools."""
-        script = f"{_file_script()}\nmain({self._shared!a}, {action!a}, {arguments!a})\n"
+        shared = [*self._shared, str(self.stage.scratch)]
+        script = f"{_file_script()}\nmain({shared!a}, {action!a}, {arguments!a})\n"
         result = self.execute("python", script, self.bounds.interpreters.timeout_ms, quiet=True)
         self.typed |= result.ok and action in ("write", "edit")
         return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)

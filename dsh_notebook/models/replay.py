@@ -1,0 +1,133 @@
+"""A model that answers from recorded replies. Tools and checks still run for real."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dsh_notebook.models.provider import Draft, DraftCall, Provider
+from dsh_notebook.models.types import Model, ModelUnavailable, Request
+from dsh_notebook.text import one_line
+
+VERSION = 1
+SELECTED = "DSH_NOTEBOOK_REPLAY"
+DEFAULT_FILE = "replay.json"
+HOST = "no one (recorded replies)"
+_LABEL = " (recorded)"
+
+# What differs between machines and runs, and what a request is matched by in its place.
+_MASKS = (
+    (r"\r", ""),
+    (r"(?m)^stderr:\n(?:.+\n?|\n(?=[ \t]|\w+(?:Error|Exception)\b|Node\.js ))*", ""),
+    (r"(?m)^Traceback \(most recent call last\):$|^ +at .*|^ *File \".*(?:\n  +.*)*", ""),
+    (r"(?m)^.*:\d+: \w*Warning: .*(?:\n  .*)?", ""),
+    (r"(?:\b[a-z_][\w]*\.)*\b([A-Z]\w*(?:Error|Exception))\b:.*", r"\1"),
+    (r"\(\d+ms\)|\b\d+\.\d+ ?(?:ms|s|seconds)\b", "TIME"),
+    (r"(?:(?<![\w.:/])|\b[A-Z]:)(?:[/\\]+[\w.@+~-]+)+[/\\]+(?=[\w.])", ""),
+    (r"\b0x[0-9a-fA-F]{6,}\b|(?<![\d.])\d{1,3}\.\d{1,3}\.\d{1,3}(?![\d.]*\d)", "NUMBER"),
+    (r"\b[\d,.]+ (?:bytes|[kKMG]B|characters left out)\b", "SIZE"),
+    (r"\s+", " "),
+)
+
+
+class Traits(Struct, frozen=True, omit_defaults=True):
+    """What prompts depend on, of the model that was recorded."""
+
+    window: int
+    tools: bool
+    max_tokens: int = 0
+
+
+class Recorded(Struct, frozen=True, omit_defaults=True):
+    text: str = ""
+    calls: tuple[tuple[str, dict[str, Any] | None], ...] = ()  # None: unreadable arguments
+    cut_off: bool = False
+    tokens: tuple[int, int] = (0, 0)
+
+
+class Recording(Struct, frozen=True):
+    version: int
+    models: dict[str, Traits]  # the default comes first
+    replies: dict[str, Recorded]  # by `request_key`
+
+
+def request_key(request: Request) -> str:
+    def masked(text: str) -> str:
+        for pattern, stand_in in _MASKS:
+            text = re.sub(pattern, stand_in, text)
+        return text.strip()
+
+    said = [
+        (
+            m.content if m.role == "assistant" else masked(m.content),
+            [(c.name, c.arguments) for c in m.calls],
+        )
+        for m in request.messages
+    ]
+    return hashlib.sha256(json.dumps([request.system, said]).encode()).hexdigest()[:16]
+
+
+def recorded_name(model: Model) -> str:
+    return model.id.removesuffix(_LABEL)
+
+
+def chosen(name: str, default: str) -> Model | None:
+    """The replay that stands for a model, if the notebook selected one or the name asks for it."""
+    kind, _, file = (name or os.environ.get("DSH_NOTEBOOK_MODEL") or default).partition(":")
+    selected = os.environ.get(SELECTED, "")
+    if kind != "replay" and not selected:
+        return None
+    path = (file.strip() if kind == "replay" else "") or selected or DEFAULT_FILE
+    return describe(Model(id=name, provider="replay", model=path, host=HOST, window=0))
+
+
+def describe(model: Model) -> Model:
+    path = os.path.abspath(os.path.expanduser(model.model))
+    models = load(path).models
+    name = model.id if model.id in models else next(iter(models))
+    traits = msgspec.structs.asdict(models[name])
+    return replace(model, id=name + _LABEL, model=path, host=HOST, slots=4, **traits)
+
+
+def load(path: str) -> Recording:
+    try:
+        recording = msgspec.json.decode(Path(path).read_text("utf-8-sig"), type=Recording)
+    except OSError as error:
+        raise ModelUnavailable(
+            f"The recording {path} cannot be read: {error.strerror}. `%dsh record` writes one."
+        ) from error
+    except ValueError as error:
+        raise ModelUnavailable(f"{path} is not a recording of replies: {error}.") from error
+    if recording.version > VERSION or not recording.models:
+        raise ModelUnavailable(f"{path} is empty, or needs a newer dsh-notebook.")
+    return recording
+
+
+def ask(model: Model, request: Request, draft: Draft) -> None:
+    reply = load(model.model).replies.get(request_key(request))
+    if reply is None:
+        last = request.messages[-1]
+        what = "a tool's output" if last.role == "tool" else "the task, its files or a result"
+        raise ModelUnavailable(
+            f"This request was not recorded in {Path(model.model).name}: {what} differs from "
+            f"the recorded run. It ends: “{one_line(last.content[-160:], 160)}” Undo the change, "
+            "or use a live model (`%dsh replay off`)."
+        )
+    draft.add(reply.text)
+    draft.calls = [
+        DraftCall(name=name, arguments="?" if arguments is None else json.dumps(arguments))
+        for name, arguments in reply.calls
+    ]
+    if reply.cut_off and not reply.text:  # it was cut off within a call
+        draft.calls = [DraftCall()]
+    draft.finished, draft.cut_off = True, reply.cut_off
+    draft.prompt_tokens, draft.completion_tokens = reply.tokens
+
+
+PROVIDER = Provider(ask=ask, describe=describe, needs_address=False)

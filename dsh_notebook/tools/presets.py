@@ -1,0 +1,10 @@
+"""The row that holds the presets. A session is handed its own when it starts."""
+
+from dsh_notebook.harness.options import Preset
+from dsh_notebook.harness.plugins import Context
+
+Config = dict[str, Preset]
+
+
+def apply(ctx: Context, config: Config) -> None:
+    ctx.provide("presets", config)

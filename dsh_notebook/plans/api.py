@@ -330,6 +330,11 @@ class PlanHandle:
                 text = frozen_text(desk.plan, progress, record, desk.cast.config, site)
             return self._rewrite(text)
 
+    def rewrite(self, text: str) -> str:
+        """Give the plan a new text, in its own file too. The earlier one is backed up."""
+        with self._command():
+            return self._rewrite(text)
+
     def _rewrite(self, text: str) -> str:
         desk = self._desk.afresh(replace(parse_plan(text), slug=self.slug))
         desk.vet()

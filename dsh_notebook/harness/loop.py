@@ -133,9 +133,9 @@ class Agent:
             self.log.append("request/header", **header)
 
     def _allowed(self) -> list[str]:
-        access, preset = self.spec.access, self.spec.preset
+        access, allows = self.spec.access, self.spec.allows
         tools = self.registry.tools.items()
-        return [n for n, tool in tools if access and tool.allowed_at(access) and preset.allows(n)]
+        return [n for n, tool in tools if access and tool.allowed_at(access) and allows(n)]
 
     def _call(self, call: ToolCall, fenced: bool) -> ToolResult:
         self.log.append("tool/call", call=call, fenced=fenced)
@@ -167,7 +167,7 @@ class Agent:
         if call.name not in allowed:
             known = self.registry.tools.get(call.name)
             why = f"needs `{known.least_access}` access" if known else "does not exist"
-            why = why if self.spec.preset.allows(call.name) else "is not allowed here"
+            why = why if self.spec.allows(call.name) else "is not allowed here"
             return f"The tool `{call.name}` {why}. You may use: {', '.join(allowed) or 'no tools'}."
         verdict: str | Ask = call.problem or self.registry.waterfall(
             "tools/pre-execute", call, lambda _: ""

@@ -38,8 +38,12 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     document: str = ""  # the file that a fenced block of prose is written to
     role: str = "worker"  # or reviewer, plan, chat, executor
     preset: Preset = Preset()
+    parent_preset: Preset = Preset()  # it gets no tool that the session above it lacks
     followed: bool = False  # whether the host's `event` handler gets every event
     home: str = field(default_factory=lambda: str(home()))
+
+    def allows(self, tool: str) -> bool:
+        return self.preset.allows(tool) and self.parent_preset.allows(tool)
 
 
 class Host:

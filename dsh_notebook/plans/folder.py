@@ -1,12 +1,13 @@
 """Finding the user's files on disk."""
 
+import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.paths import is_plan_file
-from dsh_notebook.plans.patterns import literal_base, literal_name, matches
+from dsh_notebook.plans.patterns import among, literal_base, literal_name
 
 WHOLE_FOLDER_FILES = 5_000
 WHOLE_FOLDER_BYTES = 1 << 30
@@ -24,15 +25,40 @@ def is_ordinary(name: str) -> bool:
     return not (hidden or name.endswith(".ipynb") or is_reserved(name))
 
 
+class Listing:
+    """Finds files by patterns, looking through each part of the folder only once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._seen: dict[tuple[str, bool, float], list[str]] = {}
+
+    def find(self, pattern: str) -> list[str]:
+        name = literal_name(pattern)
+        path = os.path.join(self._folder, name or pattern)
+        if os.path.isfile(path):
+            return [name or pattern]
+        if name is None:
+            base = literal_base(pattern)
+            with_hidden = "/." in f"/{pattern}"[len(base) :]
+            depth = math.inf if "**" in pattern or os.path.isdir(path) else _depth(pattern, base)
+            names = self._names(base, with_hidden, depth)
+        else:
+            names = self._names(name, False, math.inf) if os.path.isdir(path) else []
+        return [name for name in among(pattern, names) if not is_reserved(name)]
+
+    def _names(self, base: str, with_hidden: bool, depth: float) -> list[str]:
+        if (key := (base, with_hidden, depth)) not in self._seen:
+            prefix = "" if base in ("", ".") else f"{base.rstrip('/')}/"
+            self._seen[key] = sorted(_walk(self._folder, prefix, with_hidden, depth))
+        return self._seen[key]
+
+
+def _depth(pattern: str, base: str) -> int:
+    return len(PurePosixPath(pattern).parts) - len(PurePosixPath(base).parts)
+
+
 def find(folder: Path, pattern: str) -> list[str]:
-    """The files that a relative pattern names."""
-    name = literal_name(pattern)
-    if (folder / (name or pattern)).is_file():
-        return [name or pattern]
-    base = name or literal_base(pattern)
-    with_hidden = "/." in f"/{pattern}"[len(base) :]
-    found = _walk(folder, f"{base}/" if base else "", with_hidden)
-    return [name for name in found if matches(pattern, name) and not is_reserved(name)]
+    return Listing(folder).find(pattern)
 
 
 def find_whole(folder: Path) -> list[str]:
@@ -49,7 +75,7 @@ def find_whole(folder: Path) -> list[str]:
     return names
 
 
-def _walk(folder: Path, prefix: str, with_hidden: bool) -> Iterator[str]:
+def _walk(folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf) -> Iterator[str]:
     try:
         entries = list(os.scandir(folder / prefix))
     except (FileNotFoundError, NotADirectoryError):
@@ -58,8 +84,8 @@ def _walk(folder: Path, prefix: str, with_hidden: bool) -> Iterator[str]:
         if entry.name.startswith(".") and not with_hidden:
             continue
         if entry.is_dir(follow_symlinks=False):
-            if not _is_environment(entry.path):
-                yield from _walk(folder, f"{prefix}{entry.name}/", with_hidden)
+            if depth > 1 and not _is_environment(entry.path):
+                yield from _walk(folder, f"{prefix}{entry.name}/", with_hidden, depth - 1)
         elif entry.is_file():
             yield prefix + entry.name
 
@@ -69,11 +95,17 @@ def _is_environment(path: str) -> bool:
     return path.endswith("node_modules") or any(os.path.exists(f"{path}/{m}") for m in marks)
 
 
+def _has_link(folder: Path, name: str) -> bool:
+    parent = os.path.dirname(name)
+    is_link = os.path.islink(os.path.join(folder, name))
+    return is_link or (parent != name and parent != "" and _has_link(folder, parent))
+
+
 def leads_out(folder: Path, name: str) -> str:
     """Where a name leads, if a link takes it out of the folder or into a hidden part of it."""
-    real = Path(os.path.realpath(folder / name))
-    if real == folder / name:
+    if not _has_link(folder, name):
         return ""
+    real = Path(os.path.realpath(folder / name))
     inside = real.is_relative_to(folder) and is_ordinary(real.relative_to(folder).as_posix())
     return "" if inside else str(real)
 
@@ -81,7 +113,7 @@ def leads_out(folder: Path, name: str) -> str:
 def obstacle(folder: Path, name: str) -> str:
     """Why no file can be committed under this name."""
     path = folder / name
-    if Path(os.path.realpath(path)) != path:
+    if _has_link(folder, name):
         return f"{name} is reached through a link, which is read-only. Write to another name."
     if path.is_dir():
         return f"{name} is a folder here. Move it, or write to another name."

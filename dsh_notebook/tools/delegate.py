@@ -17,6 +17,6 @@ def apply(ctx: Context, config: Delegation) -> None:
     if not (session and session.model.tools and config.max_depth):
         return
     ctx.tool(delegate_execution, "read")
-    if session.preset.allows("delegate_execution"):
+    if session.allows("delegate_execution"):
         guidance = config.planner_guidance
         ctx.on("system-prompt/assemble", lambda text, following: following(f"{text} {guidance}"))

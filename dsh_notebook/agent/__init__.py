@@ -1,0 +1,1 @@
+"""Conversations with the main model, and delegation to executors."""

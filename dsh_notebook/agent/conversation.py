@@ -1,0 +1,199 @@
+"""A conversation that lasts across cells and restarts. It works in a copy of the folder."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+from msgspec import Struct
+
+from dsh_notebook.agent import sessions
+from dsh_notebook.agent.turn import Audience, Turn
+from dsh_notebook.agent.workspace import STATE, Workspace
+from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.harness.config import Config, load_config
+from dsh_notebook.harness.log import SessionLog
+from dsh_notebook.harness.loop import Ending
+from dsh_notebook.harness.options import Preset, Skills
+from dsh_notebook.models.tokens import estimate_tokens
+from dsh_notebook.models.types import Message, Usage
+from dsh_notebook.plans.briefing import token_limit
+from dsh_notebook.plans.checks import use_plugins
+from dsh_notebook.sandbox.confinement import probe
+from dsh_notebook.sandbox.staging import StageArea
+from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access, Result
+from dsh_notebook.storage import home
+from dsh_notebook.text import some
+from dsh_notebook.tools.skills import find_skills
+from dsh_notebook.tools.workbench import Bounds, Workbench
+
+LEVELS: dict[str, Access] = {
+    **{level: level for level in ACCESS_LEVELS},
+    "read-only": "read-shell",
+    "workspace-write": "write",
+    "danger-full-access": "full",
+}
+
+
+class Outcome(Struct, frozen=True):
+    """What one message came to."""
+
+    text: str
+    problem: str  # why it did not finish, or why its changes wait; else empty
+    changed: tuple[str, ...]
+    plan: str  # the text of a plan that the model proposed
+    model: str
+    usage: Usage  # of the main model
+    executor_usage: Usage
+    kept_out: int  # tokens of the executors' work, which the main conversation does not carry
+
+
+@dataclass
+class Conversation:
+    name: str = "chat"
+    folder: str | Path = "."
+    model: str = ""
+    access: str = "write"
+    inputs: Sequence[str] = ()  # by default, the whole folder
+    preset: str = "chat"
+    yes: bool = False  # change the user's files without asking
+    unconfined: bool = False
+    patches: Sequence[Path] = ()
+    audience: Audience = field(default_factory=Audience)
+
+    def __post_init__(self) -> None:
+        self._folder = Path(self.folder).resolve()
+        self.log = sessions.conversation_log(self._folder, self.name)
+
+    def send(self, message: str) -> Outcome:
+        """Say something to the main model."""
+        return self._take_turn(message, Turn.chat)
+
+    def delegate(self, task: str) -> Outcome:
+        """Hand a task straight to an executor. The main model hears nothing of it."""
+        return self._take_turn(task, Turn.execute)
+
+    def start_afresh(self) -> None:
+        """Put what was said so far under another name."""
+        with self._locked():
+            stamp = f"{self.name[:40]}-{time.time_ns() // 1_000_000}"
+            for path in sessions.with_executors(self.log):
+                path.rename(path.with_name(stamp + path.name.removeprefix(self.name)))
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with plain_errors():
+            self.log.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            try:
+                lock = filelock.FileLock(self.log.with_suffix(".lock")).acquire(timeout=0)
+            except filelock.Timeout:
+                raise DshError(
+                    f"The conversation `{self.name}` is busy in another kernel. "
+                    "Wait for it, or use another with --session."
+                ) from None
+            with lock:
+                yield
+
+    def _take_turn(self, message: str, work: Callable[[Turn, str], Ending]) -> Outcome:
+        config = load_config(self.patches)
+        sandbox = use_plugins(config).require("sandbox")
+        access, preset, model = self._access(), self._preset(config), config.find_model(self.model)
+        if not 0 < estimate_tokens(message.strip()) <= token_limit(model):
+            raise BadInput(
+                f"Write a message of at most {token_limit(model):,} tokens. "
+                "A longer text can go in a file."
+            )
+        for warning in (
+            *config.warnings,
+            *find_skills(config.section("skills", Skills), home())[1],
+        ):
+            self.audience.say(f"Warning: {warning}")
+
+        def interruptible(*arguments: object, **options: Any) -> Result:
+            result: Result = sandbox(*arguments, **options)
+            if result.cancelled:  # the interrupt that ended the code ends the turn too
+                options["cancel"].set()
+            return result
+
+        confined, deadline = (
+            probe().enforced,
+            time.monotonic() + config.runner.step_timeout_ms / 1000,
+        )
+        bounds = Bounds(
+            self._folder,
+            (),
+            confined,
+            config.interpreters,
+            {},
+            threading.Event(),
+            deadline,
+            interruptible,
+        )
+        with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
+            space = Workspace(self._folder, area, self.inputs, confined)
+            bench = Workbench(space.stage, access, bounds, self.audience.stream)
+            turn = Turn(config, self.patches, model, preset, self.log, bench, self.audience)
+            changed: list[str] = []
+            try:
+                ending = work(turn, message.strip())
+                if bounds.cancel.is_set():
+                    raise KeyboardInterrupt
+                changed, problem = self._settle(space, turn, ending)
+            finally:
+                if work is Turn.chat:
+                    self._tell_model([name for name in space.touched() if name not in changed])
+        return Outcome(
+            ending.text,
+            problem,
+            tuple(changed),
+            turn.plan,
+            model.id,
+            turn.usage,
+            turn.executor_usage,
+            turn.kept_out,
+        )
+
+    def _access(self) -> Access:
+        if self.access not in LEVELS:
+            raise BadInput(f"--access takes {', '.join(LEVELS)}; not `{self.access}`.")
+        if LEVELS[self.access] != "read" and not (probe().enforced or self.unconfined):
+            raise DshError(f"{probe().description} With --access read, no code is run.")
+        return LEVELS[self.access]
+
+    def _preset(self, config: Config) -> Preset:
+        if self.preset not in (known := dict.fromkeys(["chat", *config.presets()])):
+            raise BadInput(f"There is no preset `{self.preset}`. There is: {', '.join(known)}.")
+        return config.preset(self.preset)
+
+    def _settle(self, space: Workspace, turn: Turn, ending: Ending) -> tuple[list[str], str]:
+        """The files that were changed, and what went wrong."""
+        if ending.reason != "completed":
+            return [], f"The model did not finish, so your files are as they were. {ending.cause}"
+        space.gather()
+        say, changed, problem = self.audience.say, [], ""
+        if space.moves:
+            names = some([move.name for move in space.moves], 20)
+            outcome = "allowed-once" if self.yes else turn.approve(f"Change {names}?", space.diff())
+            if self.yes or outcome == "unavailable":
+                say(space.diff().rstrip())
+            if outcome == "unavailable":
+                problem = f"No one is here to ask, so {names} was not changed. --yes allows it."
+            elif outcome != "allowed-once":
+                say("Not approved, so your files are as they were.")
+            elif changed := space.commit():
+                replaced = any(move.old for move in space.moves)
+                say(
+                    f"Changed {some(changed, 20)}." + f" Backups are in {STATE}/backups." * replaced
+                )
+        for name, why in list(space.left.items())[:20]:
+            say(f"Left {name} alone: {why}.")
+        return changed, problem
+
+    def _tell_model(self, dropped: list[str]) -> None:
+        if dropped and self.log.exists():
+            note = f"[Your changes to {some(dropped, 20)} were not kept.]"
+            SessionLog(self.log).append("user/message", message=Message("user", note))

@@ -1,0 +1,70 @@
+"""The host's side of background jobs: confined commands, each in a thread."""
+
+import threading
+from dataclasses import replace
+
+from dsh_notebook.sandbox.types import Result
+from dsh_notebook.text import one_line
+from dsh_notebook.tools.workbench import Workbench
+
+MOST_RUNNING = 8
+KEPT_CHARACTERS = 20_000
+Answer = tuple[bool, str]
+
+
+class Job:
+    def __init__(self, bench: Workbench, command: str) -> None:
+        self.command = command
+        self._printed = ""
+        self.result: Result | None = None
+        self._cancel = threading.Event()
+        own = replace(bench, bounds=replace(bench.bounds, cancel=self._cancel), show=self._keep)
+        self.thread = threading.Thread(target=self._run, args=(own,), daemon=True)
+        self.thread.start()
+
+    def _run(self, bench: Workbench) -> None:
+        self.result = bench.execute("sh", self.command)
+
+    def _keep(self, text: str) -> None:
+        self._printed = (self._printed + text)[-KEPT_CHARACTERS:]
+
+    def end(self) -> None:
+        self._cancel.set()
+        self.thread.join()
+
+    def __str__(self) -> str:
+        return str(self.result or f"Still running.\n{self._printed}")
+
+
+class Jobs:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = bench
+        self._jobs: dict[int, Job] = {}
+
+    def job_start(self, command: str) -> Answer:
+        if sum(job.thread.is_alive() for job in self._jobs.values()) >= MOST_RUNNING:
+            return False, f"{MOST_RUNNING} jobs are running. Wait for one, or kill one."
+        self._jobs[len(self._jobs) + 1] = Job(self._bench, command)
+        return True, f"Started job {len(self._jobs)}."
+
+    def job_output(self, job_id: int, wait_s: float = 0) -> Answer:
+        if job_id not in self._jobs:
+            return False, f"There is no job {job_id}. Jobs end when you answer."
+        self._jobs[job_id].thread.join(min(wait_s, self._bench.bounds.seconds_left))
+        return True, str(self._jobs[job_id])
+
+    def job_kill(self, job_id: int) -> Answer:
+        if job_id in self._jobs:
+            self._jobs[job_id].end()
+        return self.job_output(job_id)
+
+    def job_list(self) -> Answer:
+        lines = (
+            f"{number}: {'ended' if job.result else 'running'}: {one_line(job.command, 80)}"
+            for number, job in self._jobs.items()
+        )
+        return True, "\n".join(lines) or "There are no jobs."
+
+    def close(self) -> None:
+        for job in self._jobs.values():
+            job.end()

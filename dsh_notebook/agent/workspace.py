@@ -1,0 +1,107 @@
+"""The copy of the folder that a turn works in, and how its changes reach the user's files."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans import folder as disk
+from dsh_notebook.plans import verdict
+from dsh_notebook.plans.commit import finish_moves, land
+from dsh_notebook.plans.history import file_diff
+from dsh_notebook.plans.journal import Journal
+from dsh_notebook.plans.paths import clean_path
+from dsh_notebook.plans.state import Entry, Move
+from dsh_notebook.plans.store import Store, file_digest
+from dsh_notebook.plans.types import Step
+from dsh_notebook.sandbox.staging import Stage, Stamp, stamp
+from dsh_notebook.text import clip, some
+
+STATE = ".dsh-agent"
+DIFF_CHARACTERS = 20_000  # of each file
+COMMIT_WAIT_S = 30
+# A turn declares no outputs, so it is harvested like a step that may change any ordinary file.
+_ANY_FILE = Step(number=1, key="", title="", line=0, text="", instructions="", access="full")
+
+
+class Workspace:
+    def __init__(self, folder: Path, area: Path, inputs: Sequence[str], confined: bool) -> None:
+        self.folder = folder
+        self._journal = journal = Journal(folder, "")
+        journal.root = folder / STATE
+        journal.path, journal.store = (
+            journal.root / "journal.jsonl",
+            Store(journal.root / "backups"),
+        )
+        files = {name: folder / name for name in _inputs(folder, inputs)}
+        self._seen = {name: self._stamp(name) for name in files}
+        self.stage = Stage(area, files, linkable=files if confined else ())
+        self.moves: list[Move] = []
+        self._gathered = False
+        self.left: dict[str, str] = {}  # each file that is not changed after all, and why
+
+    def _stamp(self, name: str) -> Stamp | None:
+        path = self.folder / name
+        return stamp(path.stat()) if path.is_file() else None
+
+    def touched(self) -> list[str]:
+        """The files that the turn wrote or removed."""
+        if self._gathered:
+            return sorted({*self.left, *(move.name for move in self.moves)})
+        crop = verdict.harvest(_ANY_FILE, self.stage)
+        return sorted([*crop.written, *crop.removed])
+
+    def gather(self) -> None:
+        """Take the changes out of the stage. Call it once every process has ended."""
+        crop, store = verdict.harvest(_ANY_FILE, self.stage), self._journal.store
+        self._gathered = True
+        self.left = dict.fromkeys(
+            crop.dropped, "hidden files, notebooks and plans are never written"
+        )
+        for name in sorted([*crop.written, *crop.removed]):
+            path = self.folder / name
+            if file_digest(self.stage.path / name) == file_digest(path):
+                continue
+            new = store.take(self.stage.path / name) if name in crop.written else None
+            if self._may_change(name, new):
+                self.moves.append(Move(name, store.copy(path) if path.exists() else None, new))
+
+    def _may_change(self, name: str, new: str | None) -> bool:
+        problem = disk.obstacle(self.folder, name)
+        if not problem and self._stamp(name) != self._seen.get(name):
+            problem = (
+                "you changed it meanwhile" if name in self._seen else "the model did not see yours"
+            )
+        if problem:
+            kept = f"; the model's version is {STATE}/backups/{new}" if new else ""
+            self.left[name] = problem.rstrip(".") + kept
+        return not problem
+
+    def diff(self) -> str:
+        diffs = (file_diff(self._journal, move.name, move.old, move.new) for move in self.moves)
+        return "".join(clip(diff, DIFF_CHARACTERS) for diff in diffs)
+
+    def commit(self) -> list[str]:
+        """Make the changes, except to files that the user has touched, even while being asked."""
+        with self._journal.locked(COMMIT_WAIT_S):
+            self._journal.refresh()
+            finish_moves(self._journal)
+            moves = tuple(move for move in self.moves if self._may_change(move.name, move.new))
+            names = [move.name for move in moves]
+            land(self._journal, Entry(event="commit", text=some(names), moves=moves))
+        return names
+
+
+def _inputs(folder: Path, patterns: Sequence[str]) -> list[str]:
+    if not patterns:
+        try:
+            return disk.find_whole(folder)
+        except BadInput as error:
+            raise BadInput("This folder is too large to copy. Name files with --inputs.") from error
+    names = []
+    for pattern in (clean_path(pattern, "input") for pattern in patterns):
+        found = [] if os.path.isabs(pattern) else disk.find(folder, pattern)
+        if not (found := [name for name in found if not disk.leads_out(folder, name)]):
+            raise BadInput(f"--inputs: no file inside {folder} matches {pattern}.")
+        names += found
+    return names

@@ -1,0 +1,156 @@
+"""`%%agent`, `%%delegate` and `%%dsh`. Loading them imports nothing of the harness."""
+
+import os
+import re
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+from IPython.display import publish_display_data
+
+from dsh_notebook.cli.commands import Parser
+from dsh_notebook.cli.text import counted, joined, uncoloured, visible
+from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.notebook.kernel import caller
+from dsh_notebook.notebook.magics import _words, calm
+
+if TYPE_CHECKING:
+    from dsh_notebook.agent.conversation import Outcome
+
+PACE_S = 0.1  # IOPub drops messages that come faster
+LIVE_CHARACTERS = 4_000
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--session": {"dest": "name", "help": "the conversation; by default, this notebook's"},
+    "--new": {"action": "store_true", "help": "start the conversation afresh"},
+    "--model": {"help": "a configured model"},
+    "--access": {"help": "read, read-shell, write (the default) or full"},
+    "--inputs": {"nargs": "+", "help": "the files that it sees; by default, the whole folder"},
+    "--preset": {"help": "a preset of tools and persona"},
+    "--yes": {"action": "store_true", "help": "change your files without asking"},
+    "--unconfined": {"action": "store_true", "help": "allow code to run where no sandbox works"},
+    "--out": {"help": "keep the outcome in this variable"},
+}
+_HELP = "\n".join(f"  {name:<14}{option['help']}" for name, option in _OPTIONS.items())
+
+
+class AgentNotDone(DshError):
+    """Stops Run All, so that no later cell reads files that were not written."""
+
+
+@magics_class
+class AgentMagics(Magics):
+    shell: Any
+
+    @no_var_expand
+    @cell_magic
+    def agent(self, line: str, cell: str) -> None:
+        with calm():
+            self._converse("agent", line, cell)
+
+    @no_var_expand
+    @cell_magic
+    def delegate(self, line: str, cell: str) -> None:
+        with calm():
+            self._converse("delegate", line, cell)
+
+    agent.__doc__ = f"""Talk to the main model. The conversation lasts across cells and restarts.
+
+It works in a copy of the folder, and you see the diff and decide before your files change.
+
+{_HELP}"""
+    delegate.__doc__ = f"Hand one task straight to an executor, and show its report.\n\n{_HELP}"
+
+    @no_var_expand
+    @cell_magic
+    def dsh(self, line: str, cell: str) -> None:
+        """%%dsh plugin NAME defines or updates a plugin; %%dsh patch applies the cell as a patch."""
+        from dsh_notebook.agent import cell_plugins
+        from dsh_notebook.cli.harness_commands import patch_text
+
+        with calm(), plain_errors():
+            match _words(line):
+                case ["plugin", name]:
+                    print(visible(cell_plugins.define(name, cell)))
+                case ["patch"]:
+                    print(visible(patch_text(cell)))
+                case _:
+                    raise BadInput("Use `%%dsh plugin NAME` or `%%dsh patch`.")
+
+    def _converse(self, magic: str, line: str, cell: str) -> None:
+        from dsh_notebook.agent.conversation import Conversation
+        from dsh_notebook.agent.turn import Audience
+
+        parser = Parser(prog=f"%%{magic}")
+        for name, option in _OPTIONS.items():
+            parser.add_argument(name, **option)
+        given = vars(parser.parse_args(_words(line)))
+        new, variable = given.pop("new", False), given.pop("out", None)
+        if variable is not None and not variable.isidentifier():
+            raise BadInput(f"--out needs a variable name, not {variable!r}.")
+        asker = caller(self.shell)
+        screen = Screen(asker.in_kernel)
+        can_ask = asker.interactive and (asker.in_kernel or sys.stdin.isatty())
+        audience = Audience(screen.say, screen.stream, screen.ask if can_ask else None)
+        conversation = Conversation(**{"name": _notebook_name(), **given}, audience=audience)
+        if new:
+            conversation.start_afresh()
+        outcome = conversation.send(cell) if magic == "agent" else conversation.delegate(cell)
+        screen.say(_costs(outcome))
+        if variable:
+            self.shell.user_ns[variable] = outcome
+        if outcome.plan:
+            self.shell.set_next_input(f"%%plan\n{outcome.plan.rstrip()}")
+        if outcome.problem:
+            raise AgentNotDone(outcome.problem)
+
+
+class Screen:
+    """Shows text as it comes, then puts its settled form in the same place. All is plain text."""
+
+    def __init__(self, can_update: bool) -> None:
+        self._can_update = can_update
+        self._live, self._place, self._shown_at = "", "", 0.0
+
+    def stream(self, text: str) -> None:
+        self._live = (self._live + text)[-LIVE_CHARACTERS:]
+        if self._can_update and time.monotonic() - self._shown_at > PACE_S and self._live.strip():
+            self._show(self._live)
+
+    def say(self, text: str) -> None:
+        self._show(text)
+        self._live = self._place = ""
+
+    def ask(self, question: str, detail: str) -> bool:
+        self._live = self._place = ""
+        # In full and with nothing dropped, since the answer is about exactly this.
+        print(visible(detail).rstrip(), flush=True)
+        return input(f"{visible(question)} [y/N] ").strip().lower() in ("y", "yes", "allow")
+
+    def _show(self, text: str) -> None:
+        text = visible(uncoloured(text)).strip("\n")
+        if not self._can_update:
+            print(text)
+            return
+        update, self._place = bool(self._place), self._place or os.urandom(8).hex()
+        publish_display_data(  # type: ignore[no-untyped-call]
+            {"text/plain": text}, transient={"display_id": self._place}, update=update
+        )
+        self._shown_at = time.monotonic()
+
+
+def _notebook_name() -> str:
+    stem = Path(os.environ.get("JPY_SESSION_NAME", "")).stem
+    return re.sub(r"[^\w-]+", "-", stem)[:60] or "chat"
+
+
+def _costs(outcome: "Outcome") -> str:
+    main, executors = outcome.usage, outcome.executor_usage
+    total, kept = main + executors, outcome.kept_out
+    return joined(
+        outcome.model,
+        counted(total.requests, "request"),
+        counted(total.prompt_tokens + total.completion_tokens, "token"),
+        f"delegation kept about {counted(kept, 'token')} out of the conversation" if kept else "",
+    )

@@ -38,7 +38,11 @@ class Cell:
 
     @property
     def rewritten(self):
-        return next((payload["text"] for payload in self.reply["payload"]), None)
+        return next((each["text"] for each in self.reply["payload"] if each["replace"]), None)
+
+    @property
+    def added(self):
+        return next((each["text"] for each in self.reply["payload"] if not each["replace"]), None)
 
     def shown(self, kind="text/plain"):
         return "\n".join(display["data"].get(kind, "") for display in self.displays)
@@ -107,6 +111,25 @@ class Kernel:
             self.card["control"], content | {"card": self.card["name"]}
         )
         self.client.control_channel.send(message)
+
+    def fill(self, key, value):
+        """Type into the newest field of the settings form that has this key."""
+        state = {"value": value}
+        self._tell(lambda each: each.get("tooltip") == key, method="update", state=state)
+
+    def press(self, label):
+        """Press the newest ipywidgets button with this label, and return what the form says."""
+        is_it = lambda each: each.get("description") == label  # noqa: E731
+        self._tell(is_it, method="custom", content={"event": "click"})
+        said = (str(each.get("value")) for each in reversed(self.widgets.values()))
+        return next(text for text in said if 'role="status"' in text)
+
+    def _tell(self, is_it, **data):
+        comm_id = next(key for key, state in reversed(self.widgets.items()) if is_it(state))
+        message = self.client.session.msg("comm_msg", {"comm_id": comm_id, "data": data})
+        self.cells[message["msg_id"]] = handled = Cell(message["msg_id"])
+        self.client.shell_channel.send(message)
+        self.until(lambda: handled.idle)
 
     def _pump(self):
         while self.client.shell_channel.msg_ready():

@@ -1,4 +1,4 @@
-"""A real JupyterLab on a loopback port, in a real Chromium."""
+"""A real JupyterLab or Notebook 7 on a loopback port, in a real Chromium."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kernel import until
 from playwright.sync_api import expect, sync_playwright
+from scenes import write_notebook
 
 SETTINGS = {
     "notebook-extension:tracker": {"windowingMode": "none"},
@@ -26,24 +27,19 @@ PANEL = "jupyterapp.shell.currentWidget"
 
 
 class Lab:
-    def __init__(self, page, address, token, folder):
+    def __init__(self, page, address, token, folder, program):
+        self.program = program
         self.page, self.address, self.token, self.folder = page, address, token, folder
         self.name = "work.ipynb"
 
     def create(self, *sources):
         """Write a notebook with these code cells, and open it."""
-        blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
-        notebook = {
-            "nbformat": 4,
-            "nbformat_minor": 5,
-            "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
-            "cells": [blank | {"id": f"c{n}", "source": text} for n, text in enumerate(sources)],
-        }
-        (self.folder / self.name).write_text(json.dumps(notebook))
+        write_notebook(self.folder / self.name, *sources)
         self.open()
 
     def open(self):
-        self.page.goto(f"{self.address}/lab/tree/{self.name}?reset&token={self.token}")
+        route = "lab/tree/{}?reset&" if self.program == "jupyterlab" else "notebooks/{}?"
+        self.page.goto(f"{self.address}/{route.format(self.name)}token={self.token}")
         self.page.wait_for_function(f"window.jupyterapp && {PANEL}?.context?.isReady")
         self._await_kernel()
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
@@ -111,8 +107,8 @@ class Lab:
 
 
 @contextmanager
-def running_lab(folder, scratch):
-    """JupyterLab serving `folder`, with all of its own files under `scratch`."""
+def running_lab(folder, scratch, program="jupyterlab"):
+    """The program serving `folder`, with all of its own files under `scratch`."""
     for plugin, values in SETTINGS.items():
         package, name = plugin.split(":")
         path = scratch / "settings" / "@jupyterlab" / package / f"{name}.jupyterlab-settings"
@@ -127,13 +123,14 @@ def running_lab(folder, scratch):
         "IPYTHONDIR": "ipython",
     }
     token = secrets.token_hex(16)
+    app = {"jupyterlab": "LabApp", "notebook": "JupyterNotebookApp"}[program]
     options = [
         "--no-browser",
         "--allow-root",
         "--ip=127.0.0.1",
         "--port=0",
         f"--IdentityProvider.token={token}",
-        "--LabApp.expose_app_in_browser=True",
+        f"--{app}.expose_app_in_browser=True",
         "--LabApp.news_url=",
         "--LabApp.extension_manager=readonly",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -141,7 +138,7 @@ def running_lab(folder, scratch):
     ]
     with (scratch / "lab.log").open("w") as log:
         server = subprocess.Popen(
-            [sys.executable, "-m", "jupyterlab", *options],
+            [sys.executable, "-m", program, *options],
             cwd=folder,
             env=os.environ | {name: str(scratch / place) for name, place in places.items()},
             stdin=subprocess.DEVNULL,
@@ -160,7 +157,7 @@ def running_lab(folder, scratch):
             page.on("dialog", lambda dialog: dialog.accept())
             page.on("pageerror", lambda error: print("In the page:", error.stack))
             expect.set_options(timeout=60_000)
-            yield Lab(page, f"http://127.0.0.1:{port}", token, folder)
+            yield Lab(page, f"http://127.0.0.1:{port}", token, folder, program)
     finally:
         server.terminate()
         server.wait(30)

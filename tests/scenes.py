@@ -65,6 +65,36 @@ def worker(code, summary="Summed the rain by month."):
     return answer
 
 
+def totals_step(rows=4):
+    return call(
+        "plan_add_step",
+        title="Monthly totals",
+        instructions="Sum the rain per calendar month.",
+        inputs="rain.csv",
+        outputs="monthly.csv",
+        checks=f"rows: monthly.csv >= {rows}",
+    )
+
+
+def drafting():
+    """What a planner replies to write a plan of one step."""
+    begin = call("plan_begin", name="Weather report", objective="See how the rain is spread.")
+    return [begin, totals_step(), "Done"]
+
+
+def revising():
+    """What a planner replies to lower the first step's check to 3 rows."""
+    return [totals_step(3), "Done"]
+
+
+def write_notebook(path, *sources):
+    blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    cells = [blank | {"id": f"c{n}", "source": text} for n, text in enumerate(sources)]
+    notebook = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"kernelspec": kernel}}
+    path.write_text(json.dumps(notebook | {"cells": cells}))
+
+
 @contextmanager
 def weather_model(folder, monkeypatch):
     """The data and the model for WEATHER, set up for every process that the test starts."""

@@ -16,7 +16,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
-from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, apply, edits
+from dsh_notebook.cli.cells import SHOWN_TYPE, Edit, Shown, apply, edits, inserted
 from dsh_notebook.cli.commands import Options, read_text
 from dsh_notebook.cli.consent import consents
 from dsh_notebook.cli.layout import outcome
@@ -39,6 +39,7 @@ def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, bool]:
     if failure and failure.ename == "BadInput" and not client.plans:
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")
 
+    apply(client.drafts, notebook.cells)
     for shown, origin in client.plans.values():
         apply(edits(shown, notebook.cells, origin)[1], notebook.cells)
     if not path.exists() or read_text(path) != original:
@@ -87,6 +88,7 @@ class _Client(NotebookClient):
             on_cell_executed=self._apply_payloads,
         )
         self.plans: dict[tuple[Path, str], tuple[Shown, str]] = {}  # with the cell that showed it
+        self.drafts: list[Edit] = []  # added after the run, so that --yes cannot approve them
         self.place = ""
         self._given, self._screen = given, ExitStack()
         self._show: Callable[[PlanView], None] | None = None
@@ -155,10 +157,12 @@ class _Client(NotebookClient):
             self.execute_cell(cell, index)
 
     def _apply_payloads(self, cell: Any, cell_index: int, execute_reply: dict[str, Any]) -> None:
-        """Let a command comment itself out, as it does in a browser."""
+        """Let a command comment itself out or add a cell, as it does in a browser."""
         for payload in execute_reply["content"].get("payload", []):
             if payload["source"] == "set_next_input" and payload["replace"]:
                 cell.source = payload["text"]
+            elif payload["source"] == "set_next_input":
+                self.drafts.append(inserted(payload["text"], cell.id))
 
     def _interrupt(self, *_: object) -> None:
         kernel: Any = self.km

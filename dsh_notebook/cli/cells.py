@@ -40,7 +40,7 @@ def edits(shown: Shown, cells: Sequence[Cell], origin: str) -> tuple[str, list[E
     holder = _holding(cells, shown.text, origin)
     found: list[Edit] = []
     if holder is None and shown.replaces:
-        found = [_rewrite(shown, cells, origin)]
+        found = [rewritten(cells, shown.text, shown.replaces, origin)]
         holder = found[0].id
     return holder or origin, found + list(_results(shown.view, cells, holder or origin))
 
@@ -50,9 +50,9 @@ def apply(changes: Sequence[Edit], cells: list[Cell]) -> None:
         ids = [cell["id"] for cell in cells]
         if edit.cell is None:
             del cells[ids.index(edit.id)]
-        elif edit.old is None:
+        elif edit.id not in ids:
             cells.insert(ids.index(edit.after) + 1 if edit.after in ids else len(ids), edit.cell)
-        else:
+        elif edit.old is not None:
             cell = cells[ids.index(edit.id)]
             cell.update(edit.cell, metadata=cell["metadata"] | edit.cell["metadata"])
 
@@ -69,19 +69,23 @@ def _holding(cells: Sequence[Cell], text: str, origin: str) -> str | None:
     return origin if origin in holders else next(iter(holders), None)
 
 
-def _rewrite(shown: Shown, cells: Sequence[Cell], origin: str) -> Edit:
+def rewritten(cells: Sequence[Cell], text: str, replaces: Sequence[str], origin: str) -> Edit:
     """Put a command's new text in the plan's cell, or below it if the user has edited that."""
-    text = shown.text.rstrip("\n")
-    holders = {_holding(cells, earlier, origin) for earlier in shown.replaces}
+    text = text.rstrip("\n")
+    holders = {_holding(cells, earlier, origin) for earlier in replaces}
     for cell in cells:
         if cell["id"] in holders:
             # What a model wrote must never approve itself.
             background = " --background" * ("--background" in cell["source"].strip().split("\n")[0])
             new = {"source": f"%%plan{background}\n{text}", "metadata": {}}
             return Edit(cell["id"], cell["source"], new)
-    name = _id(shown.view.slug, text)
+    return inserted(f"%%plan\n{text}", origin)
+
+
+def inserted(source: str, after: str) -> Edit:
+    name = _id(after, source)
     blank: Cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
-    return Edit(name, None, blank | {"id": name, "source": f"%%plan\n{text}"}, origin)
+    return Edit(name, None, blank | {"id": name, "source": source}, after)
 
 
 def _results(view: PlanView, cells: Sequence[Cell], holder: str) -> Iterator[Edit]:

@@ -25,6 +25,8 @@ class Options(argparse.Namespace):
     terminal: bool = False
     patch: Sequence[Path] = ()
     auto_resume: bool = False
+    plan: str = ""
+    variables: Mapping[str, object] = {}
 
 
 class Command(NamedTuple):
@@ -48,6 +50,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--force": {"action": "store_true", "help": "revert even a file that you have edited since"},
     "--json": {"action": "store_true", "help": "print the outcome as one JSON object"},
     "--patch": {"action": "append", "type": Path, "metavar": "FILE", "help": "apply this patch"},
+    "--plan": {"help": "the plan's name or file; by default the latest"},
     "--step": {"type": int, "help": "a step's number; a last word that is a number does the same"},
     "--terminal": {"action": "store_true", "help": "run it here instead of in JupyterLab"},
     "--unconfined": {"action": "store_true", "help": "allow code to run where no sandbox works"},
@@ -153,6 +156,12 @@ def _doctor(given: Options) -> str:
     return examine(given.patch)
 
 
+def _settings(given: Options) -> str:
+    from dsh_notebook.cli.settings_file import summary
+
+    return summary()
+
+
 def _download(given: Options) -> str:
     from dsh_notebook.models.embedded import download
 
@@ -160,8 +169,36 @@ def _download(given: Options) -> str:
     return "The embedded model is ready."
 
 
-PLAN_TOOLS = {"list": Tool("List your plans, in every folder", _list)}
+def _draft(given: Options) -> str:
+    from dsh_notebook.cli.drafts import draft_file
+
+    return draft_file(given)
+
+
+def _revise(given: Options) -> str:
+    from dsh_notebook.cli.drafts import revise_file
+
+    return revise_file(given)
+
+
+def _export(given: Options) -> str:
+    plan = chosen_plan(given)
+    return plan.export(given.name or f"{plan.slug}-export.ipynb")
+
+
+PLAN_TOOLS = {
+    "draft": Tool("Have the planner write a plan for GOAL", _draft, "GOAL"),
+    "revise": Tool("Have the planner change the plan", _revise, "FEEDBACK", ("--plan",)),
+    "export": Tool(
+        "Write a notebook or a .py script that makes the outputs with no model",
+        _export,
+        "FILE",
+        ("--plan",),
+    ),
+    "list": Tool("List your plans, in every folder", _list),
+}
 DSH_TOOLS = {
+    "settings": Tool("Show the settings; in a notebook, change them too", _settings),
     "doctor": Tool("Check the model, the sandbox, the interpreters and the widgets", _doctor),
     "download": Tool("Download the embedded model", _download, takes="MODEL"),
 }
@@ -216,8 +253,13 @@ def find_plan(given: Options) -> "PlanHandle":
 
     path = Path(given.name).expanduser()
     if path.suffix.lower() not in (".md", ".markdown", ".txt"):
-        return open_plan(given.name, patches=given.patch)
-    return load_plan(read_text(path), source=path, patches=given.patch)
+        return open_plan(given.name, patches=given.patch, variables=given.variables)
+    return load_plan(read_text(path), source=path, patches=given.patch, variables=given.variables)
+
+
+def chosen_plan(given: Options) -> "PlanHandle":
+    """The plan of a command whose own words mean something else, so that `--plan` names it."""
+    return find_plan(Options(name=given.plan, patch=given.patch, variables=given.variables))
 
 
 def read_text(path: Path) -> str:

@@ -1,8 +1,10 @@
 """What is shown of a plan. Until it is approved, nothing that approval allows is folded."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+from dsh_notebook.cli.language import tr
 from dsh_notebook.cli.text import counted, duration, joined, uncoloured
 from dsh_notebook.cli.tree import Node, node, optional
 from dsh_notebook.plans.checks import describe
@@ -22,7 +24,19 @@ _ACCESS = {
 _MOST_LISTED = 10
 
 
-def layout(view: PlanView, *controls: Node | None, elapsed: float | None = None) -> Node:
+class Live(NamedTuple):
+    """What only a live card knows of a step."""
+
+    seconds_left: float | None = None
+    controls: tuple[Node, ...] = ()
+
+
+def layout(
+    view: PlanView,
+    *controls: Node | None,
+    elapsed: float | None = None,
+    live: Mapping[int, Live] = {},
+) -> Node:
     """The whole plan, with the front end's own controls at its foot."""
     verified = sum(step.status == "ok" for step in view.steps)
     status = view.status.capitalize() if view.approved else "Needs approval"
@@ -31,7 +45,7 @@ def layout(view: PlanView, *controls: Node | None, elapsed: float | None = None)
         ".card",
         node(
             ".head",
-            node(".line", node("span.name", view.name), node(f"span.chip.{tone}", status)),
+            node(".line", node("span.name", view.name), node(f"span.chip.{tone}", tr(status))),
             optional(".prose", view.objective),
         ),
         node("progress.bar", value=str(verified), max=str(len(view.steps)))
@@ -40,20 +54,23 @@ def layout(view: PlanView, *controls: Node | None, elapsed: float | None = None)
         _box("Changed since you approved it", diff(view.changes)) if view.changes else None,
         node(
             ".steps.scroll" if view.approved and len(view.steps) > _MOST_LISTED else ".steps",
-            *(_step(step, view.approved) for step in view.steps),
+            *(
+                _step(step, view.approved, live.get(step.step.number, Live()))
+                for step in view.steps
+            ),
         ),
         _split(view.split) if view.split else None,
         node(
             ".foot",
             None if view.approved else _terms(view),
             *(node(".callout.warn", *_worded(notice)) for notice in view.notices),
-            node(".prose", *_worded(view.reason), role="status"),
+            node(".prose", *_worded(tr(view.reason)), role="status"),
             *controls,
             _folded(f"Lessons ({len(view.lessons)})", *map(_prose, view.lessons))
             if view.lessons
             else None,
             _folded("What was approved", _terms(view)) if view.approved else None,
-            node(".muted", totals(view, elapsed)),
+            node(".muted", tr(totals(view, elapsed))),
         ),
     )
 
@@ -96,7 +113,7 @@ def diff(text: str) -> Node:
     return node("pre.code", *(node(f"span{tones.get(line[0], '')}", line) for line in lines))
 
 
-def _step(view: StepView, approved: bool) -> Node:
+def _step(view: StepView, approved: bool, live: Live) -> Node:
     step, report = view.step, view.report
     tone = _TONES.get(view.status, "plain")
     checks = report.checks if report else ()
@@ -104,14 +121,14 @@ def _step(view: StepView, approved: bool) -> Node:
         ".step",
         node(
             ".line",
-            node(f"span.mark.ink-{tone}", MARKS[view.status], title=_STEP_STATES[view.status]),
+            node(f"span.mark.ink-{tone}", MARKS[view.status], title=tr(_STEP_STATES[view.status])),
             node("span.title", f"{step.number}. {step.title}"),
             *_chips(view),
         ),
         node(
             ".body",
-            optional(".muted", view.note),
-            _items(view.items) if view.items else None,
+            optional(".muted", tr(view.note)),
+            _items(view.items, live.seconds_left) if view.items else None,
             optional(".callout.bad", *_worded(uncoloured(view.failure or "").strip()))
             if view.status != "ok"
             else None,
@@ -125,12 +142,13 @@ def _step(view: StepView, approved: bool) -> Node:
                 )
                 for result in checks
             ),
-            node(".callout.warn", f"The model asks: {report.open_questions}")
+            node(".callout.warn", tr(f"The model asks: {report.open_questions}"))
             if report and report.open_questions
             else None,
             _folded("Details", _scope(step, view.outside))
             if approved
             else _scope(step, view.outside),
+            *live.controls,
         ),
         key=step.key,
     )
@@ -139,7 +157,9 @@ def _step(view: StepView, approved: bool) -> Node:
 def _chips(view: StepView) -> Iterable[Node]:
     step = view.step
     yield node("span.chip", f"run: {step.run}" if step.run else view.model or "model")
-    yield node("span.chip.warn" if step.access == "full" else "span.chip", f"{step.access} access")
+    yield node(
+        "span.chip.warn" if step.access == "full" else "span.chip", tr(f"{step.access} access")
+    )
     for text in (
         view.needs and f"after {some([str(number) for number in view.needs])}",
         step.stop and "stop point",
@@ -150,17 +170,19 @@ def _chips(view: StepView) -> Iterable[Node]:
         view.report and duration(view.report.seconds),
     ):
         if isinstance(text, str):
-            yield node("span.chip", text)
+            yield node("span.chip", tr(text))
 
 
 def _scope(step: Step, outside: tuple[str, ...] = ()) -> Node:
     """All that a step may do."""
     reads = [node("span.mono", name) for name in step.inputs if name not in outside]
-    reads += [node("span.mono.warn", f"{name} (outside the folder, read-only)") for name in outside]
+    reads += [
+        node("span.mono.warn", tr(f"{name} (outside the folder, read-only)")) for name in outside
+    ]
     if step.whole_folder:
-        reads.insert(0, node("span", "The whole folder."))
+        reads.insert(0, node("span", tr("The whole folder.")))
     return _table(
-        ("Access", _prose(_ACCESS[step.access])),
+        ("Access", _prose(tr(_ACCESS[step.access]))),
         ("For each", optional(".mono", ", ".join(step.for_each))),
         ("Reads", optional(".line", *reads)),
         ("Writes", optional(".line", *(node("span.mono", name) for name in step.outputs))),
@@ -171,12 +193,13 @@ def _scope(step: Step, outside: tuple[str, ...] = ()) -> Node:
     )
 
 
-def _items(items: ItemsView) -> Node:
+def _items(items: ItemsView, seconds_left: float | None) -> Node:
+    left = f"about {duration(seconds_left)} left" if seconds_left else ""
     failed = list(items.failed.items())
     return node(
         ".items",
         node("progress.bar", value=str(items.ok), max=str(items.total)),
-        node(".muted", items_line(items)),
+        node(".muted", tr(joined(items_line(items), left))),
         *(node(".callout.bad", f"{item}: {cause}") for item, cause in failed[:_MOST_LISTED]),
     )
 
@@ -194,22 +217,22 @@ def _split(split: SplitView) -> Node:
 def _terms(view: PlanView) -> Node:
     return _table(
         ("Folder", node(".mono", str(view.folder))),
-        ("Data goes to", _prose(", ".join(view.hosts) or "No model.")),
+        ("Data goes to", _prose(", ".join(view.hosts) or tr("No model."))),
         ("Confinement", node(".callout.bad" if view.needs_unconfined else "", view.confinement)),
     )
 
 
 def _table(*rows: tuple[str, Node | None]) -> Node:
-    cells = [(node(".label", label), node(".value", value)) for label, value in rows if value]
+    cells = [(node(".label", tr(label)), node(".value", value)) for label, value in rows if value]
     return node(".table", *(node(".row", *pair) for pair in cells))
 
 
 def _box(title: str, *children: Node) -> Node:
-    return node(".box", node(".title", title), *children)
+    return node(".box", node(".title", tr(title)), *children)
 
 
 def _folded(title: str, *children: Node) -> Node:
-    return node("details.fold", node("summary.muted", title), *children, key=title.split()[0])
+    return node("details.fold", node("summary.muted", tr(title)), *children, key=title.split()[0])
 
 
 def _worded(text: str) -> list[Node | str]:

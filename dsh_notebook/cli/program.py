@@ -150,4 +150,4 @@ def _extra_options(name: str) -> tuple[str, ...]:
         return ("--yes", "--unconfined", "--json", "--patch")
     if name in COMMANDS:
         return ("--json", "--patch")
-    return ("--patch",) if name == "doctor" else ()
+    return ("--patch",) if name in ("doctor", "draft", "revise", "export") else ()

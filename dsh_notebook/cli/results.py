@@ -50,6 +50,8 @@ def result(view: StepView) -> tuple[str, Attachments]:
     ):
         if names:
             parts.append(f"**{label}:** {literal(some(names, 20))}")
+    if view.transcripts:
+        parts.append(f"**Transcript:** <code>%plan log {view.step.number}</code>")
     if report.code:
         blocks = [fenced(code.source, code.language) for code in report.code]
         parts += ["<details><summary>The code that ran</summary>", *blocks, "</details>"]

@@ -146,7 +146,7 @@ export default {
         source: cell.getSource(),
         metadata: { dsh: cell.getMetadata("dsh") ?? {} },
       }));
-      if (model.get("saved").plan) send(model, { cells });
+      if (Object.keys(model.get("saved")).length) send(model, { cells });
     };
     let rounds = 0;
     model.on("change:saved", () => {
@@ -155,7 +155,7 @@ export default {
     });
     model.on("msg:custom", ({ holder, edits }) => {
       edits.forEach((edit) => applyEdit(notebook, edit));
-      syncOutputs(model, notebook, holder);
+      if (holder) syncOutputs(model, notebook, holder);
       // An edit is skipped if its cell changed on the way, so ask again until none is left.
       if (edits.length && ++rounds < 5) report();
     });

@@ -12,14 +12,17 @@ from IPython.display import publish_display_data
 
 from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, edits
 from dsh_notebook.cli.commands import COMMANDS, Options
-from dsh_notebook.cli.layout import diff, layout, next_commands
+from dsh_notebook.cli.language import speak, tr
+from dsh_notebook.cli.layout import Live, diff, layout, next_commands
 from dsh_notebook.cli.text import fenced
-from dsh_notebook.cli.tree import Node, as_text, node
+from dsh_notebook.cli.tree import Node, node
 from dsh_notebook.errors import DshError
+from dsh_notebook.harness.config import load_config
 from dsh_notebook.notebook.kernel import Caller
-from dsh_notebook.notebook.snapshot import as_html, results_markdown
+from dsh_notebook.notebook.snapshot import as_output, results_markdown
 from dsh_notebook.plans.api import PlanHandle
-from dsh_notebook.plans.views import PlanView
+from dsh_notebook.plans.views import PlanView, StepView
+from dsh_notebook.text import clip
 
 _PRIMARY = ("approve", "run", "resume", "retry", "accept-split")
 _CONFIRMED = ("undo", "forget")
@@ -39,6 +42,9 @@ class Card:
         self._answer: Node | None = None
         self._started: float | None = None
         self._elapsed: float | None = None
+        self._first_seen: dict[int, tuple[float, int]] = {}  # a step's time, and its items to do
+        self._transcript: tuple[int, str] = (0, "")  # the one that is open, with its step
+        self._in_lab = caller.in_lab and load_config().runner.insert_cells
         self._milestone: object = None
         self._displayed = self._attached = self._closed = False
         self._wake = threading.Event()
@@ -65,6 +71,11 @@ class Card:
             return ""
         return outcome if isinstance(outcome, str) else ""
 
+    def supersede(self, old: str) -> None:
+        """Have the plan's text written into the cell that holds `old`."""
+        self._replaces += (old,)
+        self.refresh(surely=True)
+
     def refresh(self, surely: bool = False) -> PlanView:
         """Draw the plan as it is now. `surely` resends it, as nbclient drops what threads send."""
         with self._drawing:
@@ -73,9 +84,8 @@ class Card:
                 return view
             self._shown = Shown(view, self.plan.text, self._replaces)
             self._keep_time(view)
-            if self._widget:
-                controls = (*self._controls(view), self._answer)
-                self._widget.tree = layout(view, *controls, elapsed=self._elapsed)
+            speak(load_config().runner.language)
+            self._draw(view)
             if self.batch:
                 self._publish({SHOWN_TYPE: msgspec.to_builtins(self._shown, enc_hook=str)})
             milestone = (_seen(view), view.reason, [step.report for step in view.steps])
@@ -98,7 +108,7 @@ class Card:
     def _connect(self, control: str) -> Any:
         from dsh_notebook.notebook.widget import CardWidget
 
-        widget = CardWidget(name=self.name, control=control, in_lab=self.caller.in_lab)
+        widget = CardWidget(name=self.name, control=control, in_lab=self._in_lab)
         widget.on_msg(lambda widget, content, buffers: self.receive(content))
         return widget
 
@@ -123,25 +133,54 @@ class Card:
             self._elapsed = time.monotonic() - self._started
         if not running:
             self._started = None
+            self._first_seen.clear()
+
+    def _draw(self, view: PlanView) -> None:
+        if self._widget and not self._closed:
+            live = {
+                step.step.number: Live(self._seconds_left(step), self._transcript_of(step))
+                for step in view.steps
+            }
+            controls = (*self._controls(view), self._answer)
+            self._widget.tree = layout(view, *controls, elapsed=self._elapsed, live=live)
+
+    def _seconds_left(self, step: StepView) -> float | None:
+        """At the pace of this run: items that an earlier run verified took no time."""
+        if step.status != "running" or not (items := step.items):
+            return None
+        now, left = (
+            time.monotonic(),
+            items.total - items.ok - len(items.failed) - len(items.skipped),
+        )
+        since, at_first = self._first_seen.setdefault(step.step.number, (now, left))
+        return left * (now - since) / (at_first - left) if left < at_first else None
+
+    def _transcript_of(self, step: StepView) -> tuple[Node, ...]:
+        """A button, as Jupyter serves no link into a hidden folder."""
+        number, (opened, text) = step.step.number, self._transcript
+        label = tr("Close" if opened == number else "Transcript")
+        button = node("button.link", label, name="log", value=str(number))
+        shown = (node("pre.code.answer", text, tabindex="0"),) if opened == number else ()
+        return (button, *shown) if step.transcripts else ()
 
     def _controls(self, view: PlanView) -> list[Node]:
         seen = _seen(view)
         buttons = [
             node(
                 "button.primary" if name in _PRIMARY and not place else "button",
-                label,
+                tr(label),
                 name=name,
                 key=name,
                 value=seen,
                 title=f"%plan {name}: {COMMANDS[name].help}",
-                **({"data-confirm": f"{label}? Click again"} if name in _CONFIRMED else {}),
+                **({"data-confirm": tr(f"{tr(label)}? Click again")} if name in _CONFIRMED else {}),
             )
             for place, (name, label) in enumerate(view.commands.items())
         ]
         consent = node(
             "label.consent",
             node("input", type="checkbox", key=seen),
-            " Run this plan's code with my own rights, without a sandbox",
+            " " + tr("Run this plan's code with my own rights, without a sandbox"),
         )
         asks = view.needs_unconfined and "approve" in view.commands
         return [*[consent] * asks, node(".buttons", *buttons)]
@@ -150,7 +189,9 @@ class Card:
         name = message["command"]
         given = Options(command=name, unconfined=message["unconfined"])
         try:
-            self._say(node(".muted", "Working …"))
+            if name == "log":
+                return self._toggle_transcript(int(message["seen"]))
+            self._say(node(".muted", tr("Working …")))
             if COMMANDS[name].once:
                 with self.deciding:
                     said = self._decide(given, message["seen"])
@@ -162,7 +203,12 @@ class Card:
                 news = said and said != self.plan.view().reason
                 self._answer = node(".callout.busy", said, role="status") if news else None
         except DshError as error:
-            self._answer = node(".callout.bad", str(error), role="alert")
+            self._answer = node(".callout.bad", tr(str(error)), role="alert")
+        return self._wake.set()
+
+    def _toggle_transcript(self, step: int) -> None:
+        is_open = self._transcript[0] == step
+        self._transcript = (0, "") if is_open else (step, clip(self.plan.log(step), _MOST_ANSWER))
         self._wake.set()
 
     def _decide(self, given: Options, seen: str) -> str:
@@ -182,11 +228,8 @@ class Card:
 
     def _say(self, answer: Node) -> None:
         with self._drawing:
-            self._answer, view = answer, self._shown.view
-            if self._widget and not self._closed:
-                self._widget.tree = layout(
-                    view, *self._controls(view), answer, elapsed=self._elapsed
-                )
+            self._answer = answer
+            self._draw(self._shown.view)
 
     def _write_cells(self, message: dict[str, Any]) -> None:
         with self._drawing:
@@ -202,10 +245,8 @@ class Card:
     def _save(self, view: PlanView) -> None:
         """Update the static outputs. Once card.js is attached to the notebook, it does that."""
         hint = next_commands(view, "%plan")
-        tree = layout(view, node(".muted", hint) if hint else None, elapsed=self._elapsed)
-        # The first two classes keep MathJax away from the text.
-        html = f'<div class="mathjax_ignore tex2jax_ignore {self.name}">{as_html(tree)}</div>'
-        bundle: dict[str, Any] = {"text/html": html, "text/plain": as_text(tree)}
+        tree = layout(view, node(".muted", tr(hint)) if hint else None, elapsed=self._elapsed)
+        bundle: dict[str, Any] = as_output(tree, self.name)
         if self._widget:
             waiting = view.status not in ("running", "done")
             stamp = {"plan": view.slug, "waiting": waiting, "at": time.time()}
@@ -215,7 +256,7 @@ class Card:
         notes = [] if self.batch else [results_markdown(view)]
         if self._replaces and not self.batch and not view.approved:
             notes += ["Put this in the plan's cell:", fenced(f"%%plan\n{self._shown.text}")]
-        if self._widget and not self.caller.in_lab:
+        if self._widget and not self._in_lab:
             # Without anywidget's extension the card is an error message, and only this shows.
             notes.insert(0, next_commands(view, "%plan", "`"))
             bundle = self._widget._repr_mimebundle_()[0] | bundle

@@ -4,7 +4,21 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from IPython.core.inputtransformer2 import EscapedCommand
+
 CONTROL_MESSAGE = "dsh_card"
+
+
+class FreeText(EscapedCommand):
+    """Lets a goal end in a question mark, which IPython would take for a call for help."""
+
+    priority = 1
+
+    @classmethod
+    def find(cls, tokens_by_line: list[Any]) -> Any:
+        pattern = re.compile(r"\s*%plan\s+(draft|revise)\s+\S")
+        ours = [line for line in tokens_by_line if line and pattern.match(line[0].line)]
+        return super().find(ours)  # type: ignore[no-untyped-call]
 
 
 class Caller(NamedTuple):
@@ -28,6 +42,39 @@ def caller(shell: Any) -> Caller:
     content = request.get("content", {})
     cell_id = request.get("metadata", {}).get("cellId", "")
     return Caller(content.get("code", ""), cell_id, True, content.get("allow_stdin", False))
+
+
+def add_cell(shell: Any, source: str) -> None:
+    """Put a code cell below the running one, once that ends."""
+    if hasattr(shell, "kernel"):
+        _payload(shell, source, replace=False)
+    else:
+        shell.set_next_input(source)
+
+
+def replace_cell(shell: Any, asker: Caller, source: str) -> None:
+    """Rewrite the running cell. `set_next_input` would drop a cell that `add_cell` has added."""
+    _payload(shell, source, replace=True)
+    # JupyterLab acts on the first payload only.
+    if asker.in_lab and len(shell.payload_manager.read_payload()) > 1:
+        from dsh_notebook.cli.cells import Edit
+        from dsh_notebook.notebook.widget import edit_cells
+
+        change = Edit(asker.cell_id, asker.source, {"source": source, "metadata": {}})
+        edit_cells(lambda cells: [change])
+
+
+def _payload(shell: Any, text: str, replace: bool) -> None:
+    payloads = shell.payload_manager.read_payload()
+    payloads[:] = [each for each in payloads if not (replace and each.get("replace"))]
+    payloads.append({"source": "set_next_input", "text": text, "replace": replace})
+
+
+def say_busy(shell: Any) -> None:
+    """A control message ends with "idle", which JupyterLab shows even while a cell runs."""
+    kernel = shell.kernel
+    state = {"execution_state": "busy"}
+    kernel.session.send(kernel.iopub_socket, "status", state, kernel.get_parent("shell"))
 
 
 def listen(shell: Any, callback: Callable[[dict[str, Any]], None]) -> bool:

@@ -3,8 +3,8 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from textwrap import dedent
+from contextlib import contextmanager, nullcontext, suppress
+from textwrap import dedent, indent
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
@@ -24,7 +24,15 @@ from dsh_notebook.cli.commands import (
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.notebook.interpreter_magics import InterpreterMagics
-from dsh_notebook.notebook.kernel import CONTROL_MESSAGE, Caller, caller, listen
+from dsh_notebook.notebook.kernel import (
+    CONTROL_MESSAGE,
+    Caller,
+    FreeText,
+    caller,
+    listen,
+    replace_cell,
+    say_busy,
+)
 
 if TYPE_CHECKING:
     from dsh_notebook.notebook.card import Card
@@ -32,6 +40,11 @@ if TYPE_CHECKING:
 
 _PLAN_TABLE: dict[str, Command | Tool] = {**COMMANDS, **PLAN_TOOLS}
 _CELL_OPTIONS = ("--yes", "--background", "--unconfined")
+_FREE_TEXT = re.compile(
+    r"""\s*(?P<command>draft|revise)(?!\S|\s+(-h|--help)\s*$)
+    (\s+--plan[\s=]+(?P<plan>"[^"]*"|\S+))? (?P<text>.*)""",
+    re.VERBOSE,
+)
 
 
 class PlanNotDone(DshError):
@@ -42,7 +55,11 @@ def register(shell: Any) -> None:
     shell.register_magics(PlanMagics(shell), InterpreterMagics)
     for name, table in (("%plan", _PLAN_TABLE), ("%dsh", DSH_TOOLS)):
         shell.set_hook("complete_command", _completer(table), str_key=name)
-    shell.set_hook("complete_command", lambda _, event: list(_CELL_OPTIONS), str_key="%%plan")
+    first_words = [*_CELL_OPTIONS, "draft", "revise"]
+    shell.set_hook("complete_command", lambda _, event: first_words, str_key="%%plan")
+    for name in ("%run_python", "%run_node", "%%run_python", "%%run_node"):
+        shell.set_hook("complete_command", _complete_interpreter, str_key=name)
+    shell.input_transformer_manager.token_transformers.append(FreeText)
 
 
 @contextmanager
@@ -84,9 +101,15 @@ class PlanMagics(Magics):
     def plan(self, line: str, cell: str | None = None) -> None:
         with calm():
             if cell is not None:
+                cell = _as_typed(cell, caller(self.shell))
+            if free := _FREE_TEXT.match(line):
+                self._ask_planner(free, cell)
+                return
+            if cell is not None:
                 self._load(line, cell)
                 return
             given = parse("%plan", _words(line), _PLAN_TABLE, _extra_options)
+            given.variables = self.shell.user_ns
             if given.command in PLAN_TOOLS:
                 print(visible(PLAN_TOOLS[given.command].act(given)))
             else:
@@ -109,6 +132,9 @@ The cell shows the plan's card. Once the plan is approved, there or by --yes, th
 what is out of date and waits, unless --background. --unconfined lets code run where no sandbox
 works.
 
+%plan draft GOAL has the planner write such a cell, and %plan revise FEEDBACK has it change one.
+For several lines, use %%plan draft or %%plan revise.
+
 %plan COMMAND [PLAN] acts on the latest plan or a named one; %plan COMMAND --help tells more.
 
 {_listed(_PLAN_TABLE)}"""
@@ -118,12 +144,41 @@ works.
     def dsh(self, line: str) -> None:
         with calm():
             given = parse("%dsh", _words(line), DSH_TOOLS, _extra_options)
-            print(visible(DSH_TOOLS[given.command].act(given)))
+            asker = caller(self.shell)
+            if given.command == "settings" and asker.in_kernel and asker.interactive:
+                from dsh_notebook.notebook.settings_form import SettingsForm
+
+                SettingsForm(self._apply_settings).show()
+            else:
+                print(visible(DSH_TOOLS[given.command].act(given)))
 
     dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(DSH_TOOLS)}"
 
+    def _apply_settings(self) -> None:
+        """Have each open card find its models anew."""
+        from dsh_notebook.plans.api import open_plan
+
+        for plan, card in list(self._cards.items()):
+            with suppress(DshError):  # it was forgotten, or its folder is gone
+                open_plan(plan.slug, plan.view().folder)
+                card.refresh(surely=True)
+
+    def _ask_planner(self, free: re.Match[str], cell: str | None) -> None:
+        from dsh_notebook.notebook import drafting
+
+        asker, plan = caller(self.shell), (free["plan"] or "").strip('"')
+        given = Options(name=f"{free['text']}\n{cell or ''}", plan=plan)
+        given.variables = self.shell.user_ns
+        if free["command"] == "draft":
+            drafting.draft(self.shell, asker, given)
+        else:
+            drafting.revise(self.shell, asker, given, self._cards)
+        if cell is None:
+            self._comment_out(asker, free.string)
+        elif asker.source.lstrip().startswith("%%plan"):
+            replace_cell(self.shell, asker, indent(asker.source, "# "))
+
     def _load(self, line: str, text: str) -> None:
-        from dsh_notebook.cli.cells import PLAN_CELL
         from dsh_notebook.plans.api import load_plan
 
         parser = Parser(prog="%%plan")
@@ -133,9 +188,13 @@ works.
         given.yes |= self.yes
         given.again = False if self.again < 0 else self.again or True
         asker = caller(self.shell)
-        if typed := PLAN_CELL.match(dedent(asker.source)):
-            text = typed["text"]  # IPython strips `>>> ` from the body that it hands over
-        plan = load_plan(text.rstrip() + "\n")
+        try:
+            plan = load_plan(text.rstrip() + "\n", variables=self.shell.user_ns)
+        except BadInput:
+            from dsh_notebook.notebook.drafting import offer_substitute
+
+            offer_substitute(asker, text)
+            raise
         if not asker.in_kernel:
             return _in_terminal(plan, given)
         if old := self._cards.pop(plan, None):
@@ -171,7 +230,7 @@ works.
                 card.clear_answer()
                 card.refresh(surely=True)
         if command.once:
-            self._comment_out(asker.source, line)
+            self._comment_out(asker, line)
         if card and command.runs:
             self._finish(card, given)
         if given.command != "status":
@@ -182,7 +241,14 @@ works.
         if given.background:
             return
         try:
-            card.plan.wait()
+            while card.plan.wait(0.5).status == "running":
+                if caller(self.shell).in_lab:
+                    say_busy(self.shell)
+        except KeyboardInterrupt:
+            if card.plan.busy and card.plan.view().status == "running":
+                card.plan.stop()
+                card.plan.wait()
+            raise
         finally:
             view = card.refresh(surely=True)
         if view.status != "done":
@@ -204,9 +270,9 @@ works.
             if card.name == message["card"]:
                 card.receive(message)
 
-    def _comment_out(self, source: str, line: str) -> None:
+    def _comment_out(self, asker: Caller, line: str) -> None:
         count = self.shell.execution_count
-        source = self._commented[1] if self._commented[0] == count else source
+        source = self._commented[1] if self._commented[0] == count else asker.source
         pattern = rf"^([ \t]*)(%?plan\s+{re.escape(line.strip())})[ \t]*$"
         commented = re.sub(
             pattern,
@@ -217,7 +283,15 @@ works.
         )
         if commented != source:
             self._commented = (count, commented)
-            self.shell.set_next_input(commented, replace=True)
+            replace_cell(self.shell, asker, commented)
+
+
+def _as_typed(body: str, asker: Caller) -> str:
+    """IPython strips `>>> ` from the body that it hands over."""
+    from dsh_notebook.cli.cells import PLAN_CELL
+
+    typed = PLAN_CELL.match(dedent(asker.source))
+    return typed["text"] if typed else body
 
 
 def _outcome(plan: "PlanHandle", given: Options) -> str:
@@ -252,6 +326,14 @@ def _words(line: str) -> list[str]:
         return shlex.split(line, comments=True)
     except ValueError as error:
         raise BadInput(f"{error} in: {line}") from error
+
+
+def _complete_interpreter(shell: Any, event: Any) -> list[str]:
+    from dsh_notebook.sandbox.types import ACCESS_LEVELS
+
+    if event.text_until_cursor.removesuffix(event.symbol).split()[-1:] == ["--access"]:
+        return list(ACCESS_LEVELS)
+    return ["--cwd", "--timeout", "--access", "--out"]
 
 
 def _completer(table: Mapping[str, Command | Tool]) -> Any:

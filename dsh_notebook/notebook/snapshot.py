@@ -6,8 +6,14 @@ from html import escape
 from pathlib import Path
 
 from dsh_notebook.cli.results import result
-from dsh_notebook.cli.tree import Node
+from dsh_notebook.cli.tree import Node, as_text
 from dsh_notebook.plans.views import PlanView
+
+
+def as_output(tree: Node, name: str = "") -> dict[str, str]:
+    # The first two classes keep MathJax away from the text.
+    html = f'<div class="mathjax_ignore tex2jax_ignore {name}">{as_html(tree)}</div>'
+    return {"text/html": html, "text/plain": as_text(tree)}
 
 
 def as_html(tree: Node | str) -> str:

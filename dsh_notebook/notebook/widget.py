@@ -1,9 +1,13 @@
 """The channel between a card in the kernel and card.js in the browser."""
 
+from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
 from anywidget import AnyWidget
 from traitlets import Any, Bool, Dict, Unicode
+
+from dsh_notebook.cli.cells import Cell, Edit
 
 
 class CardWidget(AnyWidget):
@@ -15,3 +19,16 @@ class CardWidget(AnyWidget):
     in_lab = Bool().tag(sync=True)
     tree = Any().tag(sync=True)
     saved = Dict().tag(sync=True)
+
+
+def edit_cells(edits_for: Callable[[list[Cell]], list[Edit]]) -> None:
+    """Change JupyterLab's cells once, through a widget that is never shown."""
+    widget = CardWidget(name="dsh-unseen", in_lab=True, saved={"once": True})
+
+    def answer(_: object, content: dict[str, list[Cell]], buffers: object) -> None:
+        if widget.saved.pop("once", False):
+            widget.send({"edits": msgspec.to_builtins(edits_for(content["cells"]))})
+        else:  # the browser reports again once it has made them
+            widget.close()
+
+    widget.on_msg(answer)

@@ -1,12 +1,13 @@
 import json
 import re
+import threading
 
 import pytest
 from kernel import until
 from lab import running_lab
 from mock_model import call
 from playwright.sync_api import expect
-from scenes import ENDLESS, TOTALS, WEATHER, weather_model, worker
+from scenes import ENDLESS, TOTALS, WEATHER, drafting, revising, weather_model, worker
 
 CHART = """
 ## Chart
@@ -29,8 +30,9 @@ def model(folder, monkeypatch):
 
 
 @pytest.fixture
-def lab(folder, model, tmp_path):
-    with running_lab(folder, tmp_path / "jupyter") as running:
+def lab(folder, model, tmp_path, request):
+    program = getattr(request, "param", "jupyterlab")
+    with running_lab(folder, tmp_path / "jupyter", program) as running:
         yield running
 
 
@@ -85,6 +87,7 @@ def test_buttons_work_while_the_cell_blocks_and_output_stays_in_its_cell(lab):
     lab.create("%load_ext dsh_notebook", f"%%plan --yes\n{ENDLESS}", "print('mine')")
     lab.command("notebook:run-all-cells")
     lab.expect_card("tick 3")
+    expect(lab.page.locator("#jp-main-statusbar")).to_contain_text("Busy")
     lab.shoot("running")
     lab.button("stop").click()
     lab.expect_card("Stopped")
@@ -164,3 +167,70 @@ def test_fail_retry_split_accept_stop_point_restart_resume_and_undo(lab, model, 
     assert not (folder / "count.txt").exists()
     lab.command("notebook:hide-all-cell-code")
     lab.shoot("undone-dark")
+
+
+@pytest.mark.parametrize("lab", ["jupyterlab", "notebook"], indirect=True)
+def test_from_a_goal_to_a_reopened_report(lab, model, folder, home):
+    model.script = drafting()
+    lab.create("%load_ext dsh_notebook", "%plan draft Is July dry?", "", "%dsh settings")
+    lab.run("c0")
+    lab.run("c1")
+    until(lambda: lab.cell("c1")["source"] == "# %plan draft Is July dry?")
+    plan = lab.cells()[2]["id"]
+    model.script = revising()
+    lab.type_into("c2", "%plan revise Three rows will do.")
+    lab.run("c2")
+    until(lambda: ">= 3" in lab.cell(plan)["source"] and lab.cell("c2")["source"][0] == "#")
+    lab.shoot(f"revised-{lab.program}")
+
+    answer, works = threading.Event(), worker(TOTALS)
+    model.script = lambda request: answer.wait(120) and works(request)
+    lab.type_into(plan, f"{lab.cell(plan)['source']}\n\n{WEATHER[WEATHER.index('## Count') :]}")
+    lab.run(plan)
+    lab.button("approve").click()
+    lab.expect_card("Running")
+    lab.save()
+    lab.open()
+    lab.button("pause").click()
+    lab.expect_card("Pausing")
+    answer.set()
+    lab.expect_card("You paused it")
+    assert not (folder / "count.txt").exists()
+    lab.button("resume").click()
+    until(lambda: verified(lab) == [True, True])
+
+    lab.command("notebook:run-all-cells")
+    lab.page.get_by_role("button", name="Save", exact=True).wait_for()
+    lab.page.get_by_role("tab", name="Runner").click()
+    lab.page.get_by_label("Language").select_option("zh")
+    lab.page.get_by_role("button", name="Save", exact=True).click()
+    lab.expect_card("已验证 2/2 步")
+    assert "language: zh" in (home / "settings.yaml").read_text()
+    lab.button("log").click()
+    lab.expect_card("Summed the rain by month.")
+    lab.command("notebook:hide-all-cell-code")
+    lab.shoot(f"chinese-{lab.program}")
+
+    until(lambda: "已完成" in lab.cell(plan)["outputs"][0]["data"]["text/plain"])
+    lab.save()
+    lab.shut_kernel_down()
+    lab.open()
+    expect(lab.page.locator(".dsh-card")).to_contain_text("已验证 2/2 步")
+    expect(lab.page.locator(".jp-MarkdownCell table")).to_contain_text("171.5")
+
+
+def test_a_substitute_model_and_results_without_inserted_cells(lab, home):
+    theirs = WEATHER.replace("- rows:", "- model: theirs\n- rows:")
+    lab.create("%load_ext dsh_notebook", f"%%plan --yes\n{theirs}")
+    lab.command("notebook:run-all-cells")
+    offer = lab.page.get_by_role("button", name="Use mock instead of theirs")
+    offer.wait_for()
+    lab.shoot("substitute")
+    offer.click()
+    until(lambda: lab.cell("c1")["source"] == f"%%plan\n{WEATHER}".rstrip())
+
+    (home / "settings.yaml").write_text("plan-runner: {insertCells: false}")
+    lab.run("c1")
+    lab.button("approve").click()
+    expect(lab.page.locator(".jp-OutputArea table")).to_contain_text("171.5")
+    assert len(lab.cells()) == 2

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 from kernel import until
-from scenes import ENDLESS, RAIN, TOTALS, WEATHER, weather_model, worker
+from planning import backups
+from scenes import ENDLESS, RAIN, TOTALS, WEATHER, drafting, revising, weather_model, worker
 
 import dsh_notebook
 
@@ -243,3 +244,27 @@ def test_the_demo_runs_what_is_shipped_and_keeps_edits(folder, tmp_path, monkeyp
     again = dsh("demo", "--terminal")
     assert (again.returncode, "--yes" in again.stderr) == (1, True)
     assert "Add the rain per" in notebook.read_text()
+
+
+def test_draft_saves_a_new_file_and_revise_changes_the_plans_own(model, folder):
+    dsh("status", "plan.md")
+    model.script = drafting()
+    assert "PLAN-weather-report-2.md" in dsh("draft", "-1 is 'missing' #sum?").stdout
+    assert "Goal: -1 is 'missing' #sum?" in json.dumps(model.requests[0])
+    assert (folder / "PLAN-weather-report.md").read_text() == WEATHER
+    assert dsh("run", "PLAN-weather-report-2.md").returncode == 1
+
+    model.script = revising()
+    assert "+- rows: monthly.csv >= 3" in dsh("revise", "3 will do", "--plan", "plan.md").stdout
+    assert ">= 3" in (folder / "plan.md").read_text()
+    assert WEATHER.encode() in backups(folder)
+
+
+def test_yes_does_not_approve_what_a_notebook_drafts(model, folder):
+    model.script = drafting()
+    path = write_notebook(folder / "work.ipynb", "%plan draft Sum the rain.")
+    dsh("run", path, "--yes")
+    _, command, draft = cells_of(path)
+    assert command["source"] == "# %plan draft Sum the rain."
+    assert draft["source"].startswith("%%plan\n# Weather report")
+    assert not (folder / "monthly.csv").exists()

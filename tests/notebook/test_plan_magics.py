@@ -1,24 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
-import pytest
 from kernel import running_kernel
-from scenes import ENDLESS, RAIN, WEATHER, weather_model, worker
+from scenes import ENDLESS, RAIN, WEATHER, worker, write_notebook
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-
-
-@pytest.fixture
-def model(folder, monkeypatch):
-    with weather_model(folder, monkeypatch) as mock:
-        yield mock
-
-
-@pytest.fixture
-def kernel(folder, model):
-    with running_kernel(folder) as running:
-        yield running
 
 
 def card_says(kernel, words):
@@ -214,6 +202,11 @@ def test_help_completion_and_doctor(kernel):
         "%plan log wea": "weather-report",
         "%%plan --y": "--yes",
         "%dsh do": "doctor",
+        "%dsh se": "settings",
+        "%%plan dr": "draft",
+        "%plan export --p": "--plan",
+        "%run_python --ti": "--timeout",
+        "%%run_node --access wr": "write",
     }.items():
         assert offered in kernel.client.complete(typed, reply=True)["content"]["matches"]
     assert "✓ Model     mock" in kernel.run("%dsh doctor").printed
@@ -232,3 +225,62 @@ def test_ipython_in_a_terminal_runs_a_plan(folder, model):
     (folder / "script.ipy").write_text(f"%%plan --yes\n{WEATHER}")
     command = [sys.executable, "-m", "IPython", "--ext=dsh_notebook", "script.ipy"]
     assert "2 of 2 steps verified" in subprocess.check_output(command, text=True)
+
+
+def test_a_step_gets_a_copy_of_a_variable_and_its_output_comes_back(kernel, folder):
+    head = "%%plan --yes\n# Rows\n\n## Use\n- vars: rows\n- outputs: n.json\n- run: python\n\n"
+    kernel.run("rows = [1, 2]")
+    failed = kernel.run(f"{head}```python\nrows.clear()\nraise ValueError(rows)\n```")
+    assert "ValueError: []" in failed.shown()
+    assert kernel.run("print(rows)").printed == "[1, 2]\n"
+
+    assert kernel.run(f"{head}```python\nopen('n.json', 'w').write(str(sum(rows)))\n```").ok
+    kernel.run("rows.append(4)")
+    assert kernel.run("%plan run").ok
+    output = "import dsh_notebook; print(dsh_notebook.open_plan().output('n.json'))"
+    assert kernel.run(output).printed == "7\n"
+
+
+def test_an_export_makes_the_outputs_again(kernel, folder):
+    kernel.run(f"%%plan --yes\n{WEATHER}")
+    assert "weather-report-export.ipynb" in kernel.run("%plan export").printed
+    assert kernel.run("%plan export 'my report.py' --plan weather-report").ok
+    (folder / "count.txt").unlink()
+    subprocess.check_call([sys.executable, "my report.py"])
+    assert (folder / "count.txt").read_text() == "4"
+
+
+def test_the_card_opens_a_transcript_and_names_what_undo_reverts(kernel):
+    cell = kernel.run(f"%%plan --yes\n{WEATHER}")
+    assert "%plan log 1" in cell.shown("text/markdown")
+    card_says(kernel, "Undo step 2 (Count)")
+    kernel.click("log")
+    card_says(kernel, "Summary: Summed the rain by month.")
+
+
+def test_the_card_tells_the_time_left_for_items(kernel):
+    items = ", ".join(f"n{number}" for number in range(200))
+    code = "import os, time\ntime.sleep(0.2)\nopen(os.environ['DSH_OUT'], 'w').write('x')"
+    step = f"## Each\n- for_each: {items}\n- run: python\n\n```python\n{code}\n```"
+    assert kernel.run(f"%%plan --yes --background\n# Items\n\n{step}").ok
+    kernel.until(lambda: re.search(r"about \d.* s left", json.dumps(kernel.card["tree"])))
+    assert kernel.run("%plan stop").ok
+
+
+def test_a_missing_model_is_offered_a_substitute(kernel):
+    plan = WEATHER.replace("- rows:", "- **Model**: theirs\n- rows:")
+    refused = kernel.run(f"%%plan --yes\n{plan}")
+    assert "There is no model 'theirs'" in refused.error
+    offer, *ready = refused.shown().splitlines()
+    assert "Use mock instead of theirs" in offer
+    assert "".join(f"{line[2:]}\n" for line in ready) == f"%%plan\n{WEATHER}"
+
+
+def test_papermill_runs_a_plan_and_its_html_shows_the_results(folder, model):
+    write_notebook(folder / "in.ipynb", "%load_ext dsh_notebook", f"%%plan --yes\n{WEATHER}")
+    subprocess.check_call([sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb"])
+    export = [sys.executable, "-m", "nbconvert", "--to=html", "--no-input", "--stdout", "out.ipynb"]
+    html = subprocess.check_output(export, encoding="utf-8")
+    assert "2 of 2 steps verified" in html
+    assert "<td>171.5</td>" in html
+    assert html.count("<strong>✓ Verified</strong>") == 2

@@ -1,0 +1,151 @@
+"""New text for a `%%plan` cell: a draft, a revision, or a substitute for a missing model."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any
+
+from IPython.display import publish_display_data
+
+from dsh_notebook.cli import drafts
+from dsh_notebook.cli.cells import rewritten
+from dsh_notebook.cli.commands import Options, chosen_plan
+from dsh_notebook.cli.layout import diff
+from dsh_notebook.cli.tree import Node, node, optional
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.harness.config import Config, load_config
+from dsh_notebook.notebook.card import Card
+from dsh_notebook.notebook.kernel import Caller, add_cell
+from dsh_notebook.notebook.snapshot import as_output
+from dsh_notebook.plans.format import parse_plan
+from dsh_notebook.plans.outline import read_section
+
+LIVE_CHARACTERS, LIVE_LINES = 1_500, 10
+_DATA_LIBRARIES = ("builtins", "datetime", "decimal", "collections", "numpy", "pandas")
+
+
+def writes_cells(asker: Caller) -> bool:
+    return asker.in_lab and load_config().runner.insert_cells
+
+
+def draft(shell: Any, asker: Caller, given: Options) -> None:
+    with _progress(asker) as (echo, show):
+        plan = drafts.draft(given, own_data(shell), echo)
+        said = f"Drafted PLAN-{plan.slug}.md. Nothing runs until you approve it."
+        if asker.interactive and asker.in_kernel:
+            show(node(".prose", f"{said} Read and edit the cell below, then run it."))
+        else:
+            show(node("", node(".prose", said), node("pre.code", plan.text)))
+    add_cell(shell, f"%%plan\n{plan.text.rstrip()}")
+
+
+def revise(shell: Any, asker: Caller, given: Options, cards: dict[Any, Card]) -> None:
+    plan = chosen_plan(given)
+    with _progress(asker) as (echo, show):
+        old, new = plan.text, drafts.revise(plan, given, own_data(shell), echo)
+        said = f"Revised PLAN-{plan.slug}.md. Read the change, then run the plan's cell."
+        show(node("", node(".prose", said), diff(drafts.difference(old, new))))
+    plan.rewrite(new)
+    if (card := cards.get(plan)) and (card.batch or writes_cells(asker)):
+        card.supersede(old)
+    elif writes_cells(asker):
+        _rewrite_cell(asker, old, new)
+    else:
+        add_cell(shell, f"%%plan\n{new.rstrip()}")
+
+
+def own_data(shell: Any) -> dict[str, object]:
+    """The variables that the user made and that a step could be given."""
+    return {
+        name: value
+        for name, value in list(shell.user_ns.items())
+        if not name.startswith("_")
+        and value is not shell.user_ns_hidden.get(name)
+        and type(value).__module__.partition(".")[0] in _DATA_LIBRARIES
+        and not (callable(value) or isinstance(value, ModuleType))
+    }
+
+
+def offer_substitute(asker: Caller, text: str) -> None:
+    """Where a plan names models that this user lacks, offer it with one that they have."""
+    with suppress(DshError):
+        config, lines = load_config(), text.split("\n")
+        named = [step for step in parse_plan(text).steps if step.model]
+        missing = {name for name in {step.model for step in named} if _lacks(config, name)}
+        if not missing:
+            return
+        try:
+            model, line = config.find_model().id, ""  # a step that names none gets the default
+        except DshError:
+            model = next(iter(config.runner.models), "")
+            line = f"- model: {model}"
+        for step in reversed([step for step in named if step.model in missing]):
+            for field in reversed(read_section(step.text.split("\n"), step.line).fields):
+                if field.key == "model":
+                    lines[field.line - 1 : field.line] = [line] if line else []
+        if model:
+            _offer(asker, f"Use {model} instead of {', '.join(sorted(missing))}", text, lines)
+
+
+def _lacks(config: Config, name: str) -> bool:
+    try:
+        config.find_model(name)
+    except DshError as error:
+        return isinstance(error, BadInput)
+    return False
+
+
+def _offer(asker: Caller, offer: str, old: str, lines: list[str]) -> None:
+    new = "\n".join(lines)
+    said = node(".prose", f"{offer}: put this in the plan's cell.")
+    bundle = as_output(node("", said, node("pre.code", f"%%plan\n{new}")))
+    if writes_cells(asker):
+        from ipywidgets import Button  # type: ignore[import-untyped]
+
+        def accept(button: Any) -> None:
+            button.disabled, button.description = True, "Now run the cell again"
+            _rewrite_cell(asker, old, new)
+
+        button = Button(description=offer, button_style="primary", layout={"width": "auto"})
+        button.on_click(accept)
+        bundle = button._repr_mimebundle_() | bundle
+    publish_display_data(bundle)  # type: ignore[no-untyped-call]
+
+
+def _rewrite_cell(asker: Caller, old: str, new: str) -> None:
+    from dsh_notebook.notebook.widget import edit_cells
+
+    edit_cells(lambda cells: [rewritten(cells, new, [old], asker.cell_id)])
+
+
+@contextmanager
+def _progress(asker: Caller) -> Iterator[tuple[drafts.Echo, Callable[[Node], None]]]:
+    """One output, which shows the end of what the planner is writing, and then the outcome."""
+    place = {"display_id": f"dsh-{os.urandom(8).hex()}"}
+    live, shown_at = "", 0.0
+
+    def show(tree: Node) -> None:
+        nonlocal shown_at
+        publish_display_data(  # type: ignore[no-untyped-call]
+            as_output(tree), transient=place, update=bool(shown_at)
+        )
+        shown_at = time.monotonic()
+
+    def echo(text: str) -> None:
+        nonlocal live
+        live = (live + text)[-LIVE_CHARACTERS:]
+        if asker.in_kernel and time.monotonic() - shown_at > 0.1:
+            said = node(".muted", "The planner is working. Interrupt the kernel to cancel.")
+            tail = "\n".join(live.strip().splitlines()[-LIVE_LINES:])
+            show(node("", said, optional("pre.code", tail)))
+
+    echo("")
+    try:
+        yield echo, show
+    except BaseException as error:
+        show(node(".muted", "No plan was written or changed."))
+        if isinstance(error, KeyboardInterrupt):
+            raise KeyboardInterrupt("Cancelled.") from None
+        raise

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from dsh_notebook.agent import sessions
 from dsh_notebook.agent.turn import Audience, Turn
-from dsh_notebook.agent.workspace import STATE, Workspace
+from dsh_notebook.agent.workspace import BACKUPS, Workspace
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.harness.config import Config, load_config
 from dsh_notebook.harness.log import SessionLog
@@ -186,9 +186,7 @@ class Conversation:
                 say("Not approved, so your files are as they were.")
             elif changed := space.commit():
                 replaced = any(move.old for move in space.moves)
-                say(
-                    f"Changed {some(changed, 20)}." + f" Backups are in {STATE}/backups." * replaced
-                )
+                say(f"Changed {some(changed, 20)}." + f" Backups are in {BACKUPS}." * replaced)
         for name, why in list(space.left.items())[:20]:
             say(f"Left {name} alone: {why}.")
         return changed, problem

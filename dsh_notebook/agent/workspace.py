@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from dsh_notebook.agent.sessions import conversations
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans import folder as disk
 from dsh_notebook.plans import verdict
@@ -17,7 +18,7 @@ from dsh_notebook.plans.types import Step
 from dsh_notebook.sandbox.staging import Stage, Stamp, stamp
 from dsh_notebook.text import clip, some
 
-STATE = ".dsh-agent"
+BACKUPS = ".dsh-agent/backups"
 DIFF_CHARACTERS = 20_000  # of each file
 COMMIT_WAIT_S = 30
 # A turn declares no outputs, so it is harvested like a step that may change any ordinary file.
@@ -28,11 +29,9 @@ class Workspace:
     def __init__(self, folder: Path, area: Path, inputs: Sequence[str], confined: bool) -> None:
         self.folder = folder
         self._journal = journal = Journal(folder, "")
-        journal.root = folder / STATE
-        journal.path, journal.store = (
-            journal.root / "journal.jsonl",
-            Store(journal.root / "backups"),
-        )
+        journal.root = conversations(folder) / "commits"
+        journal.path = journal.root / "journal.jsonl"
+        journal.store = Store(folder / BACKUPS)
         files = {name: folder / name for name in _inputs(folder, inputs)}
         self._seen = {name: self._stamp(name) for name in files}
         self.stage = Stage(area, files, linkable=files if confined else ())
@@ -62,6 +61,7 @@ class Workspace:
             path = self.folder / name
             if file_digest(self.stage.path / name) == file_digest(path):
                 continue
+            store.root.mkdir(parents=True, exist_ok=True)
             new = store.take(self.stage.path / name) if name in crop.written else None
             if self._may_change(name, new):
                 self.moves.append(Move(name, store.copy(path) if path.exists() else None, new))
@@ -73,7 +73,7 @@ class Workspace:
                 "you changed it meanwhile" if name in self._seen else "the model did not see yours"
             )
         if problem:
-            kept = f"; the model's version is {STATE}/backups/{new}" if new else ""
+            kept = f"; the model's version is {BACKUPS}/{new}" if new else ""
             self.left[name] = problem.rstrip(".") + kept
         return not problem
 

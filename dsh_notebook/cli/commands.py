@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from dsh_notebook.cli import harness_commands as harness
 from dsh_notebook.errors import BadInput
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 class Options(argparse.Namespace):
     command: str = ""
     name: str = ""
+    words: Sequence[str] = ()
+    profile: str = ""
     step: int | None = None
     again: bool | int = False
     force: bool = False
@@ -51,6 +54,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print the outcome as one JSON object"},
     "--patch": {"action": "append", "type": Path, "metavar": "FILE", "help": "apply this patch"},
     "--plan": {"help": "the plan's name or file; by default the latest"},
+    "--profile": {"metavar": "NAME", "help": "apply this profile's patch"},
     "--step": {"type": int, "help": "a step's number; a last word that is a number does the same"},
     "--terminal": {"action": "store_true", "help": "run it here instead of in JupyterLab"},
     "--unconfined": {"action": "store_true", "help": "allow code to run where no sandbox works"},
@@ -201,6 +205,21 @@ DSH_TOOLS = {
     "settings": Tool("Show the settings; in a notebook, change them too", _settings),
     "doctor": Tool("Check the model, the sandbox, the interpreters and the widgets", _doctor),
     "download": Tool("Download the embedded model", _download, takes="MODEL"),
+    "config": Tool("Print the composed configuration, with secrets hidden", harness.config),
+    "plugins": Tool("List the plugins, or switch a cell's", harness.plugins, harness.PLUGINS_USAGE),
+    "sessions": Tool(
+        "List, show, export or fork sessions", harness.sessions, harness.SESSIONS_USAGE
+    ),
+    "record": Tool("Save the replies of a plan or conversation", harness.record, "FILE [NAME]"),
+}
+# These last as long as their process, so only a kernel has them.
+KERNEL_TOOLS = {
+    **DSH_TOOLS,
+    "patch": Tool("Apply a patch in this kernel; `off` drops them all", harness.patch, "FILE"),
+    "profile": Tool("Apply a profile in this kernel; `off` drops it", harness.profile, "NAME"),
+    "replay": Tool(
+        "Answer from a recording; `off` returns to a live model", harness.replay, "FILE"
+    ),
 }
 
 
@@ -243,7 +262,7 @@ def parse(
     names = list(vars(given).pop("words", []))
     if "--step" in table[given.command].options and names and names[-1].isdecimal():
         given.step = int(names.pop()) if given.step is None else given.step
-    given.name = " ".join(names)
+    given.name, given.words = " ".join(names), names
     return given
 
 

@@ -10,6 +10,7 @@ from jupyter_core.paths import jupyter_path
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import Config, load_config
 from dsh_notebook.models.discovery import is_back
+from dsh_notebook.plans.checks import use_plugins
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.interpreters import interpreter_path, run_code
 from dsh_notebook.sandbox.types import Language
@@ -42,6 +43,7 @@ def examine(patches: Sequence[Path]) -> str:
 
 def _model(config: Config) -> Finding:
     try:
+        use_plugins(config)
         model = config.find_model()
     except DshError as error:
         return False, f"{error} `run` steps work without one."

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dsh_notebook.cli.language import tr
 from dsh_notebook.cli.text import counted, duration, joined, uncoloured
 from dsh_notebook.cli.tree import Node, node, optional
+from dsh_notebook.harness.active import ACTIVE
 from dsh_notebook.plans.checks import describe
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import ItemsView, PlanView, SplitView, StepView
@@ -59,6 +60,7 @@ def layout(
                 for step in view.steps
             ),
         ),
+        *(_box(title, _prose(text)) for title, text in ACTIVE.panels(view).items()),
         _split(view.split) if view.split else None,
         node(
             ".foot",

@@ -1,6 +1,7 @@
 """`dsh-notebook`: exits 0 when done, 1 when not done, and 2 on bad input."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -41,6 +42,7 @@ TOOLS = {
     ),
 }
 TABLE: dict[str, Command | Tool] = {**COMMANDS, **TOOLS}
+_LAYERS = ("--patch", "--profile")
 
 
 def main() -> int:
@@ -48,6 +50,8 @@ def main() -> int:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         given = parse("dsh-notebook", sys.argv[1:], TABLE, _extra_options)
+        if given.profile:
+            os.environ["DSH_NOTEBOOK_PROFILE"] = given.profile
         if given.command in TOOLS:
             print(visible(TOOLS[given.command].act(given)))
             return 0
@@ -147,7 +151,7 @@ def _no_plan(finished: bool) -> dict[str, object]:
 
 def _extra_options(name: str) -> tuple[str, ...]:
     if name == "run":
-        return ("--yes", "--unconfined", "--json", "--patch")
+        return ("--yes", "--unconfined", "--json", *_LAYERS)
     if name in COMMANDS:
-        return ("--json", "--patch")
-    return ("--patch",) if name in ("doctor", "draft", "revise", "export") else ()
+        return ("--json", *_LAYERS)
+    return _LAYERS if name in ("config", "plugins", "doctor", "draft", "revise", "export") else ()

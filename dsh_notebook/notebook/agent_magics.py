@@ -35,6 +35,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _HELP = "\n".join(f"  {name:<14}{option['help']}" for name, option in _OPTIONS.items())
 
 
+def register(shell: Any) -> None:
+    shell.register_magics(AgentMagics)
+    for name in ("%%agent", "%%delegate"):
+        shell.set_hook("complete_command", lambda _, event: list(_OPTIONS), str_key=name)
+    shell.set_hook("complete_command", lambda _, event: ["plugin", "patch"], str_key="%%dsh")
+
+
 class AgentNotDone(DshError):
     """Stops Run All, so that no later cell reads files that were not written."""
 
@@ -65,7 +72,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
     @no_var_expand
     @cell_magic
     def dsh(self, line: str, cell: str) -> None:
-        """%%dsh plugin NAME defines or updates a plugin; %%dsh patch applies the cell as a patch."""
+        """%%dsh plugin NAME defines or updates a plugin. %%dsh patch applies a patch."""
         from dsh_notebook.agent import cell_plugins
         from dsh_notebook.cli.harness_commands import patch_text
 

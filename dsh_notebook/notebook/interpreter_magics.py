@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
+from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import DshError
 
 if TYPE_CHECKING:
@@ -83,6 +84,9 @@ class InterpreterMagics(Magics):
         cwd = os.path.abspath(os.path.expanduser(options.get("cwd", ".")))
         if not os.path.isdir(cwd):
             raise UsageError(f"--cwd: there is no folder {cwd}.")
+        config = load_config()
+        for warning in config.warnings:
+            print(visible(warning), file=sys.stderr)
         with ExitStack() as cleanup:
             policy = _policy(options["access"], cwd, cleanup) if "access" in options else None
             env = {}
@@ -94,7 +98,7 @@ class InterpreterMagics(Magics):
             return run_code(
                 language,
                 code,
-                interpreters=load_config().interpreters,
+                interpreters=config.interpreters,
                 cwd=cwd,
                 policy=policy,
                 env=env,

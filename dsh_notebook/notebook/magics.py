@@ -12,7 +12,7 @@ from traitlets import Bool, Int
 
 from dsh_notebook.cli.commands import (
     COMMANDS,
-    DSH_TOOLS,
+    KERNEL_TOOLS,
     PLAN_TOOLS,
     Command,
     Options,
@@ -52,8 +52,11 @@ class PlanNotDone(DshError):
 
 
 def register(shell: Any) -> None:
+    from dsh_notebook.notebook import agent_magics  # it imports this module
+
     shell.register_magics(PlanMagics(shell), InterpreterMagics)
-    for name, table in (("%plan", _PLAN_TABLE), ("%dsh", DSH_TOOLS)):
+    agent_magics.register(shell)
+    for name, table in (("%plan", _PLAN_TABLE), ("%dsh", KERNEL_TOOLS)):
         shell.set_hook("complete_command", _completer(table), str_key=name)
     first_words = [*_CELL_OPTIONS, "draft", "revise"]
     shell.set_hook("complete_command", lambda _, event: first_words, str_key="%%plan")
@@ -143,16 +146,16 @@ For several lines, use %%plan draft or %%plan revise.
     @line_magic
     def dsh(self, line: str) -> None:
         with calm():
-            given = parse("%dsh", _words(line), DSH_TOOLS, _extra_options)
+            given = parse("%dsh", _words(line), KERNEL_TOOLS, _extra_options)
             asker = caller(self.shell)
             if given.command == "settings" and asker.in_kernel and asker.interactive:
                 from dsh_notebook.notebook.settings_form import SettingsForm
 
                 SettingsForm(self._apply_settings).show()
             else:
-                print(visible(DSH_TOOLS[given.command].act(given)))
+                print(visible(KERNEL_TOOLS[given.command].act(given)))
 
-    dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(DSH_TOOLS)}"
+    dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(KERNEL_TOOLS)}"
 
     def _apply_settings(self) -> None:
         """Have each open card find its models anew."""

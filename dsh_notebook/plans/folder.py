@@ -22,7 +22,7 @@ def is_reserved(name: str) -> bool:
 def is_ordinary(name: str) -> bool:
     """Whether a file counts among "the whole folder"."""
     hidden = any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
-    return not (hidden or name.endswith(".ipynb") or is_reserved(name))
+    return not (hidden or name.endswith((".ipynb", "replay.json")) or is_reserved(name))
 
 
 class Listing:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from dsh_notebook.models.faults import refusal, unreachable
-from dsh_notebook.models.types import Model, ModelUnavailable
+from dsh_notebook.models.types import Model, ModelError, ModelUnavailable
 
 if TYPE_CHECKING:
     import ssl
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 PROBE_SECONDS = 2
 CONNECT_SECONDS = 10
+MOST_REPLY_BYTES = 100 << 20
 # What reading JSON of an unexpected shape raises.
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
 
@@ -136,10 +137,18 @@ def _key(model: Model) -> str:
 
 def _objects(model: Model, chunks: Iterable[bytes]) -> Iterator[Json]:
     """Read server-sent events, JSON lines, or one JSON document."""
-    pending, unread, any_read = b"", b"", False
+    pending, unread, any_read, size = bytearray(), bytearray(), False, 0
     for chunk in itertools.chain(chunks, [b"\n"]):
+        if (size := size + len(chunk)) > MOST_REPLY_BYTES:
+            raise ModelError(
+                f"A reply from {model.host} passed the limit of {MOST_REPLY_BYTES >> 20} MB. "
+                "Ask for less, or check the server."
+            )
+        pending += chunk
+        if b"\n" not in chunk:
+            continue
         # Split as bytes: U+2028 ends a line of text, but may stand inside a JSON string.
-        *lines, pending = (pending + chunk).split(b"\n")
+        *lines, pending = pending.split(b"\n")
         for line in lines:
             if line.startswith(b"error:"):
                 yield {"error": _object(line[6:]) or line[6:].decode(errors="replace")}
@@ -157,7 +166,7 @@ def _objects(model: Model, chunks: Iterable[bytes]) -> Iterator[Json]:
         yield document
 
 
-def _object(text: bytes) -> Json:
+def _object(text: bytes | bytearray) -> Json:
     with contextlib.suppress(ValueError):
         if isinstance(value := json.loads(text.decode(errors="replace")), dict):
             return value

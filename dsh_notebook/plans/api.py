@@ -14,6 +14,7 @@ from dsh_notebook.models.types import Usage
 from dsh_notebook.plans import catalog, endings, export, history
 from dsh_notebook.plans.catalog import list_plans
 from dsh_notebook.plans.checks import use_plugins
+from dsh_notebook.plans.cluster import Scheduler
 from dsh_notebook.plans.commit import Answer, Committer
 from dsh_notebook.plans.desk import Desk, can_freeze
 from dsh_notebook.plans.execution import Execution
@@ -23,6 +24,7 @@ from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.planner import draft_plan
 from dsh_notebook.plans.previews import load_value
 from dsh_notebook.plans.state import Entry, Standing, step_of
+from dsh_notebook.plans.survey import Survey
 from dsh_notebook.plans.transitions import require
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.views import PlanView
@@ -44,15 +46,20 @@ def load_plan(
     source: Path | None = None,
     patches: Sequence[Path] = (),
     variables: Mapping[str, object] = {},
+    dask: object = None,
 ) -> "PlanHandle":
-    """Check a plan and save it as PLAN-<slug>.md. `source` is the file that it came from."""
+    """Check a plan and save it as PLAN-<slug>.md. `source` is the file that it came from.
+
+    With `dask`, a `distributed.Client` or a scheduler's address, its steps run on that cluster.
+    """
     use_plugins(load_config(patches))
     folder, plan = _folder(folder), parse_plan(text)
     plan = replace(plan, slug=catalog.slug_in(folder, plan))
     name = ""
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):
         name = (source.relative_to(folder) if source.is_relative_to(folder) else source).as_posix()
-    desk = Desk(plan, folder, name, [Path(patch).absolute() for patch in patches], variables)
+    patches = [Path(patch).absolute() for patch in patches]
+    desk = Desk(plan, folder, name, patches, variables, Scheduler(dask) if dask else None)
     if running := _running(desk):
         return running
     desk.vet()
@@ -67,22 +74,27 @@ def open_plan(
     *,
     patches: Sequence[Path] = (),
     variables: Mapping[str, object] = {},
+    dask: object = None,
 ) -> "PlanHandle":
-    """The folder's plan with this name or slug, or else its latest."""
+    """The folder's plan with this name or slug, or else its latest.
+
+    A plan that is open keeps its cluster unless `dask` names another, or is "" for none.
+    """
+    scheduler = Scheduler(dask) if dask else None
     journal = catalog.find_plan(_folder(folder), name)
     if handle := _handles.get((journal.folder, journal.slug)):
         if handle.busy:
             return handle
         patches = patches or handle._desk.patches
+        scheduler = handle._desk.dask if dask is None else scheduler
         variables = variables or handle._desk.variables.namespace
     source = ""
     with suppress(DshError):  # a damaged journal can still be forgotten
         source = journal.refresh().source
     use_plugins(load_config(patches))
     plan = _saved_plan(journal, source)
-    return _handle(
-        Desk(plan, journal.folder, source, [Path(p).absolute() for p in patches], variables)
-    )
+    patches = [Path(patch).absolute() for patch in patches]
+    return _handle(Desk(plan, journal.folder, source, patches, variables, scheduler))
 
 
 def _folder(folder: str | Path) -> Path:
@@ -182,8 +194,8 @@ class PlanHandle:
             usage = self._latest.run.usage if self._latest else Usage()
             return self._desk.view(self._desk.survey(), usage)
 
-    def _standing(self, command: str) -> Standing:
-        standing = self._desk.standing(self._desk.step_views(self._desk.survey()))
+    def _standing(self, command: str, survey: Survey | None = None) -> Standing:
+        standing = self._desk.standing(self._desk.step_views(survey or self._desk.survey()))
         require(standing.phase, command)
         return standing
 
@@ -224,19 +236,22 @@ class PlanHandle:
     ) -> PlanView:
         with self._command() as old, ExitStack() as held:
             desk = self._desk = old.afresh()
-            desk.require_approval(desk.vet())
-            standing = Standing() if command == "run" else self._standing(command)
+            held.enter_context(desk.locked())
+            desk.journal.drop_requests()
+            desk.require_approval(survey := desk.vet())
+            standing = Standing() if command == "run" else self._standing(command, survey)
             redo = (
                 desk.plan.steps if again is True else () if again is False else [desk.step(again)]
             )
-            held.enter_context(desk.locked())
-            _reopen(desk.journal, redo, skip=standing.step if command == "skip" else "")
+            if _reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
+                survey = desk.survey()
             answer: Answer = "keep" if command == "skip" else "replace"
             committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
             catalog.remember(desk.journal)
             on_end = self._await_return if auto_resume else lambda _: self._notify()
-            self._latest = self._unreported = Execution(desk, held, committer, self._lock, on_end)
-        return self._latest.view() if background else self._wait_for(self._latest, None)
+            execution = Execution(desk, survey, held, committer, self._lock, on_end)
+            self._latest = self._unreported = execution
+        return execution.view() if background else self._wait_for(execution, None)
 
     def _await_return(self, execution: Execution) -> None:
         def resume_when_back() -> None:
@@ -396,7 +411,7 @@ class PlanHandle:
             return f"Forgot {desk.plan.name}. Its outputs stay, and so do the backups in {backups}."
 
 
-def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> None:
+def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:
     """Before a run: `redo` is verified no more, and what failed is retried unless in `skip`."""
     state, keys = journal.state, {step.key for step in redo}
     dropped = dict.fromkeys(unit for unit in state.records if step_of(unit) in keys)
@@ -410,3 +425,4 @@ def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> None:
     if dropped or troubles:
         event = "skip" if skip else "again"
         journal.append(Entry(event=event, records=dropped, commits=dropped, troubles={**troubles}))
+    return bool(dropped or troubles)

@@ -89,6 +89,7 @@ class Attempt:
                 raise lessons.failure(
                     verdict.unwritten_cause(crop), bench.last_error, crop.unwritten
                 )
+            verdict.refuse_excess(crop)
             digests = {name: self._store.take(stage.path / name) for name in sorted(crop.written)}
         files = {name: self._store.path(digest) for name, digest in digests.items()}
         report = replace(

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_notebook.errors import BadInput
+from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.plans.format import parse_plan, slugify
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.store import digest_of
+from dsh_notebook.plans.transitions import status_of
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.views import PlanEntry, PlanStatus
 from dsh_notebook.storage import home, save
@@ -63,15 +64,26 @@ def forget(journal: Journal) -> None:
     _entry(journal).unlink(missing_ok=True)
 
 
+class _Snapshot(msgspec.Struct):
+    status: PlanStatus
+
+
+def _status(journal: Journal) -> PlanStatus:
+    try:
+        content = (journal.root / "state.json").read_bytes()
+        status = msgspec.json.decode(content, type=_Snapshot).status
+    except (OSError, ValueError, msgspec.DecodeError):
+        status = status_of(journal.refresh().standing.phase)
+    return "paused" if status == "running" and not journal.is_locked() else status
+
+
 def list_plans() -> list[PlanEntry]:
     """The user's plans in every folder, the latest first, each as its last run left it."""
     plans = []
     for entry in sorted((home() / "plans").glob("*.json"), key=lambda p: -p.stat().st_mtime_ns):
-        with suppress(OSError, msgspec.DecodeError, KeyError):  # its folder has moved or gone
+        with suppress(OSError, msgspec.DecodeError, DshError):
             folder, slug = msgspec.json.decode(entry.read_bytes(), type=tuple[str, str])
             journal = Journal(Path(folder), slug)
-            snapshot = msgspec.json.decode((journal.root / "state.json").read_bytes())
-            cut_off = snapshot["status"] == "running" and not journal.is_locked()
-            status: PlanStatus = "paused" if cut_off else snapshot["status"]
-            plans.append(PlanEntry(slug, snapshot["name"], journal.folder, status))
+            if name := journal.name():  # else its folder has moved or gone
+                plans.append(PlanEntry(slug, name, journal.folder, _status(journal)))
     return plans

@@ -11,7 +11,7 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.plans.folder import obstacle
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.state import Before, Commit, Digest, Entry, Move, Placed, Record, step_of
-from dsh_notebook.plans.store import digest_of, file_digest
+from dsh_notebook.plans.store import digest_of, file_digest, move_whole
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.text import some
 
@@ -36,12 +36,14 @@ class Committer:
         self._numbers = {step.key: step.number for step in plan.steps}
         self._asked = journal.state.standing.conflicts
         self._answer = answer
+        self._writers: dict[int, dict[str, str]] = {}
 
     def _number(self, unit: str) -> int:
         return self._numbers.get(step_of(unit), 0)
 
     def commit(self, unit: str) -> bool:
         """Put a unit's outputs in place, also where an earlier step has since written over them."""
+        finish_moves(self._journal)  # of a commit that an error cut short
         state = self._journal.state
         record, earlier_commit = state.records[unit], state.commits.get(unit)
         names = [n for n in record.outputs if not earlier_commit or self._displaced(n, unit)]
@@ -114,23 +116,23 @@ class Committer:
             old = state.placed[name]
             if file_digest(self._journal.folder / name) != old.digest:
                 continue
-            writers = [
-                key
-                for key in self._earlier_units(unit)
-                if key in state.commits and name in state.records[key].outputs
-            ]
             target: Digest = old.original
-            if writers:
-                writer = max(writers, key=self._number)
+            if writer := self._last_writers(self._number(unit)).get(name):
                 record = state.records[writer]
                 target = record.outputs[name]
                 placed[name] = Placed(target, writer, old.original, name in record.in_place)
             moves.append(Move(name, old.digest, target))
         return moves, placed
 
-    def _earlier_units(self, unit: str) -> list[str]:
-        number = self._number(unit)
-        return [key for key in self._journal.state.records if 0 < self._number(key) < number]
+    def _last_writers(self, number: int) -> dict[str, str]:
+        """Each name's last writer before this step. Commits go in order, so that is settled."""
+        if number not in self._writers:
+            state = self._journal.state
+            units = sorted(
+                (u for u in state.commits if 0 < self._number(u) < number), key=self._number
+            )
+            self._writers = {number: {n: u for u in units for n in state.records[u].outputs}}
+        return self._writers[number]
 
     def retire(self, unit: str) -> None:
         """Take back what was made for an item that is gone, or skipped."""
@@ -150,6 +152,7 @@ class Committer:
 
 def land(journal: Journal, entry: Entry) -> None:
     """Make an entry's moves. All that can fail is done before the journal holds the intent."""
+    finish_moves(journal)
     moves = tuple(move for move in entry.moves if move.old != move.new)
     for move in entry.moves:
         if problem := obstacle(journal.folder, move.name):
@@ -165,10 +168,10 @@ def land(journal: Journal, entry: Entry) -> None:
             if _draft(journal, move).exists():
                 _draft(journal, move).unlink()
         raise
-    finish_moves(journal)
+    finish_moves(journal, prepared=True)
 
 
-def finish_moves(journal: Journal) -> None:
+def finish_moves(journal: Journal, prepared: bool = False) -> None:
     """Make the moves that the journal announced, also after a crash among them."""
     if not journal.state.unfinished:
         return
@@ -179,9 +182,12 @@ def finish_moves(journal: Journal) -> None:
         elif move.new is None:
             target.unlink()
         else:
-            if not draft.exists():
+            if not prepared and file_digest(draft) != move.new:
                 _prepare(journal, move)
-            draft.replace(target)
+            try:
+                move_whole(draft, target)
+            except OSError as error:  # name the user's file, not the draft
+                raise OSError(error.errno, error.strerror, move.name) from error
     journal.append(Entry(event="landed"))
 
 
@@ -195,5 +201,6 @@ def _prepare(journal: Journal, move: Move) -> None:
     source, target = journal.store.path(move.new), journal.folder / move.name
     target.parent.mkdir(parents=True, exist_ok=True)
     mode = source.stat().st_mode
+    _draft(journal, move).unlink(missing_ok=True)  # a crash may have left a read-only one
     draft = Path(shutil.copyfile(source, _draft(journal, move)))
     draft.chmod(target.stat().st_mode | mode & 0o111 if move.old else mode)

@@ -12,6 +12,7 @@ from dsh_notebook.models.types import Usage
 from dsh_notebook.plans import catalog, endings, history, portray
 from dsh_notebook.plans.approval import Approval, Terms
 from dsh_notebook.plans.cast import Cast
+from dsh_notebook.plans.cluster import Scheduler
 from dsh_notebook.plans.commit import finish_moves
 from dsh_notebook.plans.format import parse_plan
 from dsh_notebook.plans.job import Site
@@ -37,10 +38,12 @@ class Desk:
         source: str,
         patches: Sequence[Path],
         namespace: Mapping[str, object],
+        dask: Scheduler | None = None,
     ) -> None:
         self.plan = plan
         self.source = source
         self.patches = patches
+        self.dask = dask
         self.journal = Journal(folder, plan.slug)
         self.approval = Approval(folder, plan.slug)
         self.cast = Cast(load_config(patches))
@@ -55,6 +58,7 @@ class Desk:
             self.source,
             self.patches,
             self.variables.namespace,
+            self.dask,
         )
         desk.journal = self.journal
         return desk
@@ -117,7 +121,8 @@ class Desk:
 
     def terms(self, survey: Survey) -> Terms:
         links = tuple(sorted({link for links in survey.links.values() for link in links}))
-        return Terms(self.plan.text, self.cast.hosts(self.plan), probe().name, links)
+        hosts = (*self.cast.hosts(self.plan), *([self.dask.host] if self.dask else []))
+        return Terms(self.plan.text, hosts, probe().name, links)
 
     def needs_unconfined(self) -> bool:
         return not probe().enforced and any(step.access != "read" for step in self.plan.steps)

@@ -4,7 +4,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_notebook.models.types import Model
-from dsh_notebook.plans import folder as disk
 from dsh_notebook.plans.cast import Cast
 from dsh_notebook.plans.job import Job, Outcome
 from dsh_notebook.plans.journal import Journal
@@ -33,8 +32,15 @@ class Dispatch(Struct, frozen=True):
             report = replace(old.report, checks=outcome.report.checks)
             record = replace(old, edits=self.seen, report=report)
             return Entry(event="checked", text=key, records={key: record}, troubles={key: None})
+        basis = self.unit.basis
+        # The user saved an input after the step began, so the result may be of either version.
+        for name, version in inputs.items():
+            path = self.job.inputs[name]
+            is_stored = path.name == version.digest
+            if version.digest and not is_stored and file_digest(path) != version.digest:
+                basis = basis | {f"`{name}`": "changed"}
         record = Record(
-            basis=self.unit.basis,
+            basis=basis,
             outputs=outcome.outputs,
             report=replace(outcome.report, attempts=self.attempt),
             in_place=tuple(n for n in outcome.outputs if n in inputs and inputs[n].from_user),
@@ -50,14 +56,17 @@ class Dispatch(Struct, frozen=True):
 
 
 def prepare(plan: Plan, journal: Journal, cast: Cast, progress: Progress, unit: Unit) -> Dispatch:
-    state, step = journal.state, unit.step
-    inputs = {name: version.path for name, version in unit.inputs.items()}
+    state, step, versions = journal.state, unit.step, unit.inputs
+    inputs = {name: version.path for name, version in versions.items()}
     if step.for_each and len(progress.units) > 1:
-        for name in inputs:  # another item may commit over it before it is staged
-            if name != unit.item and may_write(progress.step, name):
-                if not journal.store.path(unit.inputs[name].digest).exists():
-                    journal.store.copy(inputs[name])
-                inputs[name] = journal.store.path(unit.inputs[name].digest)
+        for (
+            name,
+            version,
+        ) in versions.items():  # another item may commit over it before it is staged
+            if version.digest and may_write(progress.step, name):
+                kept = journal.store.path(version.digest)
+                if kept.exists() or journal.store.copy(version.path) == version.digest:
+                    inputs[name] = kept
     job = Job(
         step=step,
         objective=plan.objective,
@@ -81,9 +90,9 @@ def prepare(plan: Plan, journal: Journal, cast: Cast, progress: Progress, unit: 
         model=cast.worker(step, retry=attempts > 0),
         reviewer=cast.reviewer(step),
     )
-    names = [name for pattern in step.outputs for name in disk.find(journal.folder, pattern)]
+    names = [name for pattern in step.outputs for name in progress.versions.listing.find(pattern)]
     names += list(inputs) if step.access == "full" else []
     seen = {name: file_digest(journal.folder / name) for name in names}
     # A file that it edits in place must still be the one that it read.
-    seen |= {name: v.digest for name, v in unit.inputs.items() if name in seen and not v.maker}
+    seen |= {name: v.digest for name, v in versions.items() if name in seen and not v.maker}
     return Dispatch(unit, job, attempts + 1, seen)

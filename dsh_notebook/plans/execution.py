@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.discovery import is_back
@@ -11,6 +11,7 @@ from dsh_notebook.plans.commit import Committer
 from dsh_notebook.plans.desk import Desk
 from dsh_notebook.plans.runner import Run
 from dsh_notebook.plans.state import Standing
+from dsh_notebook.plans.survey import Survey
 from dsh_notebook.plans.views import PlanView, StepView
 
 
@@ -18,31 +19,31 @@ class Execution:
     def __init__(
         self,
         desk: Desk,
+        survey: Survey,
         held: ExitStack,
         committer: Committer,
         lock: threading.RLock,
         on_end: Callable[["Execution"], None],
     ) -> None:
-        """Takes over `held`, which holds the plan's lock."""
-        survey = desk.survey()
-        links = desk.require_approval(survey).links
-        self.run = Run(desk.plan, desk.journal, desk.cast, desk.variables, committer, links, lock)
+        """Takes over `held`, which holds the plan's lock. `survey` was made under it."""
+        links = frozenset(desk.require_approval(survey).links)
+        self.run = Run(survey, desk.journal, desk.cast, desk.variables, committer, links, lock)
         self.ended = threading.Event()
         self.standing = Standing("running")
         self._desk = desk
         self._lock = lock
         self._first_view = desk.view(survey, self.run.usage)
         self._finished_steps: dict[int, StepView] = {}
-        for command in ("pause", "stop"):  # left over from a run that ended before it saw them
-            desk.journal.requested(command)
         desk.stand(self.standing)
         self._held = held.pop_all()
         threading.Thread(target=self._go, args=(on_end,), name="dsh run", daemon=True).start()
 
     def _go(self, on_end: Callable[["Execution"], None]) -> None:
         try:
-            with self._desk.site() as site:
-                standing = self.run.go(site)
+            has_work = any(step.status != "ok" for step in self._first_view.steps)
+            dask = self._desk.dask if has_work else None
+            with dask.connect() if dask else nullcontext() as cluster, self._desk.site() as site:
+                standing = self.run.go(site, cluster)
         except Exception as error:
             standing = endings.error(error)
         with self._lock, self._held:

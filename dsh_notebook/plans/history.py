@@ -2,6 +2,7 @@
 
 import difflib
 import time
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def log(journal: Journal, step: Step | None) -> str:
             f"=== {path.relative_to(journal.folder)} ===\n{transcript(read_events(path))}"
             for path in logs
         )
-    lines = [
+    lines = (
         f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(entry.time / 1000))}  "
         f"{entry.event:<9} {one_line(entry.text or entry.name, 300)}".rstrip()
         for entry in journal.entries()
@@ -39,8 +40,8 @@ def log(journal: Journal, step: Step | None) -> str:
             not step
             or step.key in map(step_of, {**entry.records, **entry.commits, **entry.troubles})
         )
-    ]
-    return "\n".join(lines[-SHOWN_ENTRIES:]) or "Nothing has happened yet."
+    )
+    return "\n".join(deque(lines, SHOWN_ENTRIES)) or "Nothing has happened yet."
 
 
 def chosen_steps(plan: Plan, journal: Journal, first: Step | None) -> list[Step]:

@@ -33,7 +33,7 @@ class Journal:
     def _reset(self, first_line: bytes = b"") -> None:
         self.state = State()
         self._first_line = first_line
-        self._size = 0  # of the whole lines that `state` holds
+        self.size = 0  # of the whole lines that `state` holds
 
     def name(self) -> str:
         """The name of the plan that owns this state, if any."""
@@ -51,16 +51,17 @@ class Journal:
         with self.path.open("rb") as file:
             if (first_line := file.readline()) != self._first_line:
                 self._reset(first_line)
-            file.seek(self._size)
+            file.seek(self.size)
             for line in file:
                 if line.endswith(b"\n"):
                     self.state.apply(self._read(line))
-                    self._size += len(line)
+                    self.size += len(line)
         return self.state
 
-    def entries(self) -> list[Entry]:
-        lines = self.path.read_bytes().split(b"\n")[:-1] if self.path.exists() else []
-        return [self._read(line) for line in lines]
+    def entries(self) -> Iterator[Entry]:
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                yield from (self._read(line) for line in file if line.endswith(b"\n"))
 
     def _read(self, line: bytes) -> Entry:
         try:
@@ -77,15 +78,17 @@ class Journal:
     def append(self, entry: Entry) -> None:
         """Call it under the lock."""
         entry = msgspec.structs.replace(
-            entry, time=time.time_ns() // 1_000_000, version=0 if self._size else VERSION
+            entry, time=time.time_ns() // 1_000_000, version=0 if self.size else VERSION
         )
         line = msgspec.json.encode(entry) + b"\n"
+        if self.size and not self.path.exists():
+            raise DshError(f"{self.root} was moved or removed. Open the plan where its folder is.")
         with self.path.open("ab") as file:
-            if file.tell() > self._size:
-                file.truncate(self._size)
+            if file.tell() > self.size:
+                file.truncate(self.size)
             file.write(line)
-        self._first_line = self._first_line if self._size else line
-        self._size += len(line)
+        self._first_line = self._first_line if self.size else line
+        self.size += len(line)
         self.state.apply(entry)
         if entry.standing or entry.event == "plan":
             self._save_snapshot()
@@ -127,6 +130,13 @@ class Journal:
                 return False
         except Busy:
             return True
+        except OSError:  # the folder is read-only
+            return False
+
+    def drop_requests(self) -> None:
+        """Those left over from a run that ended before it saw them."""
+        for command in ("pause", "stop"):
+            self.requested(command)
 
     def request(self, command: str) -> None:
         """Leave `pause` or `stop` for whichever process runs the plan."""

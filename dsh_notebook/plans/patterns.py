@@ -1,6 +1,7 @@
 """Which files a name, a folder or a glob in a plan stands for."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -45,6 +46,22 @@ def literal_base(pattern: str) -> str:
             break
         base.append(name)
     return "/" if base == [""] else "/".join(base)
+
+
+def literal_start(pattern: str) -> str:
+    """What every name that fits the pattern begins with."""
+    return "" if pattern == "." else re.split(r"[*?\[{]", pattern, maxsplit=1)[0]
+
+
+def starting_with(start: str, ordered: list[str]) -> list[str]:
+    return ordered[bisect_left(ordered, start) : bisect_left(ordered, f"{start}\U0010ffff")]
+
+
+def among(pattern: str, ordered: list[str]) -> list[str]:
+    """Those of some sorted names that match, found without trying the pattern on each."""
+    names = starting_with(literal_start(pattern), ordered)
+    piece = max(re.split(r"\[.*\]|[*?/]|^\.$", pattern), key=len)
+    return [name for name in names if piece in name and matches(pattern, name)]
 
 
 def matches(pattern: str, name: str) -> bool:

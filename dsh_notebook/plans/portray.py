@@ -13,12 +13,11 @@ from dsh_notebook.plans.history import session_logs
 from dsh_notebook.plans.job import Watch
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.progress import Progress
+from dsh_notebook.plans.state import MOST_FAILURES_SHOWN
 from dsh_notebook.plans.survey import Survey
 from dsh_notebook.plans.versions import outputs_of
 from dsh_notebook.plans.views import ItemsView, StepView
 from dsh_notebook.text import some
-
-MOST_FAILURES_SHOWN = 50
 
 
 def surveyed(
@@ -66,7 +65,7 @@ def with_progress(
             skipped=tuple(unit.item or "" for unit in progress.skipped.values()),
         )
     view = replace(view, items=items, note="", failure=None, report=None, outputs={})
-    if progress.done or progress.failed:
+    if progress.done or (progress.failed and not progress.running):
         view = replace(view, transcripts=session_logs(journal, progress.step))
 
     if progress.done:

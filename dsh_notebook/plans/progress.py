@@ -47,6 +47,10 @@ class Progress:
             self.problem = problem
         except OSError as error:
             self.problem = BadInput(f"Cannot read {error.filename}: {error.strerror}.")
+        except UnicodeEncodeError as error:
+            self.problem = BadInput(
+                f"The file name {error.object!a} is not UTF-8. Rename the file."
+            )
         for unit in self.units:
             self._sort(unit)
 

@@ -21,17 +21,17 @@ from dsh_notebook.models.types import (
 from dsh_notebook.plans import endings
 from dsh_notebook.plans.attempt import carry_out
 from dsh_notebook.plans.cast import Cast
+from dsh_notebook.plans.cluster import Cluster
 from dsh_notebook.plans.commit import Committer, Conflict
 from dsh_notebook.plans.dispatch import Dispatch, prepare
 from dsh_notebook.plans.job import Cancelled, Failure, Outcome, Site, Watch
 from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.progress import Progress
-from dsh_notebook.plans.schedule import is_barrier, sources
+from dsh_notebook.plans.schedule import is_barrier
 from dsh_notebook.plans.split import propose
 from dsh_notebook.plans.state import Entry, Lesson, Split, Standing, Trouble, step_of
 from dsh_notebook.plans.store import digest_of
-from dsh_notebook.plans.survey import links_of, missing_cause
-from dsh_notebook.plans.types import Plan
+from dsh_notebook.plans.survey import Survey, links_of, missing_cause
 from dsh_notebook.plans.units import Unit
 from dsh_notebook.plans.variables import Variables
 
@@ -40,12 +40,16 @@ ATTEMPTS = 2
 POLL_S = 0.05
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Run:
     """Only the thread in `go` changes the state, and it holds `lock` while it does."""
 
     def __init__(
         self,
-        plan: Plan,
+        survey: Survey,
         journal: Journal,
         cast: Cast,
         variables: Variables,
@@ -53,7 +57,7 @@ class Run:
         approved_links: Collection[str],
         lock: threading.RLock,
     ) -> None:
-        self.plan = plan
+        self.plan = plan = survey.plan
         self.opened: dict[int, Progress] = {}
         self.watches: dict[str, Watch] = {}
         self.halt: Standing | None = None  # set once nothing more is to start
@@ -65,7 +69,9 @@ class Run:
         self._committer = committer
         self._approved_links = approved_links
         self._lock = lock
-        self._sources = sources(plan)
+        self._sources = {p.step.number: [s.step for s in p.sources] for p in survey.steps}
+        self._surveyed = survey.steps  # good until the run first adds to the journal
+        self._cores = cores()
         self._spent = Usage()
         self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._committed = 0  # how many steps are wholly in the folder
@@ -74,14 +80,19 @@ class Run:
         self._conflicts: dict[str, str] = {}
         self._busy: Counter[str] = Counter()  # attempts under way, by what they wait on
         self._crowded: set[str] = set()
+        self._size_at_start = 0
+        self._cluster: Cluster | None = None
 
     @property
     def usage(self) -> Usage:
         return sum((watch.usage for watch in self.watches.values()), self._spent)
 
-    def go(self, site: Site) -> Standing:
+    def go(self, site: Site, cluster: Cluster | None) -> Standing:
+        self._cluster = cluster
         try:
+            self._size_at_start = self._journal.size
             self._guarded(partial(self._advance, site))
+            self._surveyed = []
             self._drain(partial(self._advance, site))
             self._guarded(partial(self._conclude, site))
             self._drain(lambda: None)
@@ -148,7 +159,10 @@ class Run:
     def _open(self, number: int) -> None:
         step = self.plan.steps[number - 1]
         earlier = [self.opened[source.number] for source in self._sources[number]]
-        progress = Progress(self.plan, step, self._journal, earlier, self._variables)
+        if self._surveyed and self._journal.size == self._size_at_start:
+            progress = self._surveyed[number - 1]
+        else:
+            progress = Progress(self.plan, step, self._journal, earlier, self._variables)
         for link in links_of(progress, self._journal.folder):
             if link not in self._approved_links:
                 raise DshError(f"The input {link} leads out of the folder. Approve the plan again.")
@@ -203,11 +217,11 @@ class Run:
             pool = model.host if model else ""
             alone = pool in self._crowded
             self._busy[pool] += 1
-            self._in_thread(
-                unit.key,
-                partial(carry_out, dispatch.job, site),
-                partial(self._settle, progress, dispatch, pool, alone),
-            )
+            work = partial(carry_out, dispatch.job, site)
+            if self._cluster:
+                shared = unit.shared if step.for_each else ()
+                work = partial(self._cluster.carry_out, dispatch.job, site, shared=shared)
+            self._in_thread(unit.key, work, partial(self._settle, progress, dispatch, pool, alone))
 
     def _has_room(self, model: Model | None) -> bool:
         pool = model.host if model else ""
@@ -215,8 +229,8 @@ class Run:
             return False
         if concurrency := self._cast.config.runner.concurrency:
             return len(self.watches) < concurrency
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self._busy[pool] < (model.slots if model else cores or 1)
+        room = self._cluster.room if self._cluster else self._cores
+        return self._busy[pool] < (model.slots if model else room)
 
     def _in_thread(
         self, key: str, work: Callable[[Watch], T], then: Callable[[T | Exception], None]
@@ -265,7 +279,7 @@ class Run:
                 progress.todo.popleft()
                 failure = result if isinstance(result, Failure) else Failure(str(result))
                 if dispatch.job.edited is not None:
-                    self._fail(progress, unit, endings.bad_edit(unit.step, failure), 0)
+                    self._fail(progress, unit, endings.bad_edit(progress.step, failure), 0)
                 else:
                     made = 0 if isinstance(result, BadInput) else dispatch.attempt
                     self._fail(progress, unit, failure, made)
@@ -273,18 +287,18 @@ class Run:
                 self._hold(endings.error(result))
 
     def _fail(self, progress: Progress, unit: Unit, failure: Failure, attempts: int) -> None:
-        final = bool(unit.step.run) or attempts in (0, ATTEMPTS)
+        final = bool(progress.step.run) or attempts in (0, ATTEMPTS)
         if final:
             progress.failed[unit.key] = unit
         else:
             progress.todo.appendleft(unit)
-        lesson = Lesson("" if failure.general else unit.step.key, failure.lesson)
+        lesson = Lesson("" if failure.general else progress.step.key, failure.lesson)
         self._journal.append(
             Entry(
                 event="failed",
                 text=f"{unit.key}: {failure.cause}",
                 troubles={unit.key: Trouble(digest_of(unit.basis), attempts, failure.cause, final)},
-                lesson=lesson if failure.lesson and not unit.step.run else None,
+                lesson=lesson if failure.lesson and not progress.step.run else None,
             )
         )
 

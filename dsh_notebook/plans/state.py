@@ -1,6 +1,7 @@
 """What is known of a plan's work. Each journal entry is a change to this state."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from dsh_notebook.plans.views import Report
 T = TypeVar("T")
 Digest = str | None  # of a file's content; None where there is no file
 MOST_LESSONS = 10
+MOST_FAILURES_SHOWN = 50
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -139,15 +141,18 @@ class State:
 
     def snapshot(self) -> dict[str, Any]:
         """What `state.json` tells people."""
-        units: dict[str, dict[str, object]] = {
-            key: {"committed": key in self.commits, "outputs": list(record.outputs)}
-            for key, record in self.records.items()
-        }
-        for key, trouble in self.troubles.items():
-            units[key] = {"attempts": trouble.attempts, "failure": trouble.cause}
+        steps: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        for key, record in self.records.items():
+            step = steps[step_of(key)]
+            if "/" in key:
+                step["verified items"] = step.get("verified items", 0) + 1
+            else:
+                step.update(committed=key in self.commits, outputs=list(record.outputs))
+        for key, trouble in islice(self.troubles.items(), MOST_FAILURES_SHOWN):
+            steps[key] = {"attempts": trouble.attempts, "failure": trouble.cause}
         return {
             "reason": self.standing.reason,
-            "steps": units,
+            "steps": steps,
             "lessons": [lesson.text for lesson in self.lessons],
         }
 

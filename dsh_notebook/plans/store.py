@@ -1,5 +1,6 @@
 """Files kept by their content: backups, earlier versions and verified outputs alike."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -45,6 +46,22 @@ def _hash(path: Path) -> str:
     return digest.hexdigest()[:32]
 
 
+def move_whole(source: Path, target: Path) -> None:
+    """Never leaves half a file under the target's name, even on another mount."""
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        draft = target.with_name(f".{digest_of(target.name)}.tmp")
+        try:
+            shutil.copy(source, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        source.unlink()
+
+
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -55,9 +72,14 @@ class Store:
     def take(self, source: Path) -> str:
         """Move a file in that nothing else is writing to."""
         self.root.mkdir(parents=True, exist_ok=True)
-        source.chmod(source.stat().st_mode & 0o777 | 0o600)
-        digest = _hash(source)
-        shutil.move(source, self.path(digest))
+        status = source.stat()
+        source.chmod(mode := status.st_mode & 0o777 | 0o600)
+        target = self.path(digest := _hash(source))
+        if target.exists() and target.stat().st_size == status.st_size:
+            target.chmod(mode)  # it may be a backup, and is known to be on the disk
+            source.unlink()
+        else:
+            move_whole(source, target)
         return digest
 
     def copy(self, source: Path) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput, DshError
@@ -15,6 +16,7 @@ from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.patterns import literal_base, literal_name
 from dsh_notebook.plans.progress import Progress
 from dsh_notebook.plans.schedule import may_write, sources
+from dsh_notebook.plans.state import MOST_FAILURES_SHOWN
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.units import NoItems
 from dsh_notebook.plans.variables import Variables
@@ -25,7 +27,8 @@ Problem = tuple[int, str]
 
 def links_of(progress: Progress, folder: Path) -> list[str]:
     """The step's inputs that a link takes out of the folder."""
-    inputs = {name: v for unit in progress.units for name, v in unit.inputs.items()}
+    inputs = {name: v for unit in progress.units[:1] for name, v in unit.shared.items()}
+    inputs |= {name: v for unit in progress.units for name, v in unit.own.items()}
     return [
         f"{name} → {target}"
         for name, version in inputs.items()
@@ -35,8 +38,10 @@ def links_of(progress: Progress, folder: Path) -> list[str]:
 
 def missing_cause(pattern: str, progress: Progress) -> str:
     base = literal_base(pattern)
-    beside = [] if os.path.isabs(pattern) else progress.versions.find(f"{base}/*".lstrip("/"))
-    close = get_close_matches(pattern, list(beside)[:2_000], n=1)
+    # Looking for a near miss is slow, and only the first failures are shown.
+    look = not os.path.isabs(pattern) and len(progress.failed) < MOST_FAILURES_SHOWN
+    beside = progress.versions.find(f"{base}/*".lstrip("/")) if look else {}
+    close = get_close_matches(pattern, list(islice(beside, 2_000)), n=1)
     way_out = f"Did you mean {close[0]}?" if close else "Put it in the folder, or mend the name."
     fault = "is missing" if literal_name(pattern) else "matches no file"
     return f"The input {pattern} {fault}. {way_out}"
@@ -133,7 +138,7 @@ class Survey:
         units = progress.units if waiting else [*progress.todo, *progress.failed.values()]
         if not model or not units:
             return ""
-        unit = max(units, key=lambda u: sum(v.path.stat().st_size for v in u.inputs.values()))
+        unit = max(units, key=lambda u: sum(v.path.stat().st_size for v in u.own.values()))
         # What an earlier step is about to replace says nothing of what will be read.
         known = {
             name: version.path

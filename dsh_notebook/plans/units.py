@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from msgspec import Struct
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.items import fill_step, item_environment
-from dsh_notebook.plans.patterns import literal_name
+from dsh_notebook.plans.patterns import PLACEHOLDER, literal_name
 from dsh_notebook.plans.store import digest_of
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.variables import Variables, staged_name
@@ -18,17 +18,51 @@ from dsh_notebook.text import some
 
 MOST_ITEMS = 100_000
 MOST_NAMED_INPUTS = 50
+MOST_NAMED_BY_ITEMS = 3  # each item repeats these in the journal
+
+
+class Told(Struct, frozen=True):
+    """What a unit hears of earlier steps."""
+
+    summaries: tuple[str, ...]
+    env: dict[str, str]
+    basis: dict[str, str]
 
 
 class Unit(Struct, frozen=True):
+    """A step may have many, so what they have in common is held once."""
+
     key: str
-    step: Step  # with the item filled in
+    written: Step  # as the plan has it
     item: str | None
-    env: dict[str, str]
-    inputs: dict[str, Version]
+    index: int
+    out: str
+    own: Mapping[str, Version]
+    shared: Mapping[str, Version]  # the inputs that every item of the step has
     missing: tuple[str, ...]  # input patterns that name no file
-    summaries: tuple[str, ...]
+    told: Told
     basis: dict[str, str]
+
+    @property
+    def step(self) -> Step:
+        """With the item filled in."""
+        if self.item is None:
+            return self.written
+        return fill_step(self.written, item=self.item, index=self.index, out=self.out)
+
+    @property
+    def env(self) -> dict[str, str]:
+        if self.item is None:
+            return self.told.env
+        return item_environment(item=self.item, index=self.index, out=self.out) | self.told.env
+
+    @property
+    def inputs(self) -> dict[str, Version]:
+        return {**self.shared, **self.own}
+
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        return self.told.summaries
 
 
 class Earlier(Struct, frozen=True):
@@ -49,17 +83,11 @@ def expand(
     for name, version in versions.made.items() if named else ():
         if version and any(version.maker in units for units in named):
             shared[name] = version
+    maker = _Maker(plan, step, shared, versions, earlier)
     if not step.for_each:
-        return [_unit(plan, step, None, {}, shared, versions, earlier)]
-
-    units = []
-    for index, (item, files) in enumerate(_items(step, versions).items(), 1):
-        out = _result_file(plan, step, item)
-        env = item_environment(item=item, index=index, out=out)
-        filled = fill_step(step, item=item, index=index, out=out)
-        units.append(_unit(plan, filled, item, env, {**shared, **files}, versions, earlier))
-    _refuse_shared_outputs(units)
-    return units
+        return [maker.unit(None, 0, {})]
+    items = _items(step, versions).items()
+    return [maker.unit(item, index, files) for index, (item, files) in enumerate(items, 1)]
 
 
 def _items(step: Step, versions: Versions) -> dict[str, Mapping[str, Version]]:
@@ -71,7 +99,7 @@ def _items(step: Step, versions: Versions) -> dict[str, Mapping[str, Version]]:
             is_name = not os.path.isabs(value) and ".." not in value and len(value) < 200
             is_name = is_name or (os.path.isfile(value) and os.path.isabs(value))
             items[value] = versions.find(entry) if is_name else {}
-        elif found := versions.find(entry):
+        elif found := versions.find(entry, MOST_ITEMS):
             items.update((name, {name: version}) for name, version in found.items())
         else:
             raise NoItems(f"`for_each: {entry}` matches no file.")
@@ -90,62 +118,89 @@ def _result_file(plan: Plan, step: Step, item: str) -> str:
     return f".plan-{plan.slug}/outputs/{step.key}/{label}-{digest_of(item)[:8]}.md"
 
 
-def _refuse_shared_outputs(units: Sequence[Unit]) -> None:
-    writers: dict[str, Unit] = {}
-    for unit in units:
-        for output in unit.step.outputs:
-            first = writers.setdefault(output, unit)
-            if first is not unit:
+class _Maker:
+    """Makes the units of one step, working out only once what is the same for all."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        step: Step,
+        given: Mapping[str, Version],
+        versions: Versions,
+        earlier: Sequence[Earlier],
+    ) -> None:
+        self._plan = plan
+        self._step = step
+        self._versions = versions
+        self._earlier = earlier
+        self._fixed = {pattern for pattern in step.inputs if not PLACEHOLDER.search(pattern)}
+        self._shared, self._missing = self._find(p for p in step.inputs if p in self._fixed)
+        self._shared = {**given, **self._shared}
+        makers = {version.maker for version in self._shared.values()}
+        self._basis = {"the objective": digest_of(plan.objective)}
+        most = MOST_NAMED_BY_ITEMS if step.for_each else MOST_NAMED_INPUTS
+        self._basis |= self._digests(self._shared, most, "an input")
+        # A step whose items were all skipped made none of the inputs, and must still be told of.
+        self._heard = {
+            e.step.number
+            for e in earlier
+            if step.whole_folder or e.step.number in step.after or e.skipped or makers & e.units
+        }
+        self._told: dict[frozenset[int], Told] = {}
+        self._writers: dict[str, str | None] = {}
+
+    def unit(self, item: str | None, index: int, files: Mapping[str, Version]) -> Unit:
+        step, key, out = self._step, self._step.key, ""
+        if item is not None:
+            key, out = f"{key}/{item}", _result_file(self._plan, step, item)
+            step = fill_step(step, item=item, index=index, out=out)
+        for output in step.outputs:
+            if (first := self._writers.setdefault(output, item)) != item:
                 raise BadInput(
-                    f"The items {first.item} and {unit.item} would both write {output}. "
+                    f"The items {first} and {item} would both write {output}. "
                     "Give each its own output, with {{item}}, {{stem}}, {{index}} or {{out}}."
                 )
+        own, missing = self._find(p for p in step.inputs if p not in self._fixed)
+        own = {**files, **own}
+        told = self._tell({version.maker for version in own.values()})
+        basis = {"its text": _recipe(step, index), **self._basis, **told.basis}
+        basis |= self._digests(own, MOST_NAMED_BY_ITEMS, "an input of the item")
+        missing = self._missing + missing
+        return Unit(key, self._step, item, index, out, own, self._shared, missing, told, basis)
+
+    def _find(self, patterns: Iterable[str]) -> tuple[dict[str, Version], tuple[str, ...]]:
+        found = {pattern: self._versions.find(pattern) for pattern in patterns}
+        files = {name: version for each in found.values() for name, version in each.items()}
+        return files, tuple(pattern for pattern, each in found.items() if not each)
+
+    def _digests(self, files: Mapping[str, Version], most: int, together: str) -> dict[str, str]:
+        spoken = {staged_name(name): name for name in self._step.vars}
+        digests = {
+            f"`{spoken.get(n, n)}`": v.digest[:16] for n, v in sorted(files.items()) if v.digest
+        }
+        return digests if len(digests) <= most else {together: digest_of(digests)}
+
+    def _tell(self, makers: set[str]) -> Told:
+        numbers = frozenset(
+            self._heard | {e.step.number for e in self._earlier if makers & e.units}
+        )
+        if numbers not in self._told:
+            heard = [e for e in self._earlier if e.step.number in numbers]
+            skipped = [item for e in heard for item in e.skipped]
+            summaries = tuple(f"{e.step.title}: {e.summary}" for e in heard if not self._step.run)
+            basis = {"an earlier step's summary": digest_of([summaries, skipped])}
+            env = {"DSH_SKIPPED": "\n".join(skipped)[:100_000]} if skipped else {}
+            self._told[numbers] = Told(summaries, env, basis if summaries or skipped else {})
+        return self._told[numbers]
 
 
-def _unit(
-    plan: Plan,
-    step: Step,
-    item: str | None,
-    env: dict[str, str],
-    given: Mapping[str, Version],
-    versions: Versions,
-    earlier: Sequence[Earlier],
-) -> Unit:
-    found = {pattern: versions.find(pattern) for pattern in step.inputs}
-    inputs = dict(given)
-    for files in found.values():
-        inputs.update(files)
-    makers = {version.maker for version in inputs.values()}
-    # A step whose items were all skipped made none of the inputs, and must still be told of.
-    told = [
-        e
-        for e in earlier
-        if step.whole_folder or e.step.number in step.after or e.skipped or makers & e.units
-    ]
-    if skipped := [item for e in told for item in e.skipped]:
-        env = env | {"DSH_SKIPPED": "\n".join(skipped)[:100_000]}
-    summaries = () if step.run else tuple(f"{e.step.title}: {e.summary}" for e in told)
-
-    basis = {"its text": _recipe(step, env), "the objective": digest_of(plan.objective)}
-    if summaries or skipped:
-        basis["an earlier step's summary"] = digest_of([summaries, skipped])
-    spoken = {staged_name(name): name for name in step.vars}
-    digests = {
-        f"`{spoken.get(n, n)}`": v.digest[:16] for n, v in sorted(inputs.items()) if v.digest
-    }
-    basis |= digests if len(digests) <= MOST_NAMED_INPUTS else {"an input": digest_of(digests)}
-    key = step.key if item is None else f"{step.key}/{item}"
-    missing = tuple(pattern for pattern, files in found.items() if not files)
-    return Unit(key, step, item, env, inputs, missing, summaries, basis)
-
-
-def _recipe(step: Step, env: Mapping[str, str]) -> str:
+def _recipe(step: Step, index: int) -> str:
     """Covers what a step says, but not where it stands in the plan."""
     checks = [(check.kind, check.target, check.minimum, check.values) for check in step.checks]
-    index = env.get("DSH_INDEX") if "DSH_INDEX" in f"{step.code}{checks}" else None
+    place = index if "DSH_INDEX" in f"{step.code}{checks}" else None
     files = [step.access, step.inputs, step.outputs]
     work = [step.title, step.instructions, step.run, step.code, step.model, step.chunk]
-    return digest_of([files, work, checks, step.important, step.agree, index])
+    return digest_of([files, work, checks, step.important, step.agree, place])
 
 
 def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> str:

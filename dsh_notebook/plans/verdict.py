@@ -9,13 +9,16 @@ from msgspec.structs import replace
 
 from dsh_notebook.plans.checks import run_check
 from dsh_notebook.plans.folder import is_ordinary, is_reserved
-from dsh_notebook.plans.job import Job, Site
+from dsh_notebook.plans.job import Failure, Job, Site
 from dsh_notebook.plans.patterns import literal_base, literal_name, matches
 from dsh_notebook.plans.types import CheckResult, Step
 from dsh_notebook.sandbox.staging import Stage, Stamp
 from dsh_notebook.sandbox.types import Result
 from dsh_notebook.text import some
 from dsh_notebook.tools.workbench import Bounds, Workbench
+
+MOST_OUTPUT_FILES = 100_000
+MOST_OUTPUT_BYTES = 100 << 30
 
 
 class Harvest(Struct, frozen=True):
@@ -50,8 +53,8 @@ def harvest(step: Step, stage: Stage) -> Harvest:
     # A file that is declared by name must be there; within a folder or glob, one may be removed.
     named = {literal_name(pattern) for pattern in step.outputs}
     removed = [name for name in gone if is_output(step, name) and name not in named]
-    touched = [*outputs, *removed]
-    dropped = [name for name in (*written, *gone) if name not in outputs and name not in removed]
+    touched = {*outputs, *removed}
+    dropped = [name for name in (*written, *gone) if name not in touched]
     return Harvest(
         outputs,
         removed,
@@ -60,6 +63,16 @@ def harvest(step: Step, stage: Stage) -> Harvest:
         ),
         [p for p in step.outputs if not any(matches(p, name) for name in touched)],
     )
+
+
+def refuse_excess(crop: Harvest) -> None:
+    size = sum(size for _, size, _, _ in crop.written.values())
+    if len(crop.written) > MOST_OUTPUT_FILES or size > MOST_OUTPUT_BYTES:
+        raise Failure(
+            f"Its outputs are {len(crop.written):,} files of {size:,} bytes; the limit for one "
+            f"attempt is {MOST_OUTPUT_FILES:,} files and {MOST_OUTPUT_BYTES >> 30} GB. "
+            "Divide the work with `for_each`."
+        )
 
 
 def unwritten_cause(crop: Harvest) -> str:

@@ -1,16 +1,17 @@
 """The folder as one step sees it: the user's files, under what earlier steps made of them."""
 
+import math
 import os
-from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
 
+from dsh_notebook.errors import BadInput
 from dsh_notebook.plans import folder as disk
 from dsh_notebook.plans.journal import Journal
-from dsh_notebook.plans.patterns import literal_base, literal_name, matches
+from dsh_notebook.plans.patterns import among, literal_name
 from dsh_notebook.plans.schedule import may_write
 from dsh_notebook.plans.state import step_of
 from dsh_notebook.plans.store import file_digest
@@ -50,11 +51,22 @@ def outputs_of(journal: Journal, unit: str) -> dict[str, Version | None]:
     return outputs
 
 
+def _at_most(most: float, names: Collection[str], pattern: str) -> Collection[str]:
+    if len(names) > most:
+        raise BadInput(
+            f"`{pattern}` matches {len(names):,} files; the limit is {most:,}. "
+            "Divide them among several steps."
+        )
+    return names
+
+
 class Versions:
     def __init__(self, plan: Plan, journal: Journal, earlier_units: Iterable[str]) -> None:
         self._plan = plan
         self._journal = journal
         self._found: dict[str, dict[str, Version]] = {}
+        self.listing = disk.Listing(journal.folder)
+        self._outside = disk.Listing(Path("/"))
         self.made: dict[str, Version | None] = {}
         for unit in earlier_units:
             self.made.update(outputs_of(journal, unit))
@@ -88,20 +100,18 @@ class Versions:
         """Names that may have a version although no such file is in the folder now."""
         return sorted({*self.made, *self._journal.state.placed})
 
-    def find(self, pattern: str) -> dict[str, Version]:
-        if os.path.isabs(pattern):
-            anchor = Path(pattern).anchor
-            paths = [Path(anchor, name) for name in disk.find(Path(anchor), pattern[len(anchor) :])]
-            return {p.as_posix(): Version(d, p) for p in sorted(paths) if (d := file_digest(p))}
+    def find(self, pattern: str, most: float = math.inf) -> dict[str, Version]:
         if pattern not in self._found:
-            name = literal_name(pattern)
-            if version := self.get(name or pattern):
-                self._found[pattern] = {name or pattern: version}
+            name = literal_name(pattern) or pattern
+            if os.path.isabs(pattern):
+                paths = [Path(name) for name in _at_most(most, self._outside.find(pattern), name)]
+                found = {p.as_posix(): Version(d, p) for p in paths if (d := file_digest(p))}
+            elif version := self.get(name):
+                return {name: version}
             else:
-                base = name or literal_base(pattern)
-                under = slice(*(bisect_left(self._known, base + end) for end in ("", "\U0010ffff")))
-                known = (name for name in self._known[under] if matches(pattern, name))
-                self._found[pattern] = self._of([*disk.find(self._journal.folder, pattern), *known])
+                names = {*self.listing.find(pattern), *among(pattern, self._known)}
+                found = self._of(_at_most(most, names, name))
+            self._found[pattern] = found
         return self._found[pattern]
 
     def whole(self) -> dict[str, Version]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from dsh_notebook.sandbox import environment, launchers
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.execution import execute
-from dsh_notebook.sandbox.grants import grants, inside
+from dsh_notebook.sandbox.grants import grants
 from dsh_notebook.sandbox.installations import Python, describe_python, node_executable, stamp
 from dsh_notebook.sandbox.preloading import modules_to_preload
 from dsh_notebook.sandbox.types import Interpreters, Language, Policy, Result
@@ -145,11 +145,12 @@ def _confine(
     paths = grants(policy, python, (*programs, job.argv[0]), extra)
 
     leading = map(os.path.dirname, [python.executable, *programs] if python else programs)
+    granted = tuple(os.path.join(root, "") for root in paths["read"])
     usable = [
         folder
         for folder in os.get_exec_path()
         if os.path.isabs(folder)
-        and (not policy.enforced or _is_granted(os.path.realpath(folder), paths["read"]))
+        and (not policy.enforced or f"{os.path.realpath(folder)}{os.sep}".startswith(granted))
     ]
     folders = environment.private_folders(policy)
     job.env = {
@@ -168,7 +169,3 @@ def _confine(
         environment.lend_fonts(python, code, job.env)
     if policy.enforced:
         probe().apply(job, paths, network=policy.network)
-
-
-def _is_granted(path: str, roots: list[str]) -> bool:
-    return any(inside(path, root) for root in roots)

@@ -202,7 +202,7 @@ def test_from_a_goal_to_a_reopened_report(lab, model, folder, home):
     lab.command("notebook:run-all-cells")
     lab.page.get_by_role("button", name="Save", exact=True).wait_for()
     lab.page.get_by_role("tab", name="Runner").click()
-    lab.page.get_by_label("Language").select_option("zh")
+    lab.page.get_by_label("Language", exact=True).select_option("zh")
     lab.page.get_by_role("button", name="Save", exact=True).click()
     lab.expect_card("已验证 2/2 步")
     assert "language: zh" in (home / "settings.yaml").read_text()

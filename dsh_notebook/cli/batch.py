@@ -76,7 +76,13 @@ class _Client(NotebookClient):
 
     def __init__(self, notebook: Any, given: Options) -> None:
         again = -1 if given.again is False else 0 if given.again is True else given.again
-        flags = {"batch": True, "yes": given.yes, "unconfined": given.unconfined, "again": again}
+        flags: dict[str, object] = {
+            "batch": True,
+            "yes": given.yes,
+            "unconfined": given.unconfined,
+            "again": again,
+        }
+        flags |= {"dask": given.dask} if given.dask else {}
         super().__init__(
             notebook,
             # With no folders to search, "python3" is the ipykernel of this interpreter.

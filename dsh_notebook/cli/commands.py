@@ -29,6 +29,7 @@ class Options(argparse.Namespace):
     patch: Sequence[Path] = ()
     auto_resume: bool = False
     plan: str = ""
+    dask: str = ""
     variables: Mapping[str, object] = {}
 
 
@@ -50,6 +51,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "help": "redo verified work: all of it, or one step",
     },
     "--background": {"action": "store_true", "help": "do not wait for the run to end"},
+    "--dask": {
+        "metavar": "CLIENT_OR_ADDRESS",
+        "help": "run the steps on Dask: a scheduler's address, or a variable that holds a Client",
+    },
     "--force": {"action": "store_true", "help": "revert even a file that you have edited since"},
     "--json": {"action": "store_true", "help": "print the outcome as one JSON object"},
     "--patch": {"action": "append", "type": Path, "metavar": "FILE", "help": "apply this patch"},
@@ -65,13 +70,13 @@ COMMANDS = {
     "approve": Command(
         "Approve the plan as it is written, without running it",
         lambda plan, given: plan.approve(given.unconfined),
-        ("--unconfined",),
+        ("--unconfined", "--dask"),
         once=True,
     ),
     "run": Command(
         "Run the steps that are not verified",
         lambda plan, given: plan.run(given.again, background=True, auto_resume=given.auto_resume),
-        ("--again",),
+        ("--again", "--dask"),
         runs=True,
     ),
     "wait": Command("Wait until the plan stops running", lambda plan, _: None, runs=True),
@@ -81,17 +86,20 @@ COMMANDS = {
     "resume": Command(
         "Go on after a pause",
         lambda plan, given: plan.resume(background=True, auto_resume=given.auto_resume),
+        ("--dask",),
         runs=True,
     ),
     "stop": Command("Stop the run; what is verified stays", lambda plan, _: plan.stop()),
     "retry": Command(
         "Try the failed step again",
         lambda plan, given: plan.retry(background=True, auto_resume=given.auto_resume),
+        ("--dask",),
         runs=True,
     ),
     "skip": Command(
         "Go on without the failed items, or keep your version of a file",
         lambda plan, given: plan.skip(background=True, auto_resume=given.auto_resume),
+        ("--dask",),
         runs=True,
         once=True,
     ),
@@ -270,10 +278,20 @@ def find_plan(given: Options) -> "PlanHandle":
     """The plan in a Markdown file, the named one, or the latest."""
     from dsh_notebook.plans.api import load_plan, open_plan
 
+    dask = cluster_of(given)
+    common: dict[str, Any] = {"patches": given.patch, "variables": given.variables, "dask": dask}
     path = Path(given.name).expanduser()
     if path.suffix.lower() not in (".md", ".markdown", ".txt"):
-        return open_plan(given.name, patches=given.patch, variables=given.variables)
-    return load_plan(read_text(path), source=path, patches=given.patch, variables=given.variables)
+        return open_plan(given.name, **common)
+    return load_plan(read_text(path), source=path, **common)
+
+
+def cluster_of(given: Options) -> object:
+    """`run` goes where it is told. Other commands keep the cluster of a plan that is open."""
+    if not given.dask:
+        return "" if given.command == "run" else None
+    named = given.variables.get(given.dask)
+    return given.dask if named is None else named
 
 
 def chosen_plan(given: Options) -> "PlanHandle":

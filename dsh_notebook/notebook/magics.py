@@ -8,7 +8,7 @@ from textwrap import dedent, indent
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
-from traitlets import Bool, Int
+from traitlets import Bool, Int, Unicode
 
 from dsh_notebook.cli.commands import (
     COMMANDS,
@@ -18,6 +18,7 @@ from dsh_notebook.cli.commands import (
     Options,
     Parser,
     Tool,
+    cluster_of,
     find_plan,
     parse,
 )
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from dsh_notebook.plans.api import PlanHandle
 
 _PLAN_TABLE: dict[str, Command | Tool] = {**COMMANDS, **PLAN_TOOLS}
-_CELL_OPTIONS = ("--yes", "--background", "--unconfined")
+_CELL_OPTIONS = ("--yes", "--background", "--unconfined", "--dask")
 _FREE_TEXT = re.compile(
     r"""\s*(?P<command>draft|revise)(?!\S|\s+(-h|--help)\s*$)
     (\s+--plan[\s=]+(?P<plan>"[^"]*"|\S+))? (?P<text>.*)""",
@@ -90,6 +91,7 @@ class PlanMagics(Magics):
     batch = Bool(False).tag(config=True)
     yes = Bool(False).tag(config=True)
     unconfined = Bool(False).tag(config=True)
+    dask = Unicode("").tag(config=True)
     again = Int(-1, help="the step to redo; 0 for every step").tag(config=True)
 
     shell: Any
@@ -120,7 +122,7 @@ class PlanMagics(Magics):
 
     plan.__doc__ = f"""Check, approve and run a plan, or act on one.
 
-%%plan [--yes] [--background] [--unconfined]
+%%plan [--yes] [--background] [--unconfined] [--dask CLIENT_OR_ADDRESS]
 # Name of the plan
 What it is for.
 
@@ -189,10 +191,13 @@ For several lines, use %%plan draft or %%plan revise.
         given = parser.parse_args(_words(line), Options(command="run"))
         given.unconfined |= self.unconfined
         given.yes |= self.yes
+        given.dask, given.variables = given.dask or self.dask, self.shell.user_ns
         given.again = False if self.again < 0 else self.again or True
         asker = caller(self.shell)
         try:
-            plan = load_plan(text.rstrip() + "\n", variables=self.shell.user_ns)
+            plan = load_plan(
+                text.rstrip() + "\n", variables=given.variables, dask=cluster_of(given)
+            )
         except BadInput:
             from dsh_notebook.notebook.drafting import offer_substitute
 

@@ -59,7 +59,7 @@ def load_plan(
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):
         name = (source.relative_to(folder) if source.is_relative_to(folder) else source).as_posix()
     patches = [Path(patch).absolute() for patch in patches]
-    desk = Desk(plan, folder, name, patches, variables, Scheduler(dask) if dask else None)
+    desk = Desk(plan, folder, name, patches, variables, _scheduler(dask))
     if running := _running(desk):
         return running
     desk.vet()
@@ -80,7 +80,7 @@ def open_plan(
 
     A plan that is open keeps its cluster unless `dask` names another, or is "" for none.
     """
-    scheduler = Scheduler(dask) if dask else None
+    scheduler = _scheduler(dask)
     journal = catalog.find_plan(_folder(folder), name)
     if handle := _handles.get((journal.folder, journal.slug)):
         if handle.busy:
@@ -95,6 +95,10 @@ def open_plan(
     plan = _saved_plan(journal, source)
     patches = [Path(patch).absolute() for patch in patches]
     return _handle(Desk(plan, journal.folder, source, patches, variables, scheduler))
+
+
+def _scheduler(dask: object) -> Scheduler | None:
+    return None if dask is None or (isinstance(dask, str) and not dask) else Scheduler(dask)
 
 
 def _folder(folder: str | Path) -> Path:

@@ -3,10 +3,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import nbformat
 import psutil
 import pytest
 from clusters import scheduler, workers
+from kernel import running_kernel
 from mock_model import MockModel, call
 from planning import REPORT, files, plan, statuses, step, until
 
@@ -78,6 +81,31 @@ def test_the_scheduler_needs_approval_and_gets_nothing_before(cluster, folder):
     assert "/worker/" in files(folder)["out"]
     (folder / "out").write_text("my edit")
     assert (handle.run().status, files(folder)) == ("done", {"out": "my edit"})
+
+
+def test_the_magics_and_the_command_line_take_a_cluster(cluster, folder):
+    address = cluster[0].scheduler.address
+    text = plan(step("Where", "inputs: none", "outputs: out", sh="pwd > out"))
+
+    def ran_on_a_worker():
+        return "/worker/" in files(folder)["out"]
+
+    with running_kernel(folder) as kernel:
+        kernel.run(f"import distributed; client = distributed.Client({address!r})")
+        assert kernel.run(f"%%plan --yes\n{text}").ok and not ran_on_a_worker()
+        assert "approved" in kernel.run("%plan run --again --dask client").error
+        kernel.until(lambda: address in str(kernel.card["tree"]))
+        assert kernel.run("%plan approve").ok
+        assert kernel.run("%plan run --again --dask client").ok and ran_on_a_worker()
+        assert kernel.run("%plan run --again").ok and not ran_on_a_worker()
+    notebook = nbformat.v4.new_notebook()
+    notebook.cells += map(nbformat.v4.new_code_cell, ["%load_ext dsh_notebook", f"%%plan\n{text}"])
+    nbformat.write(notebook, folder / "work.ipynb")
+    program = Path(sys.executable).with_name("dsh-notebook")
+    for name in ("PLAN-test-plan.md", "work.ipynb"):
+        (folder / "out").unlink()
+        subprocess.run([program, "run", name, "--yes", "--dask", address], check=True)
+        assert ran_on_a_worker()
 
 
 def test_a_worker_uses_its_own_key_and_sends_the_log_home(cluster, folder, configure):

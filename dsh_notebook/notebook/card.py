@@ -46,6 +46,7 @@ class Card:
         self._transcript: tuple[int, str] = (0, "")  # the one that is open, with its step
         self._in_lab = caller.in_lab and load_config().runner.insert_cells
         self._milestone: object = None
+        self._saved_at = 0.0
         self._displayed = self._attached = self._closed = False
         self._wake = threading.Event()
         self._widget: Any = self._connect(control) if caller.interactive else None
@@ -244,6 +245,12 @@ class Card:
 
     def _save(self, view: PlanView) -> None:
         """Update the static outputs. Once card.js is attached to the notebook, it does that."""
+        # The browser takes long to sanitize a large card, which lies under the live one anyway.
+        fresh = time.monotonic() - self._saved_at < len(view.steps) / 10
+        if self._attached and view.status == "running" and fresh:
+            self._widget.saved = self._widget.saved | {"at": time.time()}  # asks for the cells
+            return
+        self._saved_at = time.monotonic() if view.status == "running" and self._attached else 0
         hint = next_commands(view, "%plan")
         tree = layout(view, node(".muted", tr(hint)) if hint else None, elapsed=self._elapsed)
         bundle: dict[str, Any] = as_output(tree, self.name)

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.harness.fences import FENCE
 from dsh_notebook.models.types import Model
 from dsh_notebook.plans import chunks, lessons, prompts, variables, verdict
 from dsh_notebook.plans.agreement import differences
@@ -137,7 +136,9 @@ class Attempt:
             raise lessons.failure(ending.cause, bench.last_error)
         if not model.tools and bench.last_error:  # what it wrote may be half of what it meant to
             raise lessons.failure("Its script ended in an error.", bench.last_error)
-        words = prompts.read_report(ending.text if model.tools else FENCE.sub("", ending.text))
+        words = prompts.read_report(
+            ending.text if model.tools else prompts.about_script(ending.text)
+        )
         longest = summary_tokens(model, self._job.config) * 3
         return Report(
             summary=one_line(words["summary"], longest),

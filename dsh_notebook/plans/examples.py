@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 RULE = "You solve a task with one short Python script, then say in one sentence what it does."
-SHELF = 'File shelf.csv:\nColumns: "Title" (text), "Genre" (text), "Pages" (int)'
+# Its gaps are there to be left alone: a small model likes to drop every row that has one.
+SHELF = """File shelf.csv:
+Columns: "Title" (text), "Genre" (text), "Pages" (int), "Year" (int, 3 missing)"""
 
 OBJECT = f"""{SHELF}
 Task: How many pages has the longest novel, and how many novels are there?

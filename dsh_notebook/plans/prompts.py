@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from dsh_notebook.harness.fences import FENCE
 from dsh_notebook.plans.checks import requirement
 from dsh_notebook.plans.job import Job
 from dsh_notebook.plans.types import Step
@@ -89,6 +90,12 @@ def opening(job: Job, files: str, closing: str) -> str:
         demands(job.step),
         closing,
     )
+
+
+def about_script(reply: str) -> str:
+    """What a reply says of its script. It was written first, so any result in it is invented."""
+    sentences = re.split(r"(?<=[.:!])\s+", FENCE.sub("\n", reply).strip())
+    return " ".join(s for s in sentences if re.match(r"(It|This|The (script|code))\b.*\.$", s))
 
 
 def read_report(text: str) -> dict[str, str]:

@@ -1,0 +1,75 @@
+"""A model without tool calls, which answers in fenced code."""
+
+import json
+
+import pytest
+from planning import files, prompt, run, statuses, step
+
+from dsh_notebook.harness.fences import fenced_call
+
+COUNT = step("Count", "inputs: data/Sales.csv", "outputs: a.json", "keys: a.json :: units")
+
+
+@pytest.fixture(autouse=True)
+def no_tools(folder, model, configure, monkeypatch):
+    for name in model.env:
+        monkeypatch.delenv(name)
+    configure(models={"m": {"baseUrl": model.url, "tools": False}}, defaultModel="m")
+    (folder / "data").mkdir()
+    (folder / "data/Sales.csv").write_text("Item,Units \ntea,3\nmilk,4\n")
+
+
+def block(code, after=""):
+    return f"```python\n{code}\n```\n{after}"
+
+
+def test_what_has_one_safe_reading_is_mended_with_no_request(folder, model):
+    code = "df = pd.read_csv('sales.csv')\n"
+    code += "json.dump({'units': df['units'].sum()}, open('a.json', 'w'))"
+    model.script = [block(code, "It adds the units up. The total is 12.")]
+    report = run(COUNT).steps[0].report
+    assert json.loads(files(folder)["a.json"]) == {"units": 7}
+    assert (len(report.mended), len(report.code), report.usage.requests) == (5, 1, 1)
+    assert report.summary == "It adds the units up."
+
+
+def test_an_error_comes_back_cut_down_and_is_sampled_afresh(model):
+    wrong = block("import pandas as pd\npd.read_csv('data/Sales.csv')['Price']")
+    model.script = [wrong, block("open('a.json', 'w').write('{\"units\": 7}')")]
+    assert statuses(run(COUNT)) == ["ok"]
+    told = model.requests[1]["messages"][-1]["content"]
+    assert "['Price']" in told
+    assert "KeyError: 'Price'" in told
+    assert "site-packages" not in told
+    assert [request["temperature"] for request in model.requests] == [0, 0.7]
+
+
+def test_each_script_starts_from_a_clean_stage(folder, model):
+    (folder / "log").write_text("mine\n")
+    append = "open('log', 'a').write('new\\n')"
+    model.script = [block(f"{append}\n1 / 0"), block(append)]
+    run(step("Append", "inputs: log", "outputs: log"))
+    assert files(folder)["log"] == "mine\nnew\n"
+
+
+def test_a_script_that_crashes_halfway_is_not_verified(folder, model):
+    model.script = lambda request: block("open('out', 'w').write('half')\n1 / 0")
+    assert statuses(run(step("Write", "inputs: none", "outputs: out"))) == ["failed"]
+    assert "out" not in files(folder)
+    assert "ZeroDivisionError" in prompt(model.requests[2])
+
+
+@pytest.mark.parametrize(
+    ("reply", "arguments"),
+    [
+        ("```bash\npip install x\n```\n```Python\na\n```", {"code": "a\n"}),
+        ("1. Run:\n   ```py\n   if a:\n       b\n   ```", {"code": "if a:\n    b\n"}),
+        ("````python\ns = '''\n```\n'''\n````", {"code": "s = '''\n```\n'''\n"}),
+        ("```\nbare\n```", {"code": "bare\n"}),
+        ("```sh\nls```", {"command": "ls"}),
+        ("```python\nos.remove(na", None),
+        ('```json\n{"name": "Ada"}\n```', None),
+    ],
+)
+def test_which_blocks_are_carried_out(reply, arguments):
+    assert getattr(fenced_call(reply, "id"), "arguments", None) == arguments

@@ -1,22 +1,19 @@
 """Time %%run_python and %%run_node against IPython's own magics, in a real kernel.
 
-    python benchmarks/interpreters.py [--rounds N] [--more]
-
 Each figure is the median time of the magic's call, measured inside the kernel. With gaps, the
 two magics take turns and the kernel rests before each call, as when a person runs cells. In turn,
 there is no rest. Back to back, each runs several times in a row, so nothing that was started
 ahead has time to load; slow and quick calls may then alternate, which only the means show.
 """
 
-import argparse
 import json
 import os
 import shutil
 import statistics
 import sys
-import tempfile
 
 import nbformat
+from measuring import workplace
 from nbclient import NotebookClient
 
 BURST = 5
@@ -42,17 +39,13 @@ CASES = [(PYTHON, "print(1)", 2), (PYTHON, "import pandas", 8), (NODE, "console.
 MORE = [(PYTHON, f"import {name}", 8) for name in ("numpy", "scipy.stats", "matplotlib.pyplot")]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--more", action="store_true", help="also numpy, scipy and matplotlib")
-    options = parser.parse_args()
-    # %%python runs the first `python` on PATH, which must be the kernel's.
-    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+def interpreters(options):
+    """`%%run_python` and `%%run_node` against IPython's `%%python` and `%%script node`."""
+    rounds = 2 if options.quick else 15
     paces = {
-        "with gaps": (options.rounds, 1, 0.2),
-        "in turn": (options.rounds, 1, 0),
-        "back to back": (max(1, options.rounds // BURST), BURST, 0),
+        "with gaps": (rounds, 1, 0.2),
+        "in turn": (rounds, 1, 0),
+        "back to back": (max(1, rounds // BURST), BURST, 0),
     }
     rows = [
         (magics, code, target, pace)
@@ -62,19 +55,21 @@ def main() -> None:
     ]
     calls = [f"take_turns({magics}, {code!r}, *{paces[pace]})" for magics, code, _, pace in rows]
     notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, [TIMER, *calls])])
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["DSH_NOTEBOOK_HOME"] = os.path.join(folder, "settings")
-        NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
-    print(f"{'code':<26}{'pace':<14}{'IPython ms':>11}{'ours ms':>9}", end="")
-    print(f"{'ratio':>7}{'target':>8}{'ratio of means':>16}")
+    # %%python runs the first `python` on PATH, which must be the kernel's.
+    with workplace(PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]):
+        NotebookClient(notebook).execute()
+    yield "Code", "Pace", "IPython, ms", "Ours, ms", "Faster by", "Target", "By the means"
     for (_, code, target, pace), cell in zip(rows, notebook.cells[1:], strict=True):
         printed = "".join(output.text for output in cell.outputs if output.name == "stdout")
         times = json.loads(printed.splitlines()[-1])
         theirs, ours = (statistics.median(seconds) * 1000 for seconds in times)
         means = statistics.mean(times[0]) / statistics.mean(times[1])
-        print(f"{code:<26}{pace:<14}{theirs:>11.1f}{ours:>9.1f}", end="")
-        print(f"{theirs / ours:>6.1f}x{target:>7}x{means:>15.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+        yield (
+            f"`{code}`",
+            pace,
+            theirs,
+            ours,
+            f"{theirs / ours:.1f}x",
+            f"{target}x",
+            f"{means:.1f}x",
+        )

@@ -165,7 +165,7 @@ class Conversation:
         return LEVELS[self.access]
 
     def _preset(self, config: Config) -> Preset:
-        if self.preset not in (known := dict.fromkeys(["chat", *config.presets()])):
+        if self.preset.lower() not in (known := dict.fromkeys(["chat", *config.presets()])):
             raise BadInput(f"There is no preset `{self.preset}`. There is: {', '.join(known)}.")
         return config.preset(self.preset)
 

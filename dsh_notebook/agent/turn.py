@@ -92,9 +92,8 @@ class Turn:
         ):
             raise DshError("Delegation is off: the `delegate` row is disabled, or has maxDepth 0.")
         model = self._executor(config, settings)
-        log = self.log.with_stem(
-            f"{self.log.stem}.executor-{len(sessions.with_executors(self.log)) + 1}"
-        )
+        earlier = len([*self.log.parent.glob(f"{self.log.stem}.executor-*")])
+        log = self.log.with_stem(f"{self.log.stem}.executor-{earlier + 1}")
         inherits = settings.backend == "fork" and self.log.exists()
         seed = sessions.completed(read_events(self.log)) if inherits else ()
         SessionLog(

@@ -44,11 +44,12 @@ class Config(Struct, frozen=True):
         return _section(self.rows, row_id, kind)
 
     def preset(self, name: str) -> Preset:
-        return self.presets().get(name, Preset())
+        return self.presets().get(name.lower(), Preset())
 
     def presets(self) -> dict[str, Preset]:
         enabled = [row for row in self.rows if not row.disabled]
-        return _section(enabled, "presets", dict[str, Preset])
+        presets = _section(enabled, "presets", dict[str, Preset])
+        return {name.lower(): preset for name, preset in presets.items()}
 
     def find_model(self, name: str = "") -> "Model":
         from dsh_notebook.models import replay

@@ -118,6 +118,8 @@ def parse(path: Path, content: bytes, name: str) -> Spot:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
+        if "\xa0".encode() in content:
+            hint += " The file has no-break spaces, as pasted text does. Type plain ones."
         raise BadInput(f"{path}{line}: {error.problem}.{hint}") from error
     except yaml.YAMLError as error:
         raise BadInput(f"{path} is not plain UTF-8 text. Save it as UTF-8.") from error

@@ -53,8 +53,11 @@ class Host:
         self._channel = channel
 
     def ask(self, method: str, **arguments: object) -> Any:
-        self._channel.send(["ask", method, arguments])
-        return self._channel.receive()
+        try:
+            self._channel.send(["ask", method, arguments])
+            return self._channel.receive()
+        except EOFError:  # the kernel is gone, which must not be logged as a tool's result
+            raise SystemExit(1) from None
 
     def tell(self, method: str, **arguments: object) -> None:
         self._channel.send(["tell", method, arguments])

@@ -20,6 +20,8 @@ def transcript(events: Iterable[Event]) -> str:
             call = event.data["call"]
             shown = "" if event.data["fenced"] else spelled(call["arguments"])
             parts.append(f"[call {call['name']}]\n{shown}".rstrip())
+        elif event.type == "warning":
+            parts.append(f"[warning] {event.data['text']}")
         elif event.type == "approval/decided":
             parts.append(f"[approval] {event.data['outcome']}")
         elif event.type == "turn/end":

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-import time
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,19 +118,35 @@ class Screen:
 
     def __init__(self, can_update: bool) -> None:
         self._can_update = can_update
-        self._live, self._place, self._shown_at = "", "", 0.0
+        self._live = self._place = ""
+        self._timer: threading.Timer | None = None
+        self._lock = threading.RLock()
 
     def stream(self, text: str) -> None:
-        self._live = (self._live + text)[-LIVE_CHARACTERS:]
-        if self._can_update and time.monotonic() - self._shown_at > PACE_S and self._live.strip():
-            self._show(self._live)
+        with self._lock:
+            self._live = (self._live + text)[-LIVE_CHARACTERS:]
+            if not self._can_update or self._timer or not self._live.strip():
+                return
+            if self._place:
+                self._timer = threading.Timer(PACE_S, self._catch_up)
+                self._timer.start()
+            else:  # only the cell's own thread can open a display in it
+                self._show(self._live)
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            self._timer = None
+            if self._place:
+                self._show(self._live)
 
     def say(self, text: str) -> None:
-        self._show(text)
-        self._live = self._place = ""
+        with self._lock:
+            self._show(text)
+            self._live = self._place = ""
 
     def ask(self, question: str, detail: str) -> bool:
-        self._live = self._place = ""
+        with self._lock:
+            self._live = self._place = ""
         # In full and with nothing dropped, since the answer is about exactly this.
         print(visible(detail).rstrip(), flush=True)
         return input(f"{visible(question)} [y/N] ").strip().lower() in ("y", "yes", "allow")
@@ -144,7 +160,6 @@ class Screen:
         publish_display_data(  # type: ignore[no-untyped-call]
             {"text/plain": text}, transient={"display_id": self._place}, update=update
         )
-        self._shown_at = time.monotonic()
 
 
 def _notebook_name() -> str:

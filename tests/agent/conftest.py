@@ -1,0 +1,1 @@
+from harnessing import model  # noqa: F401

@@ -23,6 +23,10 @@ def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
     for match in FENCE.finditer(text):
         body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
         blocks.setdefault(match["language"].lower(), []).append(body)
+    source = blocks.get("python", [""])[0]
+    # Code that names the file is a script that writes it, and not its content.
+    if document.endswith(".py") and source and not re.search(f"[\"']{re.escape(document)}", source):
+        return ToolCall(call_id, "write", {"file_path": document, "content": source})
     # Python goes first: a shell block beside it is mostly advice, such as `pip install`.
     for language, (tool, argument) in TOOL_AND_ARGUMENT.items():
         if language in blocks:

@@ -119,7 +119,7 @@ class Attempt:
         self._watch.activity = "reading"
         reading = chunks.reading(briefing, partial(self._talk.ask, "notes", model))
         self._watch.activity = "working"
-        coach = Coach(briefing, bench.stage, self._run_checks, vary)
+        coach = Coach(briefing, bench, self._run_checks, vary)
         ending = self._talk.session(
             "work",
             model,
@@ -129,7 +129,7 @@ class Attempt:
             bench=bench,
             handlers={} if model.tools else {"run": Scripts(bench, self._job.inputs).run},
             unlisted=briefing.unlisted,
-            document=briefing.document if briefing.way == "prose" else "",
+            document=briefing.document,
         )
         self._stop_if_over()
         if ending.reason != "completed":

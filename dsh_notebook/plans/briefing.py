@@ -69,30 +69,51 @@ class Briefing:
         self.documents = {
             name: path
             for name, path in job.inputs.items()
-            if declared and kind_of(name) in must_read and not variables.is_staged(name)
+            if (declared and kind_of(name) in must_read and not variables.is_staged(name))
+            or (name == self._sole_output and self._is_source and step.chunk is None)
         }
 
     @cached_property
-    def document(self) -> str:
-        """The step's one output, if that is a text for people."""
-        names = [literal_name(output) or "" for output in self.job.step.outputs]
-        is_text = len(names) == 1 and names[0].lower().endswith((".md", ".txt", ".rst"))
-        return names[0] if is_text else ""
+    def _sole_output(self) -> str:
+        outputs = self.job.step.outputs
+        return literal_name(outputs[0]) or "" if len(outputs) == 1 else ""
+
+    @property
+    def _is_source(self) -> bool:
+        return not self.model.tools and self._sole_output.endswith(".py")
 
     @cached_property
-    def way(self) -> Literal["tools", "code", "prose"]:
-        """How the model acts. Figures that come from a table are left to code."""
+    def way(self) -> Literal["tools", "code", "prose", "source"]:
+        """How the model acts: by calls, by a script, or by giving its one output's content."""
         if self.model.tools:
             return "tools"
+        if self._is_source and self.job.step.chunk is None:
+            return "source"
+        is_text = self._sole_output.lower().endswith((".md", ".txt", ".rst"))
+        # Figures that come from a table are left to code.
         has_read_all = len(self.documents) == len(self.job.inputs)
-        is_new = self.document not in self.job.inputs
-        return "prose" if self.document and is_new and has_read_all else "code"
+        is_new = self._sole_output not in self.job.inputs
+        return "prose" if is_text and is_new and has_read_all else "code"
+
+    @property
+    def document(self) -> str:
+        """The file whose content the model's block is."""
+        return self._sole_output if self.way in ("prose", "source") else ""
+
+    @property
+    def block(self) -> str:
+        """What a model without tools is to give."""
+        what = {"prose": "text", "source": f"file {self.document}"}.get(self.way, "script")
+        return f"{what} in a ```{'text' if self.way == 'prose' else 'python'} block"
 
     @property
     def system(self) -> str:
-        if self.way == "code":
-            return code_prompt(self.job.step.outputs)
-        return prompts.WITH_TOOLS if self.way == "tools" else prompts.WITH_PROSE
+        ways = {
+            "tools": prompts.WITH_TOOLS,
+            "prose": prompts.WITH_PROSE,
+            "source": prompts.WITH_SOURCE,
+        }
+        return ways.get(self.way) or code_prompt(self.job.step.outputs)
 
     @property
     def unlisted(self) -> tuple[str, ...]:
@@ -108,7 +129,7 @@ class Briefing:
 
     def opening(self, reading: str) -> str:
         """The first message, with the documents' text or the notes that stand for it."""
-        closing = "Put the text in a ```text block." if self.way == "prose" else ""
+        closing = f"Give the whole {self.block}." if self.document else ""
         return prompts.opening(self.job, prompts.sections(self._previews, reading), closing)
 
     @cached_property

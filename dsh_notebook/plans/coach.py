@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 
 from dsh_notebook.harness.loop import Advice, Round
-from dsh_notebook.plans import prompts, verdict
+from dsh_notebook.plans import lessons, prompts, verdict
 from dsh_notebook.plans.briefing import Briefing, reply_tokens
 from dsh_notebook.plans.types import CheckResult
-from dsh_notebook.sandbox.staging import Stage
+from dsh_notebook.tools.workbench import Workbench
 
 MOST_SCRIPTS = 2  # without tools, a fresh start does better than a longer string of repairs
 FRESH_SAMPLING = 0.7
@@ -22,13 +22,14 @@ class Coach:
     def __init__(
         self,
         briefing: Briefing,
-        stage: Stage,
+        bench: Workbench,
         check: Callable[[Mapping[str, Path]], list[CheckResult]],
         vary: bool,
     ) -> None:
         self._briefing = briefing
         self._job = briefing.job
-        self._stage = stage
+        self._bench = bench
+        self._stage = bench.stage
         self._check = check
         self._vary = vary
         self._rounds: list[Round] = []
@@ -75,9 +76,15 @@ class Coach:
         problem = "" if last.failed else self._problem(crop)
         if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
             return None
-        block = "text in a ```text" if self._briefing.way == "prose" else "script in a ```python"
-        cut = "Your reply was too long. " if last.cut_off else ""
-        return self.advice(f"{cut}{problem}\nWrite the whole corrected {block} block.".lstrip())
+        cut = "Your reply was too long." if last.cut_off else ""
+        hint = lessons.known_error(self._bench.last_error)
+        told = (
+            cut,
+            problem,
+            hint[0] if hint else "",
+            f"Give the whole corrected {self._briefing.block}.",
+        )
+        return self.advice("\n".join(filter(None, told)))
 
     def _outputs(self, crop: verdict.Harvest) -> dict[str, Path]:
         return {name: self._stage.path / name for name in crop.written}

@@ -24,8 +24,18 @@ RULES = (
         False,
     ),
     (
+        r"Object of type (Series|DataFrame) is not JSON serializable",
+        "That is a whole {0}, not one value: reduce it with sum(), mean(), len() or the like.",
+        False,
+    ),
+    (
         r"Object of type (\w+) is not JSON serializable",
         "A {0} cannot go into JSON: convert each value with float(), int() or str() first.",
+        False,
+    ),
+    (
+        r"Can only use .dt accessor",
+        "The dates are text: convert the column with pd.to_datetime first.",
         False,
     ),
     (r"NameError: name '(\w+)'", "Each script starts afresh: define or import {0} in it.", False),
@@ -39,19 +49,26 @@ RULES = (
         "Only the listed inputs and outputs can be reached, and there is no network.",
         False,
     ),
-    (r"(?m)^(\w+Error: .+)\s*\Z", "Take another way than the one that raised {0}", False),
 )
+
+
+def known_error(error: str) -> tuple[str, bool] | None:
+    for pattern, rule, general in RULES:
+        if found := re.search(pattern, error[-2_000:]):
+            return one_line(rule.format(*found.groups()), LONGEST), general
+    return None
 
 
 def failure(
     cause: str, last_error: str, unwritten: Sequence[str] = (), failed: Sequence[Check] = ()
 ) -> Failure:
-    if last_error.strip():
-        cause += f"\nThe last error: {one_line(last_error.strip().splitlines()[-1], 300)}"
-    for pattern, rule, general in RULES:
-        if found := re.search(pattern, last_error[-2_000:]):
-            return Failure(cause, one_line(rule.format(*found.groups()), LONGEST), general)
-    if unwritten:
+    if last_line := one_line(last_error.strip().rpartition("\n")[2], 300):
+        cause += f"\nThe last error: {last_line}"
+    if known := known_error(last_error):
+        return Failure(cause, *known)
+    if last_line:
+        lesson = f"Take another way than the one that ended in: {last_line}"
+    elif unwritten:
         lesson = f"Reporting is not doing: really write {some(unwritten)}, under that exact name."
     elif failed:
         lesson = f"Before you finish, make sure of this: {requirement(failed[0])}"

@@ -73,3 +73,15 @@ def test_a_script_that_crashes_halfway_is_not_verified(folder, model):
 )
 def test_which_blocks_are_carried_out(reply, arguments):
     assert getattr(fenced_call(reply, "id"), "arguments", None) == arguments
+
+
+def test_a_python_output_is_given_as_it_is_and_tested(folder, model):
+    (folder / "half.py").write_text(
+        "# the start\n" + "\n" * 3_000 + "def half(n): return n  # the end"
+    )
+    test = 'command: python -c "from half import half; assert half(4) == 2"'
+    model.script = [block("def half(n): return n / 3"), block("def half(n): return n / 2")]
+    assert statuses(run(step("Mend", "inputs: half.py", "outputs: half.py", test))) == ["ok"]
+    assert files(folder)["half.py"] == "def half(n): return n / 2\n"
+    assert "# the end" in prompt(model.requests[0])
+    assert "AssertionError" in model.requests[1]["messages"][-1]["content"]

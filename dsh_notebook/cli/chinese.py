@@ -63,6 +63,19 @@ MESSAGES = {
     "Runs code, uses the network, and may change any file that it sees.": (
         "运行代码，可以联网，可以改动它能看到的任何文件。"
     ),
+    "Confined by {}: code reads only its inputs, system files and the interpreters, "
+    "writes only in its own working copy, and has no network below full access.": (
+        "由 {} 隔离：代码只能读取其输入、系统文件和解释器，只能写入自己的工作副本；"
+        "除非拥有完全访问权限，否则不能联网。"
+    ),
+    "It can still change the permissions and dates of your other files.": (
+        "它仍能改动你其他文件的权限和日期。"
+    ),
+    "It can still send signals to your other processes.": "它仍能向你的其他进程发送信号。",
+    "No sandbox works here ({}).": "此处没有可用的沙箱（{}）。",
+    "Code would run with all your rights: it could read and change your files "
+    "and use the network.": "代码将以你的全部权限运行：它可以读取和改动你的文件，也可以联网。",
+    "Running it takes --unconfined.": "运行它需要 --unconfined。",
     "The model asks: {}": "模型提问：{}",
     "The model proposes to split step #": "模型建议拆分第 {} 步",
     "Run this plan's code with my own rights, without a sandbox": (
@@ -180,7 +193,7 @@ MESSAGES = {
     "Remove": "移除",
     "Add a model": "添加模型",
     "Test the connection": "测试连接",
-    "{} is set: add it as a model of {}": "已设置 {}：添加为 {} 的模型",
+    "Add it from {} ({} is set)": "从 {} 添加（已设置 {}）",
     "First type a new name, as the model's server knows it.": "请先输入模型在服务器上的名称。",
     "Added. To use it, make it the default model or name it in a step, and save.": (
         "已添加。将它设为默认模型或在步骤中指定，保存后即可使用。"

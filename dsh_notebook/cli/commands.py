@@ -178,7 +178,8 @@ def _download(given: Options) -> str:
     from dsh_notebook.models.embedded import download
 
     download(given.name)
-    return "The embedded model is ready."
+    choice = f" To use it, set DSH_NOTEBOOK_MODEL to {given.name}." if given.name else ""
+    return f"The embedded model is ready.{choice}"
 
 
 def _draft(given: Options) -> str:

@@ -217,10 +217,11 @@ def _split(split: SplitView) -> Node:
 
 
 def _terms(view: PlanView) -> Node:
+    confinement = " ".join(map(tr, re.split(r"(?<=\.) (?=[A-Z])", view.confinement)))
     return _table(
         ("Folder", node(".mono", str(view.folder))),
         ("Data goes to", _prose(", ".join(view.hosts) or tr("No model."))),
-        ("Confinement", node(".callout.bad" if view.needs_unconfined else "", view.confinement)),
+        ("Confinement", node(".callout.bad" if view.needs_unconfined else "", confinement)),
     )
 
 

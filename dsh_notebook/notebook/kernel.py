@@ -56,12 +56,16 @@ def replace_cell(shell: Any, asker: Caller, source: str) -> None:
     """Rewrite the running cell. `set_next_input` would drop a cell that `add_cell` has added."""
     _payload(shell, source, replace=True)
     # JupyterLab acts on the first payload only.
-    if asker.in_lab and len(shell.payload_manager.read_payload()) > 1:
+    if asker.in_lab and len(payloads := shell.payload_manager.read_payload()) > 1:
         from dsh_notebook.cli.cells import Edit
         from dsh_notebook.notebook.widget import edit_cells
 
-        change = Edit(asker.cell_id, asker.source, {"source": source, "metadata": {}})
-        edit_cells(lambda cells: [change])
+        def change(cells: object) -> list[Edit]:
+            """Asked for once the cell has ended, when a later command may have rewritten it too."""
+            latest = next(each["text"] for each in payloads if each.get("replace"))
+            return [Edit(asker.cell_id, asker.source, {"source": latest, "metadata": {}})]
+
+        edit_cells(change)
 
 
 def _payload(shell: Any, text: str, replace: bool) -> None:

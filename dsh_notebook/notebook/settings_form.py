@@ -101,7 +101,7 @@ class SettingsForm:
         self._folds = folds
         offers = [
             self._button(
-                f"{provider.api_key_env} is set: add it as a model of {kind}",
+                f"Add it from {kind} ({provider.api_key_env} is set)",
                 partial(self._add, name, {"provider": kind}),
             )
             for kind, provider in PROVIDERS.items()

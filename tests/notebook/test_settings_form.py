@@ -79,6 +79,7 @@ def test_the_locale_chooses_the_language_until_the_setting_does(folder, model, h
     with running_kernel(folder) as kernel:
         card = kernel.run("%%plan\n" + WEATHER.replace("## Count", "## Done"))
         assert "[待批准]" in card.shown()
+        assert "代码只能读取其输入" in card.shown()
         assert "2. Done" in card.shown()
         (home / "settings.yaml").write_text("plan-runner: {language: en}")
         assert "[Needs approval]" in kernel.run(f"%%plan\n{WEATHER}").shown()

@@ -38,9 +38,11 @@ SYSTEM = {
         "report of what you did and found: nothing else of your work is read."
     ),
 }
-WITHOUT_TOOLS = (
-    "To read or change files, write one ```python block, which is run. Else use no block."
-)
+WITHOUT_TOOLS = """To read or change files, answer with one script, which is then run. For example:
+```python
+print(open("notes.txt").read())
+```
+Once you have its result, answer in words, with no script."""
 SHOWN_CHARACTERS = 600
 
 

@@ -18,7 +18,7 @@ PROSE = ("text", "txt", "markdown", "md", "plaintext")
 
 
 def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
-    """The call that a reply's closed blocks stand for. A block of prose is the `document`."""
+    """The call that a reply's closed blocks stand for. Prose is the content of `document`."""
     blocks: dict[str, list[str]] = {}
     for match in FENCE.finditer(text):
         body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
@@ -31,10 +31,20 @@ def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
     for language, (tool, argument) in TOOL_AND_ARGUMENT.items():
         if language in blocks:
             return ToolCall(call_id, tool, {argument: "\n".join(blocks[language])})
-    for language in (*PROSE, "") if document else ():
-        if language in blocks:
-            content = blocks[language][0].rstrip() + "\n"
-            return ToolCall(call_id, "write", {"file_path": document, "content": content})
+    if prose := _prose(text, blocks) if document else "":
+        return ToolCall(call_id, "write", {"file_path": document, "content": f"{prose}\n"})
     if "" in blocks:
         return ToolCall(call_id, "run_python", {"code": blocks[""][0]})
     return None
+
+
+def _prose(text: str, blocks: dict[str, list[str]]) -> str:
+    # Only a whole object counts: a reply that was cut off is no document.
+    if whole := re.search(r'\{\s*"text"\s*:.*"\s*\}', text, re.DOTALL):
+        import json_repair
+
+        found = json_repair.loads(whole[0])
+        return str(found.get("text", "")).strip() if isinstance(found, dict) else ""
+    return next(
+        (blocks[language][0].rstrip() for language in (*PROSE, "") if language in blocks), ""
+    )

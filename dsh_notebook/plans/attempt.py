@@ -137,7 +137,11 @@ class Attempt:
         if not model.tools and bench.last_error:  # what it wrote may be half of what it meant to
             raise lessons.failure("Its script ended in an error.", bench.last_error)
         words = prompts.read_report(
-            ending.text if model.tools else prompts.about_script(ending.text)
+            ending.text
+            if model.tools
+            else ""
+            if briefing.way == "prose"
+            else prompts.about_script(ending.text)
         )
         longest = summary_tokens(model, self._job.config) * 3
         return Report(

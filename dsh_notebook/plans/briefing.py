@@ -103,8 +103,9 @@ class Briefing:
     @property
     def block(self) -> str:
         """What a model without tools is to give."""
-        what = {"prose": "text", "source": f"file {self.document}"}.get(self.way, "script")
-        return f"{what} in a ```{'text' if self.way == 'prose' else 'python'} block"
+        if self.way == "prose":
+            return 'text as {"text": "..."}'
+        return f"{f'file {self.document}' if self.document else 'script'} in a ```python block"
 
     @property
     def system(self) -> str:

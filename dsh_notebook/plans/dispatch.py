@@ -73,7 +73,7 @@ def prepare(plan: Plan, journal: Journal, cast: Cast, progress: Progress, unit: 
         inputs=inputs,
         summaries=unit.summaries,
         env=unit.env,
-        lessons=tuple(lesson.text for lesson in state.lessons if lesson.step in ("", step.key)),
+        lessons=tuple(lesson.text for lesson in state.lessons if lesson.unit in ("", unit.key)),
         config=cast.config,
     )
     if unit.key in progress.edited:

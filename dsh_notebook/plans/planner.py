@@ -153,7 +153,7 @@ class Planner:
             previews(shown, model) or "The folder is empty.",
             f"Other files: {some(others, 40)}" if others else "",
             prompts.listed("Notebook variables, which a step gets through `vars`:", variables[:40]),
-            prompts.listed("Models:", models) if len(models) > 1 else "",
+            prompts.listed("Models:", models) if len(models) > 1 and model.tools else "",
             prompts.listed("The forms of checks:", checks) if model.tools else "",
             f"The plan:\n{self._old}" if self._old else "",
             f"{'Change it so' if self._old else 'Goal'}: {self._goal}",

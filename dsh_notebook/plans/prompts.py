@@ -12,16 +12,14 @@ WITH_TOOLS = (
     "You do one step of a plan, in the current folder. Act with the tools. Ask nothing and "
     "invent nothing. End with a short report: Summary, Files, Decisions, Open questions."
 )
+# A small model drops a fence around prose but keeps to JSON, which tells a text from a mere claim.
 WITH_PROSE = """You write the text that a task asks for, using only the facts that you are given. \
-For example:
+Answer in JSON only. For example:
 
 File memo.txt:
 The lift is out of order until Friday. Please use the stairs by the east door.
 Task: Say in one sentence what staff must do.
-
-```text
-Staff must take the east stairs until the lift is mended on Friday.
-```"""
+{"text": "Staff must take the east stairs until the lift is mended on Friday."}"""
 WITH_SOURCE = "You write one Python file, whole and with nothing left out, and no explanation."
 NOTE_TAKER = "You take short notes on one part of a long text. Keep names and figures exact."
 REVIEWER = (

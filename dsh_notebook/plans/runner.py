@@ -292,7 +292,7 @@ class Run:
             progress.failed[unit.key] = unit
         else:
             progress.todo.appendleft(unit)
-        lesson = Lesson("" if failure.general else progress.step.key, failure.lesson)
+        lesson = Lesson("" if failure.general else unit.key, failure.lesson)
         self._journal.append(
             Entry(
                 event="failed",

@@ -56,7 +56,7 @@ class Trouble(Struct, frozen=True, omit_defaults=True):
 
 
 class Lesson(Struct, frozen=True):
-    step: str  # empty where it holds for every step
+    unit: str  # empty where it holds for every step
     text: str
 
 

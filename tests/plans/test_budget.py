@@ -78,12 +78,12 @@ def test_a_long_tool_result_is_clipped_and_the_task_stays(folder, model):
     assert estimate_tokens(prompt(model.requests[1])) < 2_000
 
 
-def test_a_model_without_tools_writes_prose_in_a_block(folder, model, configure, monkeypatch):
+def test_a_model_without_tools_gives_prose_as_json(folder, model, configure, monkeypatch):
     for name in model.env:
         monkeypatch.delenv(name)
     configure(models={"m": {"baseUrl": model.url, "tools": False}}, defaultModel="m")
     (folder / "a.txt").write_text("The whole text.")
-    model.script = ["Saved sum.md.", "Here:\n```text\nIn short.\n```"]
+    model.script = ["Saved sum.md.", 'Here: {"text": "In short."}']
     assert approved(summary("inputs: a.txt")).run().status == "done"
     assert files(folder)["sum.md"] == "In short.\n"
     assert "The whole text." in prompt(model.requests[0])

@@ -69,12 +69,13 @@ class Cluster:
 
     def _count(self) -> None:
         self._counted = time.monotonic()
+        self._threads = sum(self._client.nthreads().values())
         # Twice the threads, so that a worker's next job is there when it finishes one.
-        self.room = min(2 * max(sum(self._client.nthreads().values()), 1), MOST_UNDER_WAY)
+        self.room = min(2 * max(self._threads, 1), MOST_UNDER_WAY)
 
     def carry_out(self, job: Job, site: Site, watch: Watch, shared: Collection[str]) -> Outcome:
         """Like `attempt.carry_out`. The inputs in `shared` are the same for the step's items."""
-        watch.activity = "waiting for Dask"
+        watch.activity = "working on the cluster" if self._threads else "waiting for a worker"
         staged = {name: path for name, path in job.inputs.items() if not os.path.isabs(name)}
         order = Order(
             replace(job, inputs={}, edited=None),
@@ -95,7 +96,7 @@ class Cluster:
             if Store(site.store).take(path) != digest:
                 raise DshError("An output was damaged on its way from a Dask worker.")
         if time.monotonic() - self._counted > RECOUNT_S:
-            with suppress(OSError):
+            with suppress(Exception):  # the next job will tell of a lost scheduler
                 self._count()
         return delivery.result
 

@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import threading
 from collections.abc import Iterable, Iterator
 
 from dsh_notebook import storage
@@ -36,6 +37,8 @@ _IN_PREFIX = """
 """
 _IN_SHARED_PREFIX = "pyvenv.cfg lib/libpython* lib64/libpython*"
 _DEVICES = "/dev/null /dev/zero /dev/full /dev/shm"
+_MODULES = (".py", ".so", ".libs", ".dist-info", ".egg-info")
+_looking = threading.Lock()  # or each of many steps that start together would fill the cache
 
 
 def inside(path: str, root: str) -> bool:
@@ -49,7 +52,8 @@ def grants(
     secrets = _secrets()
     personal = tuple(os.path.realpath(p) for p in (os.path.expanduser("~"), policy.folder) if p)
     closed = (*secrets, *personal)
-    listed, read = [], [*_shared(python, programs, personal, closed), "/proc/self"]
+    with _looking:
+        listed, read = [], [*_shared(python, programs, personal, closed), "/proc/self"]
     for entry in _projects(python, policy.folder):
         if not any(inside(place, entry) for place in personal):
             listed.append(entry)
@@ -96,9 +100,12 @@ def _importable(entry: str) -> list[str]:
     """A project's modules and packages, without the data and the keys beside them."""
     if not os.path.isdir(entry) or entry.endswith(("site-packages", "dist-packages")):
         return [entry]
-    packages = map(os.path.dirname, _find(entry, "*/__init__.py"))
-    found = [*packages, *_find(entry, "*.py *.so *.libs *.dist-info *.egg-info")]
-    return [path for path in found if not os.path.islink(path)]
+    return [
+        path
+        for path in _find(entry, "*")
+        if (path.endswith(_MODULES) or os.path.lexists(os.path.join(path, "__init__.py")))
+        and not os.path.islink(path)
+    ]
 
 
 def _secrets() -> tuple[str, ...]:

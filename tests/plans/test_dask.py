@@ -14,6 +14,7 @@ from mock_model import MockModel, call
 from planning import REPORT, files, plan, statuses, step, until
 
 from dsh_notebook import BadInput, DshError, load_plan, open_plan
+from dsh_notebook.plans.remote import Parcel
 
 ITEMS = int(os.environ.get("DASK_ITEMS", 40))
 SHOUT = step(
@@ -128,6 +129,16 @@ def test_a_worker_confines_and_checks(cluster, folder):
     short = step("Short", "inputs: none", "outputs: a", "words: a >= 9", sh="echo one > a")
     assert "has 1 word" in on(cluster[0], short).run().steps[0].failure
     assert files(folder) == {"private": "mine"}
+
+
+def test_an_outside_input_is_read_where_it_lies_and_too_much_is_refused(cluster, folder, tmp_path):
+    (outside := tmp_path / "outside").write_text("there")
+    copy = step("Copy", f"inputs: {outside}", "outputs: a", sh=f"cp {outside} a")
+    assert (on(cluster[0], copy).run().status, files(folder)) == ("done", {"a": "there"})
+    with (folder / "huge").open("w") as huge:
+        huge.truncate((1 << 30) + 1)
+    with pytest.raises(DshError, match="limit is 1 GB"):
+        Parcel({"huge": folder / "huge"})
 
 
 def test_a_worker_without_a_sandbox_runs_nothing(folder, tmp_path):

@@ -14,19 +14,18 @@ from dsh_notebook.models.types import Usage
 from dsh_notebook.plans import catalog, endings, export, history
 from dsh_notebook.plans.catalog import list_plans
 from dsh_notebook.plans.checks import use_plugins
-from dsh_notebook.plans.cluster import Scheduler
+from dsh_notebook.plans.cluster import scheduler_of
 from dsh_notebook.plans.commit import Answer, Committer
 from dsh_notebook.plans.desk import Desk, can_freeze
 from dsh_notebook.plans.execution import Execution
 from dsh_notebook.plans.format import parse_plan
 from dsh_notebook.plans.freeze import frozen_text
-from dsh_notebook.plans.journal import Journal
 from dsh_notebook.plans.planner import draft_plan
 from dsh_notebook.plans.previews import load_value
-from dsh_notebook.plans.state import Entry, Standing, step_of
+from dsh_notebook.plans.state import Standing
 from dsh_notebook.plans.survey import Survey
 from dsh_notebook.plans.transitions import require
-from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import PlanView
 from dsh_notebook.storage import save
 from dsh_notebook.text import some
@@ -59,7 +58,7 @@ def load_plan(
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):
         name = (source.relative_to(folder) if source.is_relative_to(folder) else source).as_posix()
     patches = [Path(patch).absolute() for patch in patches]
-    desk = Desk(plan, folder, name, patches, variables, _scheduler(dask))
+    desk = Desk(plan, folder, name, patches, variables, scheduler_of(dask))
     if running := _running(desk):
         return running
     desk.vet()
@@ -80,7 +79,7 @@ def open_plan(
 
     A plan that is open keeps its cluster unless `dask` names another, or is "" for none.
     """
-    scheduler = _scheduler(dask)
+    scheduler = scheduler_of(dask)
     journal = catalog.find_plan(_folder(folder), name)
     if handle := _handles.get((journal.folder, journal.slug)):
         if handle.busy:
@@ -92,28 +91,15 @@ def open_plan(
     with suppress(DshError):  # a damaged journal can still be forgotten
         source = journal.refresh().source
     use_plugins(load_config(patches))
-    plan = _saved_plan(journal, source)
+    plan = catalog.saved_plan(journal, source)
     patches = [Path(patch).absolute() for patch in patches]
     return _handle(Desk(plan, journal.folder, source, patches, variables, scheduler))
-
-
-def _scheduler(dask: object) -> Scheduler | None:
-    return None if dask is None or (isinstance(dask, str) and not dask) else Scheduler(dask)
 
 
 def _folder(folder: str | Path) -> Path:
     if not Path(folder).is_dir():
         raise BadInput(f"There is no folder {folder}.")
     return Path(folder).resolve()
-
-
-def _saved_plan(journal: Journal, source: str) -> Plan:
-    if source and (journal.folder / source).is_file():
-        plan = catalog.read_plan(journal.folder / source)
-        if plan.name == journal.name():
-            return replace(plan, slug=journal.slug)
-    plan = catalog.read_plan(catalog.plan_file(journal.folder, journal.slug))
-    return replace(plan, slug=journal.slug, name=journal.name() or plan.name)
 
 
 def _running(desk: Desk) -> "PlanHandle | None":
@@ -247,7 +233,7 @@ class PlanHandle:
             redo = (
                 desk.plan.steps if again is True else () if again is False else [desk.step(again)]
             )
-            if _reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
+            if history.reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
                 survey = desk.survey()
             answer: Answer = "keep" if command == "skip" else "replace"
             committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
@@ -413,20 +399,3 @@ class PlanHandle:
             self._latest = None
             backups = desk.journal.store.root.relative_to(desk.journal.folder)
             return f"Forgot {desk.plan.name}. Its outputs stay, and so do the backups in {backups}."
-
-
-def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:
-    """Before a run: `redo` is verified no more, and what failed is retried unless in `skip`."""
-    state, keys = journal.state, {step.key for step in redo}
-    dropped = dict.fromkeys(unit for unit in state.records if step_of(unit) in keys)
-    troubles = {
-        unit: replace(trouble, skipped=True)
-        if step_of(unit) == skip
-        else replace(trouble, attempts=0, final=False, skipped=False)
-        for unit, trouble in state.troubles.items()
-        if trouble.final and (not trouble.skipped or step_of(unit) in keys)
-    }
-    if dropped or troubles:
-        event = "skip" if skip else "again"
-        journal.append(Entry(event=event, records=dropped, commits=dropped, troubles={**troubles}))
-    return bool(dropped or troubles)

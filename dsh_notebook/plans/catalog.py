@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.plans.format import parse_plan, slugify
@@ -87,3 +88,12 @@ def list_plans() -> list[PlanEntry]:
             if name := journal.name():  # else its folder has moved or gone
                 plans.append(PlanEntry(slug, name, journal.folder, _status(journal)))
     return plans
+
+
+def saved_plan(journal: Journal, source: str) -> Plan:
+    if source and (journal.folder / source).is_file():
+        plan = read_plan(journal.folder / source)
+        if plan.name == journal.name():
+            return replace(plan, slug=journal.slug)
+    plan = read_plan(plan_file(journal.folder, journal.slug))
+    return replace(plan, slug=journal.slug, name=journal.name() or plan.name)

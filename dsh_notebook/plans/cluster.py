@@ -133,3 +133,7 @@ class Cluster:
         finally:
             future.release()
         return delivery
+
+
+def scheduler_of(dask: object) -> Scheduler | None:
+    return None if dask is None or (isinstance(dask, str) and not dask) else Scheduler(dask)

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.log import read_events
 from dsh_notebook.harness.transcripts import transcript
@@ -135,3 +137,20 @@ def undo(journal: Journal, steps: Sequence[Step], force: bool) -> str:
         ),
     )
     return told
+
+
+def reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:
+    """Before a run: `redo` is verified no more, and what failed is retried unless in `skip`."""
+    state, keys = journal.state, {step.key for step in redo}
+    dropped = dict.fromkeys(unit for unit in state.records if step_of(unit) in keys)
+    troubles = {
+        unit: replace(trouble, skipped=True)
+        if step_of(unit) == skip
+        else replace(trouble, attempts=0, final=False, skipped=False)
+        for unit, trouble in state.troubles.items()
+        if trouble.final and (not trouble.skipped or step_of(unit) in keys)
+    }
+    if dropped or troubles:
+        event = "skip" if skip else "again"
+        journal.append(Entry(event=event, records=dropped, commits=dropped, troubles={**troubles}))
+    return bool(dropped or troubles)

@@ -11,7 +11,7 @@ from measuring import MISSED, afresh, finished, in_turn, peak_mb, set_concurrenc
 from mock_model import MockModel, call
 from planning import approved, step, worker
 
-from dsh_notebook.plans.checks import parse_check, run_check
+from dsh_notebook.plans.files.checks import parse_check, run_check
 
 HEADER = ("", "Measured", "Baseline", "Ratio", "At most", "")
 SHOUT = step(

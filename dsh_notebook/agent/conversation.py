@@ -21,8 +21,8 @@ from dsh_notebook.harness.loop import Ending
 from dsh_notebook.harness.options import Preset, Skills
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
-from dsh_notebook.plans.briefing import token_limit
-from dsh_notebook.plans.checks import use_plugins
+from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.work.briefing import token_limit
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access, Result

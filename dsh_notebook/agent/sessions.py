@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.log import Event, SessionLog, read_events
-from dsh_notebook.plans.catalog import find_plan
-from dsh_notebook.plans.store import digest_of
+from dsh_notebook.plans.record.catalog import find_plan
+from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.storage import home
 from dsh_notebook.text import one_line, some
 

@@ -21,10 +21,10 @@ from dsh_notebook.harness.session import SessionSpec, run_session
 from dsh_notebook.harness.transcripts import spelled
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens
 from dsh_notebook.models.types import Model, ModelError, ModelSettings, ToolsUnsupported, Usage
-from dsh_notebook.plans.briefing import reply_tokens
-from dsh_notebook.plans.checks import use_plugins
-from dsh_notebook.plans.planner import draft_plan
-from dsh_notebook.plans.prompts import sections
+from dsh_notebook.plans.drafting.planner import draft_plan
+from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.work.briefing import reply_tokens
+from dsh_notebook.plans.work.prompts import sections
 from dsh_notebook.text import clip, one_line
 from dsh_notebook.tools.workbench import Workbench
 
@@ -43,6 +43,7 @@ WITHOUT_TOOLS = """To read or change files, answer with one script, which is the
 print(open("notes.txt").read())
 ```
 Once you have its result, answer in words, with no script."""
+AFTER_A_SCRIPT = "That is the result of your script. If the task is done, say what you did."
 SHOWN_CHARACTERS = 600
 
 
@@ -144,7 +145,8 @@ class Turn:
 
         def finish(done: object) -> Advice | None:
             rounds.append(msgspec.convert(done, Round))
-            return advice if rounds[-1].calls else None
+            nudge = "" if model.tools or rounds[-1].failed else AFTER_A_SCRIPT
+            return replace(advice, message=nudge) if rounds[-1].calls else None
 
         def spent(**usage: int) -> None:
             if role == "chat":

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from dsh_notebook.agent.sessions import conversations
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans import folder as disk
-from dsh_notebook.plans import verdict
-from dsh_notebook.plans.commit import finish_moves, land
-from dsh_notebook.plans.history import file_diff
-from dsh_notebook.plans.journal import Journal
-from dsh_notebook.plans.paths import clean_path
-from dsh_notebook.plans.state import Entry, Move
-from dsh_notebook.plans.store import Store, file_digest
+from dsh_notebook.plans.files import folder as disk
+from dsh_notebook.plans.files.paths import clean_path
+from dsh_notebook.plans.record.commit import finish_moves, land
+from dsh_notebook.plans.record.history import file_diff
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.state import Entry, Move
+from dsh_notebook.plans.record.store import Store, file_digest
 from dsh_notebook.plans.types import Step
+from dsh_notebook.plans.work import verdict
 from dsh_notebook.sandbox.staging import Stage, Stamp, stamp
 from dsh_notebook.text import clip, some
 

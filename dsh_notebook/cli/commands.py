@@ -154,7 +154,7 @@ class Tool(NamedTuple):
 
 
 def _list(given: Options) -> str:
-    from dsh_notebook.plans.catalog import list_plans
+    from dsh_notebook.plans.record.catalog import list_plans
 
     entries = list_plans()
     width = max((len(entry.slug) for entry in entries), default=0)

@@ -9,10 +9,10 @@ from pathlib import Path
 from dsh_notebook.cli.commands import Options, chosen_plan
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import DshError
-from dsh_notebook.plans import catalog
 from dsh_notebook.plans.api import PlanHandle, draft_plan, load_plan
-from dsh_notebook.plans.format import parse_plan
-from dsh_notebook.plans.outline import headings
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.language.outline import headings
+from dsh_notebook.plans.record import catalog
 
 Echo = Callable[[str], None]
 

@@ -30,7 +30,7 @@ def patch(given: "Options") -> str:
 
 
 def patch_text(text: str) -> str:
-    from dsh_notebook.plans.store import digest_of
+    from dsh_notebook.plans.record.store import digest_of
 
     path = home() / "patches" / f"{digest_of(text)}.yml"
     save(path, text.encode())
@@ -60,7 +60,7 @@ def profile(given: "Options") -> str:
 def _try(variable: str, value: str) -> tuple[str, ...]:
     """Set a variable, unless the configuration would then not load. Returns its warnings."""
     from dsh_notebook.harness.config import load_config
-    from dsh_notebook.plans.checks import use_plugins
+    from dsh_notebook.plans.files.checks import use_plugins
 
     before = os.environ.get(variable, "")
     os.environ[variable] = value

@@ -8,7 +8,7 @@ from dsh_notebook.cli.language import tr
 from dsh_notebook.cli.text import counted, duration, joined, uncoloured
 from dsh_notebook.cli.tree import Node, node, optional
 from dsh_notebook.harness.active import ACTIVE
-from dsh_notebook.plans.checks import describe
+from dsh_notebook.plans.files.checks import describe
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import ItemsView, PlanView, SplitView, StepView
 from dsh_notebook.text import some

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from dsh_notebook.cli.layout import items_line
 from dsh_notebook.cli.text import counted, duration, fenced, joined, literal, uncoloured
 from dsh_notebook.errors import DshError
-from dsh_notebook.plans.previews import kind_of, table_head
+from dsh_notebook.plans.files.previews import kind_of, table_head
 from dsh_notebook.plans.views import Report, StepView
 from dsh_notebook.text import one_line, some
 

@@ -40,11 +40,11 @@ def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
 
 def _prose(text: str, blocks: dict[str, list[str]]) -> str:
     # Only a whole object counts: a reply that was cut off is no document.
-    if whole := re.search(r'\{\s*"text"\s*:.*"\s*\}', text, re.DOTALL):
+    if whole := re.search(r'\{\s*"answer"\s*:.*"\s*\}', text, re.DOTALL):
         import json_repair
 
         found = json_repair.loads(whole[0])
-        return str(found.get("text", "")).strip() if isinstance(found, dict) else ""
+        return str(found.get("answer", "")).strip() if isinstance(found, dict) else ""
     return next(
         (blocks[language][0].rstrip() for language in (*PROSE, "") if language in blocks), ""
     )

@@ -19,8 +19,8 @@ from dsh_notebook.harness.config import Config, load_config
 from dsh_notebook.notebook.card import Card
 from dsh_notebook.notebook.kernel import Caller, add_cell
 from dsh_notebook.notebook.snapshot import as_output
-from dsh_notebook.plans.format import parse_plan
-from dsh_notebook.plans.outline import read_section
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.language.outline import read_section
 
 LIVE_CHARACTERS, LIVE_LINES = 1_500, 10
 _DATA_LIBRARIES = ("builtins", "datetime", "decimal", "collections", "numpy", "pandas")

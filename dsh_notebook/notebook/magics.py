@@ -346,7 +346,7 @@ def _complete_interpreter(shell: Any, event: Any) -> list[str]:
 
 def _completer(table: Mapping[str, Command | Tool]) -> Any:
     def complete(shell: Any, event: Any) -> list[str]:
-        from dsh_notebook.plans.catalog import list_plans
+        from dsh_notebook.plans.record.catalog import list_plans
 
         words = event.text_until_cursor.split()[1:]
         if not words or words[0] not in table or words == [event.symbol]:

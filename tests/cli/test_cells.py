@@ -15,7 +15,7 @@ from dsh_notebook.cli.text import fenced, literal, visible
 from dsh_notebook.cli.tree import as_text
 from dsh_notebook.models.types import Usage
 from dsh_notebook.notebook.snapshot import as_html
-from dsh_notebook.plans.format import parse_plan
+from dsh_notebook.plans.language.format import parse_plan
 from dsh_notebook.plans.views import ItemsView, PlanView, Report, StepView
 
 PLAN = parse_plan(WEATHER)

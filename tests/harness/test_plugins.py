@@ -19,7 +19,7 @@ from dsh_notebook.harness.config import load_config
 from dsh_notebook.harness.plugins import PluginError, Registry, Row
 from dsh_notebook.harness.session import Advice, SessionSpec
 from dsh_notebook.models.providers import PROVIDERS
-from dsh_notebook.plans.checks import KINDS
+from dsh_notebook.plans.files.checks import KINDS
 
 EVERYTHING = """
 from dsh_notebook.models.provider import Provider

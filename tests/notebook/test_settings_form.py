@@ -8,9 +8,10 @@ from mock_model import MockModel
 from scenes import RAIN, WEATHER
 
 from dsh_notebook.cli.language import speak, tr
-from dsh_notebook.plans import endings, transitions
-from dsh_notebook.plans.format import parse_plan
-from dsh_notebook.plans.state import Split
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.record import transitions
+from dsh_notebook.plans.record.state import Split
+from dsh_notebook.plans.running import endings
 
 MINE = "# my notes\nplan-runner:\n  loopRepeats: 5\n  maxRounds: 9\nweb:\n  timeoutMs: 7\n"
 

@@ -8,7 +8,7 @@ from planning import REPORT, approved, files, has_acted, plan, prompt, run, stat
 
 from dsh_notebook import BadInput, load_plan
 from dsh_notebook.models.tokens import estimate_tokens
-from dsh_notebook.plans.chunks import parts
+from dsh_notebook.plans.work.chunks import parts
 
 PAPER = "".join(f"Finding F{n} holds, and this sentence only pads it out.\n" for n in range(3000))
 WRITE = call("write", file_path="sum.md", content="short")
@@ -83,7 +83,7 @@ def test_a_model_without_tools_gives_prose_as_json(folder, model, configure, mon
         monkeypatch.delenv(name)
     configure(models={"m": {"baseUrl": model.url, "tools": False}}, defaultModel="m")
     (folder / "a.txt").write_text("The whole text.")
-    model.script = ["Saved sum.md.", 'Here: {"text": "In short."}']
+    model.script = ["Saved sum.md.", 'Here: {"answer": "In short."}']
     assert approved(summary("inputs: a.txt")).run().status == "done"
     assert files(folder)["sum.md"] == "In short.\n"
     assert "The whole text." in prompt(model.requests[0])

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_notebook.plans.checks import KINDS, describe, parse_check, requirement, run_check
-from dsh_notebook.plans.texts import count_words, holds
+from dsh_notebook.plans.files.checks import KINDS, describe, parse_check, requirement, run_check
+from dsh_notebook.plans.files.texts import count_words, holds
 from dsh_notebook.plans.types import Check
 from dsh_notebook.sandbox.types import Result
 

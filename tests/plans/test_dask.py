@@ -14,7 +14,7 @@ from mock_model import MockModel, call
 from planning import REPORT, files, plan, statuses, step, until
 
 from dsh_notebook import BadInput, DshError, load_plan, open_plan
-from dsh_notebook.plans.remote import Parcel
+from dsh_notebook.plans.work.remote import Parcel
 
 ITEMS = int(os.environ.get("DASK_ITEMS", 40))
 SHOUT = step(

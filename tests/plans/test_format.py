@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from dsh_notebook.plans import format as plan_format
-from dsh_notebook.plans.checks import KINDS
-from dsh_notebook.plans.fields import FIELDS
-from dsh_notebook.plans.format import PlanErrors, parse_plan, slugify
+from dsh_notebook.plans.files.checks import KINDS
+from dsh_notebook.plans.language import format as plan_format
+from dsh_notebook.plans.language.fields import FIELDS
+from dsh_notebook.plans.language.format import PlanErrors, parse_plan, slugify
 from dsh_notebook.plans.types import Check
 
 PLAN = """\

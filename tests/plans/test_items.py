@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.format import parse_plan
-from dsh_notebook.plans.items import fill_step, item_environment
-from dsh_notebook.plans.patterns import literal_name, matches
+from dsh_notebook.plans.files.patterns import literal_name, matches
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.language.items import fill_step, item_environment
 
 OUT = ".plan-p/outputs/s/1.md"
 

@@ -4,7 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_notebook.plans.patterns import is_glob, literal_base, literal_name, matches, may_overlap
+from dsh_notebook.plans.files.patterns import (
+    is_glob,
+    literal_base,
+    literal_name,
+    matches,
+    may_overlap,
+)
 
 
 @pytest.mark.parametrize(

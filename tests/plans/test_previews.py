@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.previews import kind_of, preview, read_document, table_head
+from dsh_notebook.plans.files.previews import kind_of, preview, read_document, table_head
 
 CLEAN = "city,rain,days\nOslo,1.5,3\nBern,2.25,4\nRome,0.5,5\n"
 SEMICOLONS = CLEAN.replace(",", ";")

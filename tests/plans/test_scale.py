@@ -10,11 +10,11 @@ from mock_model import Raw
 from planning import approved, files, plan, run, step, until
 
 from dsh_notebook import BadInput, load_plan
-from dsh_notebook.plans import units
-from dsh_notebook.plans.folder import Listing
-from dsh_notebook.plans.format import parse_plan
-from dsh_notebook.plans.patterns import matches
-from dsh_notebook.plans.schedule import may_write, sources
+from dsh_notebook.plans.files.folder import Listing
+from dsh_notebook.plans.files.patterns import matches
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.record import units
+from dsh_notebook.plans.record.schedule import may_write, sources
 
 NAMES = ["a", "a.b", "ab/a", "ab/b/a.b", "b/.a", "b/a[b]/a", "b/b", ".b/a"]
 PARTS = st.sampled_from(["a", "b", "ab", "*", "**", "a*", "*.b", "?", "[ab]", "a[b]", ".*", ".b"])

@@ -10,8 +10,8 @@ from mock_model import call
 from planning import REPORT, files, plan, prompt, statuses, step
 
 from dsh_notebook import BadInput, DshError, load_plan
-from dsh_notebook.plans.variable_loader import load
-from dsh_notebook.plans.variables import Variables
+from dsh_notebook.plans.record.variable_loader import load
+from dsh_notebook.plans.record.variables import Variables
 
 DAYS = pd.date_range("2024-03-30", periods=3, tz="Europe/Oslo", name="day")
 FRAME = pd.DataFrame(

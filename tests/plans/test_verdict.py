@@ -210,10 +210,11 @@ def test_bad_input_names_its_line_and_changes_nothing(folder, tmp_path, model, f
 
 
 def test_with_no_model_run_steps_still_work(folder):
-    handle = approved(step("Code", "outputs: a", sh="echo > a"), TABLE)
+    first = step("Code", "inputs: none", "outputs: a", sh="echo > a")
+    handle = approved(first, step("More", "inputs: a", "outputs: b", sh="cp a b"), TABLE)
     assert "model" in handle.view().notices[0]
     view = handle.run()
-    assert (view.status, statuses(view)) == ("paused", ["ok", "todo"])
+    assert (view.status, statuses(view)) == ("paused", ["ok", "ok", "todo"])
     assert "DSH_NOTEBOOK_MODEL" in view.reason
 
 

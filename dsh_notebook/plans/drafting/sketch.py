@@ -1,0 +1,139 @@
+"""A plan while a model drafts it. A change is taken only if the plan would then be accepted."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.files.checks import KINDS
+from dsh_notebook.plans.files.paths import spell_paths, split_names
+from dsh_notebook.plans.files.patterns import may_overlap
+from dsh_notebook.plans.language.format import PlanErrors, parse_plan
+from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
+from dsh_notebook.plans.types import Plan, Step
+
+Names = str | list[str] | None
+SHORTEST_INSTRUCTIONS = 20
+KEPT_FIELDS = ("chunk", "agree", "timeout")  # the user's, which a model is not asked about
+
+
+class Proposal(Struct, frozen=True):
+    """A step as a model words it."""
+
+    title: str = ""
+    instructions: str = ""
+    inputs: Names = None
+    outputs: Names = None
+    checks: Names = None
+    for_each: Names = None
+    vars: Names = None
+    model: str = ""
+    access: str = ""
+    stop: bool = False
+    important: bool = False
+
+
+def lines_of(value: Names) -> list[str]:
+    if isinstance(value, str) and re.fullmatch(r'\s*\[("[^"\\]*",?\s*)*\]\s*', value):
+        value = json.loads(value)  # a list that was sent where a string was asked for
+    entries = value.splitlines() if isinstance(value, str) else value or []
+    return [line for entry in entries if (line := entry.strip().removeprefix("- "))]
+
+
+def names_of(value: Names) -> list[str]:
+    return [name for line in lines_of(value) for name in split_names(line)]
+
+
+class Sketch:
+    def __init__(self, vet: Callable[[Plan], None], text: str = "") -> None:
+        self._vet = vet
+        self._head = ""
+        self.plan = parse_plan(text) if text else None
+
+    def begin(self, name: str, objective: str) -> str:
+        if self.plan:
+            raise BadInput("The plan has begun. Add, replace or remove steps.")
+        if not name.strip():
+            raise BadInput("Give the plan a name.")
+        # Rendered as a step is, so that nothing in it can pass for a heading or a field.
+        self._head = render_step(name, objective, fields=[]).removeprefix("#")
+        return "Begun. Now add the steps, in order."
+
+    def add(self, proposal: Proposal) -> str:
+        if not (self.plan or self._head):
+            raise BadInput("Call plan_begin first.")
+        if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
+            raise BadInput("Write the instructions out: the worker sees no other step's.")
+        old = self._titled(proposal.title)
+        fields = _fields(proposal)
+        fields += [field for field in step_fields(old) if field[0] in KEPT_FIELDS] if old else []
+        try:
+            self._accept(self._with(proposal, fields, old))
+        except PlanErrors as errors:
+            if "`chunk: yes`" not in str(errors):
+                raise
+            self._accept(self._with(proposal, [*fields, ("chunk", "yes")], old))
+        return f"{'Replaced' if old else 'Added'}. Go on, or reply `Done` if the plan is complete."
+
+    def _with(self, proposal: Proposal, fields: Sequence[tuple[str, str]], old: Step | None) -> str:
+        new = render_step(proposal.title, proposal.instructions, fields=fields)
+        if not self.plan:
+            return f"{self._head}\n{new}"
+        if old:
+            return replace_step(self.plan, old.number, [new])
+        return f"{self.plan.text.rstrip()}\n\n{new}"
+
+    def remove(self, title: str) -> str:
+        step = self._titled(title)
+        if not (self.plan and step):
+            raise BadInput(f"No step has the title {title!r}. plan_show lists them.")
+        if any(step.number in other.after for other in self.plan.steps):
+            raise BadInput("A later step reads its outputs. Replace or remove that step first.")
+        self._accept(replace_step(self.plan, step.number, []))
+        return "Removed."
+
+    def show(self) -> str:
+        return self.plan.text if self.plan else "There is no step yet."
+
+    def writes(self, name: str) -> bool:
+        steps = self.plan.steps if self.plan else ()
+        return any(may_overlap(name, output) for step in steps for output in step.outputs)
+
+    def _titled(self, title: str) -> Step | None:
+        steps = self.plan.steps if self.plan else ()
+        return next((s for s in steps if s.title.casefold() == title.strip().casefold()), None)
+
+    def _accept(self, text: str) -> None:
+        plan = parse_plan(re.sub(r"\n*\Z", "\n", text, count=1))
+        self._vet(plan)
+        self.plan = plan
+
+
+def check_field(line: str) -> tuple[str, str]:
+    kind, _, text = line.partition(":")
+    if kind.strip().lower() not in KINDS:
+        forms = "; ".join(f"{name}: {kind.example}" for name, kind in KINDS.items())
+        raise BadInput(f"{line!r} is no check. Write one of: {forms}")
+    return kind.strip(), text
+
+
+def _fields(proposal: Proposal) -> list[tuple[str, str]]:
+    lists = {
+        key: names_of(getattr(proposal, key)) for key in ("for_each", "vars", "inputs", "outputs")
+    }
+    fields = [(key, spell_paths(names)) for key, names in lists.items() if names]
+    if not (lists["inputs"] or lists["for_each"] or lists["vars"]):
+        fields.insert(0, ("inputs", "none"))
+    fields += map(check_field, lines_of(proposal.checks))
+    # Any lower level follows from the fields, and the least that works is the default.
+    fields += [("access", "full")] * (proposal.access == "full")
+    fields += [("model", proposal.model)] * bool(proposal.model)
+    return fields + [(key, "yes") for key in ("stop", "important") if getattr(proposal, key)]
+
+
+def refusal(error: BadInput) -> str:
+    """For a model, which sees no line numbers."""
+    problems = error.problems if isinstance(error, PlanErrors) else [(0, str(error))]
+    return " ".join(message for _, message in problems)

@@ -1,0 +1,1 @@
+"""Naming, finding, reading and checking files."""

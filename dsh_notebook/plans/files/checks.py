@@ -1,0 +1,315 @@
+"""The checks that decide whether a step worked."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.harness.active import ACTIVE
+from dsh_notebook.harness.config import Config
+from dsh_notebook.harness.plugins import CheckFunction, Registry
+from dsh_notebook.plans.files.paths import (
+    CODE_SPAN,
+    clean_path,
+    quote,
+    spell_paths,
+    split_names,
+    unquote,
+)
+from dsh_notebook.plans.files.patterns import literal_name, matches
+from dsh_notebook.plans.files.tables import open_table
+from dsh_notebook.plans.files.texts import count_words, holds, open_text, read_document, read_json
+from dsh_notebook.plans.types import Check, CheckResult
+from dsh_notebook.sandbox.types import Result
+
+Files = Mapping[str, Path]
+RunCommand = Callable[[str], Result]
+Verdict = tuple[bool, str]
+
+# Counting goes on this far past a minimum, so that the detail usually has the exact figure.
+_EXACT_UP_TO = 100_000
+
+
+class Syntax(NamedTuple):
+    """How the text after a check's name is read and written."""
+
+    parse: Callable[[str, str, int], list[Check]]  # kind, text and line; raises BadInput
+    spell: Callable[[Check], str]
+
+
+class Kind(NamedTuple):
+    syntax: Syntax
+    run: Callable[[Check, Files, RunCommand], Verdict]  # may raise BadInput to fail
+    example: str
+    requirement: str  # a template of {target}, {minimum} and {values}
+
+
+def parse_check(kind: str, text: str, line: int) -> list[Check]:
+    try:
+        return KINDS[kind].syntax.parse(kind, text, line)
+    except BadInput as error:
+        raise BadInput(f"{error} Example: `{kind}: {KINDS[kind].example}`.") from error
+
+
+def describe(check: Check) -> str:
+    """The check as a plan spells it."""
+    return f"{check.kind}: {KINDS[check.kind].syntax.spell(check)}"
+
+
+def requirement(check: Check) -> str:
+    """The check in a few plain words, for a prompt."""
+    return KINDS[check.kind].requirement.format(
+        target=check.target if check.kind == "command" else _shown(check.target),
+        minimum=check.minimum,
+        values=", ".join(f'"{value}"' for value in check.values),
+    )
+
+
+def run_check(check: Check, files: Files, run_command: RunCommand) -> CheckResult:
+    """`files` maps each name that the check may see to a regular file with its bytes."""
+    try:
+        passed, detail = KINDS[check.kind].run(check, files, run_command)
+    except BadInput as error:
+        passed, detail = False, str(error)
+    return CheckResult(describe(check), passed, detail)
+
+
+def _target(text: str) -> str:
+    names = split_names(text, paths=True)
+    if len(names) != 1:
+        raise BadInput("This check takes one path. Backticks keep a name with a comma whole.")
+    return clean_path(names[0], "check")
+
+
+def _split(text: str, operator: str, sign: str) -> tuple[str, str]:
+    found = re.fullmatch(rf"(?P<path>(?>{CODE_SPAN})?.*?)(?:{operator})(?P<rest>.*)", text)
+    if not found:
+        raise BadInput(f"This check needs `{sign}` after its path.")
+    return _target(found["path"]), found["rest"].strip()
+
+
+def _parse_paths(kind: str, text: str, line: int) -> list[Check]:
+    if re.search("::|[<>]=|≥", re.sub(CODE_SPAN, "", text)):
+        raise BadInput("This check takes only a path.")
+    names = split_names(text, paths=True)
+    return [Check(kind, clean_path(name, "check"), line) for name in names or [_target(text)]]
+
+
+def _parse_minimum(kind: str, text: str, line: int) -> list[Check]:
+    target, number = _split(text, "[>＞][=＝]|[≥⩾≧]", ">=")
+    found = re.fullmatch(
+        r"(\d{1,15}|\d{1,3}(?:[,_]\d{3}){1,4})(?: (?:word|row|file)s?)?\.?", unquote(number)
+    )
+    if not found:
+        raise BadInput("A whole number must follow `>=`.")
+    return [Check(kind, target, line, minimum=int(re.sub("[,_]", "", found[1])))]
+
+
+def _parse_text(kind: str, text: str, line: int) -> list[Check]:
+    target, rest = _split(text, "[:：]{2}", "::")
+    if not unquote(rest).strip():
+        raise BadInput("The text to look for must follow `::`.")
+    return [Check(kind, target, line, values=(unquote(rest),))]
+
+
+def _parse_names(kind: str, text: str, line: int) -> list[Check]:
+    target, rest = _split(text, "[:：]{2}", "::")
+    if not (names := split_names(rest)):
+        raise BadInput("At least one name must follow `::`.")
+    return [Check(kind, target, line, values=tuple(names))]
+
+
+def _parse_command(kind: str, text: str, line: int) -> list[Check]:
+    if not unquote(text).strip("` "):
+        raise BadInput("The command must stand on the same line.")
+    return [Check(kind, unquote(text), line)]
+
+
+def _spell_target(check: Check) -> str:
+    return spell_paths([check.target])
+
+
+def _spell_text(text: str) -> str:
+    return text if unquote(text) == text else quote(text)
+
+
+PATHS = Syntax(_parse_paths, _spell_target)
+MINIMUM = Syntax(_parse_minimum, lambda c: f"{_spell_target(c)} >= {c.minimum}")
+TEXT = Syntax(_parse_text, lambda c: f"{_spell_target(c)} :: {_spell_text(c.values[0])}")
+NAMES = Syntax(_parse_names, lambda c: f"{_spell_target(c)} :: {spell_paths(c.values)}")
+COMMAND = Syntax(_parse_command, lambda c: _spell_text(c.target))
+
+
+def _shown(pattern: str) -> str:
+    return literal_name(pattern) or pattern
+
+
+def _listed(names: Iterable[str], most: int = 40) -> str:
+    shown = [repr(name[:80]) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "") or "none"
+
+
+def _matching(check: Check, files: Files) -> list[str]:
+    if (name := _shown(check.target)) in files:
+        return [name]
+    return sorted(name for name in files if matches(check.target, name))
+
+
+def _required(check: Check, files: Files) -> list[str]:
+    if names := _matching(check, files):
+        return names
+    raise BadInput(f"{_shown(check.target)} does not exist. Files found: {_listed(files, 10)}.")
+
+
+def each_file(
+    test: Callable[[Check, str, Path], Verdict],
+) -> Callable[[Check, Files, RunCommand], Verdict]:
+    """Make a check that every file of a glob or a folder must pass."""
+
+    def run(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+        names = _required(check, files)
+        for name in names:
+            passed, detail = test(check, name, files[name])
+            if not passed or len(names) == 1:
+                return passed, detail
+        return True, f"All {len(names)} files pass."
+
+    return run
+
+
+def _exists(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+    size = 0
+    for name in _required(check, files):
+        with open_text(name, files[name]):
+            size += files[name].stat().st_size
+    return size > 0, f"{_shown(check.target)} " + (f"has {size:,} bytes." if size else "is empty.")
+
+
+def _count(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+    names = _matching(check, files)
+    found = f"Files that match {_shown(check.target)}: {len(names)}"
+    if len(names) >= check.minimum:
+        return True, f"{found}."
+    return False, f"{found}, but {check.minimum} are needed. Files found: {_listed(files, 10)}."
+
+
+def _contains(check: Check, name: str, path: Path) -> Verdict:
+    text = check.values[0]
+    if not text.strip():
+        return False, "The text to look for is empty."
+    if holds(read_document(name, path), text):
+        return True, f'{name} contains "{text}".'
+    head = next(read_document(name, path), "")[:160]
+    found = f"It starts: {head!r}" if head else "It is empty."
+    return False, f'{name} does not contain "{text}". {found}'
+
+
+def _enough(check: Check, name: str, unit: str, count: Callable[[int], int]) -> Verdict:
+    limit = check.minimum + _EXACT_UP_TO
+    number = count(limit)
+    found = f"{name} has {'at least ' * (number >= limit)}{number} {unit}{'s' * (number != 1)}"
+    if number >= check.minimum:
+        return True, f"{found}."
+    return False, f"{found}, but needs at least {check.minimum}."
+
+
+def _words(check: Check, name: str, path: Path) -> Verdict:
+    return _enough(check, name, "word", lambda limit: count_words(read_document(name, path), limit))
+
+
+def _rows(check: Check, name: str, path: Path) -> Verdict:
+    with open_table(name, path) as table:
+        passed, detail = _enough(
+            check, name, "data row", lambda limit: sum(1 for _ in islice(table.data(), limit))
+        )
+    return passed, detail if passed else f"{detail} Its header is: {_listed(table.header)}."
+
+
+def _columns(check: Check, name: str, path: Path) -> Verdict:
+    def plain(column: str) -> str:
+        return " ".join(column.casefold().split())
+
+    with open_table(name, path) as table:
+        present = set(map(plain, table.header))
+    missing = [column for column in check.values if plain(column) not in present]
+    if missing:
+        return False, (
+            f"{name} lacks the columns {_listed(missing)}. Its columns are {_listed(table.header)}."
+        )
+    return True, f"{name} has the columns {_listed(table.header)}."
+
+
+def _keys(check: Check, name: str, path: Path) -> Verdict:
+    found = read_json(name, path)
+    if not isinstance(found, dict):
+        held = "a list" if isinstance(found, list) else f"only the value {str(found)[:80]!r}"
+        return False, f"{name} holds {held}, not an object with the keys {_listed(check.values)}."
+    if missing := [key for key in check.values if key not in found]:
+        return False, f"{name} lacks the keys {_listed(missing)}. Its keys are {_listed(found)}."
+    if void := [key for key in check.values if found[key] is None or found[key] != found[key]]:
+        return False, f"{name} has null or NaN for {_listed(void)}. Each needs a real value."
+    return True, f"{name} has the keys {_listed(found)}."
+
+
+def _command(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+    result = run_command(check.target)
+    if result.timed_out or result.cancelled:
+        end = "reached its time limit" if result.timed_out else "was cancelled"
+    elif result.ok:
+        return True, "The command exited with 0."
+    else:
+        end = f"exited with {result.exit_code}"
+    streams = (text.rstrip()[-800:].splitlines()[-12:] for text in (result.stdout, result.stderr))
+    return False, "\n".join([f"The command {end}.", *(line for lines in streams for line in lines)])
+
+
+KINDS: dict[str, Kind] = {
+    "exists": Kind(PATHS, _exists, "report.md", "{target} exists and is not empty"),
+    "contains": Kind(
+        TEXT, each_file(_contains), "report.md :: wettest month", "{target} contains {values}"
+    ),
+    "words": Kind(
+        MINIMUM, each_file(_words), "report.md >= 60", "{target} has at least {minimum} words"
+    ),
+    "count": Kind(MINIMUM, _count, "charts/*.png >= 3", "at least {minimum} files match {target}"),
+    "command": Kind(COMMAND, _command, "python -m pytest -q", "this command succeeds: {target}"),
+    "rows": Kind(
+        MINIMUM, each_file(_rows), "totals.csv >= 12", "{target} has at least {minimum} data rows"
+    ),
+    "columns": Kind(
+        NAMES, each_file(_columns), "totals.csv :: month, rain", "{target} has the columns {values}"
+    ),
+    "keys": Kind(
+        NAMES,
+        each_file(_keys),
+        "answer.json :: mean, median",
+        "{target} is a JSON object with the keys {values}, none null or NaN",
+    ),
+}
+
+
+def use_plugins(config: Config) -> Registry:
+    """Load a configuration's plugins into this process, with the checks that they add."""
+    return ACTIVE.use(config.rows, KINDS, _plugin_kind)
+
+
+def _plugin_kind(kind: str, function: CheckFunction) -> Kind:
+    def parse(kind: str, text: str, line: int) -> list[Check]:
+        return (TEXT if re.search("[:：]{2}", text) else PATHS).parse(kind, text, line)
+
+    def test(check: Check, name: str, path: Path) -> Verdict:
+        try:
+            passed, detail = function(path, "".join(check.values))
+        except Exception as error:
+            return False, f"{name}: {type(error).__name__}: {error}"
+        return bool(passed), f"{name}: {detail}"
+
+    meaning = (function.__doc__ or f"passes the check `{kind}`").strip()
+    return Kind(
+        Syntax(parse, lambda check: (TEXT if check.values else PATHS).spell(check)),
+        each_file(test),
+        "FILE :: text",
+        "{target}: " + re.sub("([{}])", r"\1\1", meaning) + " {values}",
+    )

@@ -1,0 +1,122 @@
+"""Finding the user's files on disk."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.files.paths import is_plan_file
+from dsh_notebook.plans.files.patterns import among, literal_base, literal_name
+
+WHOLE_FOLDER_FILES = 5_000
+WHOLE_FOLDER_BYTES = 1 << 30
+
+
+def is_reserved(name: str) -> bool:
+    """A plan's text, or its state apart from the items' results."""
+    in_state = name.startswith(".plan-") and name.split("/")[1:2] != ["outputs"]
+    return in_state or is_plan_file(name)
+
+
+def is_ordinary(name: str) -> bool:
+    """Whether a file counts among "the whole folder"."""
+    hidden = any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
+    return not (hidden or name.endswith((".ipynb", "replay.json")) or is_reserved(name))
+
+
+class Listing:
+    """Finds files by patterns, looking through each part of the folder only once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._seen: dict[tuple[str, bool, float], list[str]] = {}
+
+    def find(self, pattern: str) -> list[str]:
+        name = literal_name(pattern)
+        path = os.path.join(self._folder, name or pattern)
+        if os.path.isfile(path):
+            return [name or pattern]
+        if name is None:
+            base = literal_base(pattern)
+            with_hidden = "/." in f"/{pattern}"[len(base) :]
+            depth = math.inf if "**" in pattern or os.path.isdir(path) else _depth(pattern, base)
+            names = self._names(base, with_hidden, depth)
+        else:
+            names = self._names(name, False, math.inf) if os.path.isdir(path) else []
+        return [name for name in among(pattern, names) if not is_reserved(name)]
+
+    def _names(self, base: str, with_hidden: bool, depth: float) -> list[str]:
+        if (key := (base, with_hidden, depth)) not in self._seen:
+            prefix = "" if base in ("", ".") else f"{base.rstrip('/')}/"
+            self._seen[key] = sorted(_walk(self._folder, prefix, with_hidden, depth))
+        return self._seen[key]
+
+
+def _depth(pattern: str, base: str) -> int:
+    return len(PurePosixPath(pattern).parts) - len(PurePosixPath(base).parts)
+
+
+def find(folder: Path, pattern: str) -> list[str]:
+    return Listing(folder).find(pattern)
+
+
+def find_whole(folder: Path) -> list[str]:
+    names, size = [], 0
+    for name in _walk(folder, "", with_hidden=False):
+        if is_ordinary(name) and not leads_out(folder, name):
+            names.append(name)
+            size += (folder / name).stat().st_size
+        if len(names) > WHOLE_FOLDER_FILES or size > WHOLE_FOLDER_BYTES:
+            raise BadInput(
+                f"With no `inputs`, it would see the whole folder, which holds over "
+                f"{WHOLE_FOLDER_FILES:,} files or {WHOLE_FOLDER_BYTES >> 30} GB: declare inputs."
+            )
+    return names
+
+
+def _walk(folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf) -> Iterator[str]:
+    try:
+        entries = list(os.scandir(folder / prefix))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for entry in entries:
+        if entry.name.startswith(".") and not with_hidden:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            if depth > 1 and not _is_environment(entry.path):
+                yield from _walk(folder, f"{prefix}{entry.name}/", with_hidden, depth - 1)
+        elif entry.is_file():
+            yield prefix + entry.name
+
+
+def _is_environment(path: str) -> bool:
+    marks = ("pyvenv.cfg", "conda-meta")
+    return path.endswith("node_modules") or any(os.path.exists(f"{path}/{m}") for m in marks)
+
+
+def _has_link(folder: Path, name: str) -> bool:
+    parent = os.path.dirname(name)
+    is_link = os.path.islink(os.path.join(folder, name))
+    return is_link or (parent != name and parent != "" and _has_link(folder, parent))
+
+
+def leads_out(folder: Path, name: str) -> str:
+    """Where a name leads, if a link takes it out of the folder or into a hidden part of it."""
+    if not _has_link(folder, name):
+        return ""
+    real = Path(os.path.realpath(folder / name))
+    inside = real.is_relative_to(folder) and is_ordinary(real.relative_to(folder).as_posix())
+    return "" if inside else str(real)
+
+
+def obstacle(folder: Path, name: str) -> str:
+    """Why no file can be committed under this name."""
+    path = folder / name
+    if _has_link(folder, name):
+        return f"{name} is reached through a link, which is read-only. Write to another name."
+    if path.is_dir():
+        return f"{name} is a folder here. Move it, or write to another name."
+    if blocking := next((p for p in Path(name).parents if (folder / p).is_file()), None):
+        return f"{blocking} is a file here, so {name} cannot be written. Move it."
+    return ""

@@ -1,0 +1,314 @@
+"""A plan as its user holds it: every command is a method."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.models.types import Usage
+from dsh_notebook.plans.files.previews import load_value
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.record import catalog, history
+from dsh_notebook.plans.record.commit import Answer, Committer
+from dsh_notebook.plans.record.state import Standing
+from dsh_notebook.plans.record.transitions import require
+from dsh_notebook.plans.running import endings, export
+from dsh_notebook.plans.running.desk import Desk, can_freeze
+from dsh_notebook.plans.running.execution import Execution
+from dsh_notebook.plans.running.freeze import frozen_text
+from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.types import Step
+from dsh_notebook.plans.views import PlanView
+from dsh_notebook.storage import save
+from dsh_notebook.text import some
+
+POLL_S = 0.1
+LONGEST_RETRY_GAP_S = 30
+
+
+class PlanHandle:
+    """One plan in one folder. Every method may be called from any thread."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        self._lock = threading.RLock()
+        self._latest: Execution | None = None
+        self._unreported: Execution | None = None  # a run whose end `wait` has yet to tell of
+        self._awaited: Execution | None = None  # a run that will resume by itself
+        self._waits = 0
+        self._subscribers: list[Callable[[], None]] = []
+
+    @property
+    def text(self) -> str:
+        return self.desk.plan.text
+
+    @property
+    def slug(self) -> str:
+        return self.desk.plan.slug
+
+    @property
+    def busy(self) -> bool:
+        """It is running in this process, or waits here to resume by itself."""
+        return bool(self.live or self._awaited)
+
+    @property
+    def live(self) -> Execution | None:
+        latest = self._latest
+        return latest if latest and latest.standing.phase == "running" else None
+
+    def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back after every command and change of status. Returns the undo."""
+        self._subscribers.append(callback)
+        return lambda: self._subscribers.remove(callback) if callback in self._subscribers else None
+
+    def _notify(self) -> None:
+        for callback in list(self._subscribers):
+            with suppress(Exception):  # a broken card must not break the run
+                callback()
+
+    def move_to(self, desk: Desk) -> None:
+        with self._lock:
+            changed = desk.plan.text != self.text
+            self.desk = desk
+            if changed:
+                self._awaited = self._unreported = None
+        if changed:
+            self._notify()
+
+    @contextmanager
+    def _command(self) -> Iterator[Desk]:
+        with plain_errors(), self._lock:
+            if self.live:
+                raise DshError("The plan is running. Use `wait`, `pause` or `stop` first.")
+            self._unreported = None
+            yield self.desk
+            self._awaited = None
+        self._notify()
+
+    def view(self) -> PlanView:
+        """How the plan stands now."""
+        with plain_errors(), self._lock:
+            if live := self.live:
+                return live.view()
+            usage = self._latest.run.usage if self._latest else Usage()
+            return self.desk.view(self.desk.survey(), usage)
+
+    def _standing(self, command: str, survey: Survey | None = None) -> Standing:
+        standing = self.desk.standing(self.desk.step_views(survey or self.desk.survey()))
+        require(standing.phase, command)
+        return standing
+
+    def approve(self, unconfined: bool = False) -> None:
+        """Allow this exact plan, with its model hosts and its confinement."""
+        if self.live:
+            return
+        with self._command() as desk:
+            if desk.needs_unconfined() and not unconfined:
+                raise DshError(
+                    "No sandbox works here, so this plan's code would run with all your rights. "
+                    "If you accept that, approve it with --unconfined."
+                )
+            desk.approval.give(desk.terms(desk.survey()))
+
+    def run(
+        self, again: bool | int = False, background: bool = False, auto_resume: bool = False
+    ) -> PlanView:
+        """Run what is stale. `again` redoes verified work: all of it, or one step's."""
+        if self.live and again is False:
+            return self.view() if background else self.wait()
+        return self._start("run", background, auto_resume, again)
+
+    def resume(self, background: bool = False, auto_resume: bool = False) -> PlanView:
+        """Go on. Where it paused before replacing your edit, this replaces it."""
+        return self._start("resume", background, auto_resume)
+
+    def retry(self, background: bool = False, auto_resume: bool = False) -> PlanView:
+        """Give what failed new attempts."""
+        return self._start("retry", background, auto_resume)
+
+    def skip(self, background: bool = False, auto_resume: bool = False) -> PlanView:
+        """Go on without the failed items, or keep the edit that a commit would replace."""
+        return self._start("skip", background, auto_resume)
+
+    def _start(
+        self, command: str, background: bool, auto_resume: bool, again: bool | int = False
+    ) -> PlanView:
+        with self._command() as old, ExitStack() as held:
+            desk = self.desk = old.afresh()
+            held.enter_context(desk.locked())
+            desk.journal.drop_requests()
+            desk.require_approval(survey := desk.vet())
+            standing = Standing() if command == "run" else self._standing(command, survey)
+            redo = (
+                desk.plan.steps if again is True else () if again is False else [desk.step(again)]
+            )
+            if history.reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
+                survey = desk.survey()
+            answer: Answer = "keep" if command == "skip" else "replace"
+            committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
+            catalog.remember(desk.journal)
+            on_end = self._await_return if auto_resume else lambda _: self._notify()
+            execution = Execution(desk, survey, held, committer, self._lock, on_end)
+            self._latest = self._unreported = execution
+        return execution.view() if background else self._wait_for(execution, None)
+
+    def _await_return(self, execution: Execution) -> None:
+        def resume_when_back() -> None:
+            # Growing gaps, since a server may answer a probe and still refuse to chat.
+            for gap in (min(1.5**n, LONGEST_RETRY_GAP_S) for n in range(self._waits, 1_500)):
+                time.sleep(gap)
+                self._waits += 1
+                back = self._awaited is execution and execution.can_go_on()
+                with suppress(DshError), self._lock:
+                    if self._awaited is not execution:
+                        return
+                    if back:
+                        self._awaited = None
+                        if self.desk.journal.refresh().standing.phase == "waiting":
+                            self.resume(background=True, auto_resume=True)
+            self._awaited = None
+
+        if execution.standing.phase == "waiting":
+            self._awaited = execution
+            threading.Thread(target=resume_when_back, name="dsh resume", daemon=True).start()
+        else:
+            self._waits = 0
+        self._notify()
+
+    def wait(self, timeout: float | None = None) -> PlanView:
+        """Block while the plan runs, here or elsewhere. An interrupt stops a run that is here."""
+        if execution := self.live or self._unreported:
+            return self._wait_for(execution, timeout)
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while self.desk.journal.is_locked() and time.monotonic() < deadline:
+            time.sleep(POLL_S)
+        return self.view()
+
+    def _wait_for(self, execution: Execution, timeout: float | None) -> PlanView:
+        try:
+            execution.ended.wait(timeout)
+        except KeyboardInterrupt:
+            self.desk.journal.request("stop")
+            execution.ended.wait()
+            raise
+        with self._lock:
+            if execution.ended.is_set():
+                self._unreported = None
+            return execution.view()
+
+    def pause(self) -> None:
+        """Let the work under way finish, and start no more."""
+        if not self._signal("pause"):
+            self._standing("pause")
+
+    def stop(self) -> None:
+        """End the work under way at once. It changes nothing in the folder."""
+        if not self._signal("stop"):
+            with self._command() as desk, desk.locked():
+                self._standing("stop")
+                desk.stand(endings.STOPPED)
+
+    def _signal(self, command: str) -> bool:
+        with plain_errors():
+            if running := bool(self.live) or self.desk.journal.is_locked():
+                self.desk.journal.request(command)
+            return running
+
+    def accept_split(self) -> str:
+        """Replace the failed step by its parts. Returns the new text, which is not approved."""
+        with self._command():
+            split = self._standing("accept-split").split
+            assert split
+            return self._rewrite(split.text)
+
+    def refuse_split(self) -> None:
+        with self._command() as desk, desk.locked():
+            self._standing("refuse-split")
+            desk.stand(endings.REFUSED)
+
+    def freeze(self, step: int | None = None) -> str:
+        """Make a model step (by default the last) a `run` step. Returns the unapproved text."""
+        with self._command() as desk:
+            with desk.locked(), desk.site() as site:
+                survey = desk.survey()
+                desk.require_approval(survey)
+                views = [view for view in desk.step_views(survey) if can_freeze(view)]
+                chosen = [v.step for v in views if step is None or v.step is desk.step(step)]
+                if not chosen:
+                    raise DshError(
+                        "Only a verified model step that ran code, and has no `for_each`, "
+                        "can be frozen."
+                    )
+                record = desk.journal.state.records[chosen[-1].key]
+                progress = survey.steps[chosen[-1].number - 1]
+                text = frozen_text(desk.plan, progress, record, desk.cast.config, site)
+            return self._rewrite(text)
+
+    def rewrite(self, text: str) -> str:
+        """Give the plan a new text, in its own file too. The earlier one is backed up."""
+        with self._command():
+            return self._rewrite(text)
+
+    def _rewrite(self, text: str) -> str:
+        desk = self.desk.afresh(replace(parse_plan(text), slug=self.slug))
+        desk.vet()
+        desk.save()
+        if desk.source:
+            desk.write_text(desk.journal.folder / desk.source)
+        self.desk = desk
+        return desk.plan.text
+
+    def _steps_from(self, step: int | None) -> list[Step]:
+        desk = self.desk
+        return history.chosen_steps(
+            desk.plan, desk.journal, None if step is None else desk.step(step)
+        )
+
+    def undo(self, step: int | None = None, force: bool = False) -> str:
+        """Revert the last step, or this one and all after it. `force` reverts your edits too."""
+        with self._command() as desk, desk.locked():
+            return history.undo(desk.journal, self._steps_from(step), force)
+
+    def diff(self, step: int | None = None) -> str:
+        """What `undo` would take back, as a unified diff."""
+        with plain_errors(), self._lock:
+            self.desk.journal.refresh()
+            return history.diff(self.desk.journal, self._steps_from(step))
+
+    def log(self, step: int | None = None) -> str:
+        """The journal, or the transcripts of a step's sessions."""
+        with plain_errors():
+            return history.log(self.desk.journal, None if step is None else self.desk.step(step))
+
+    def export(self, path: str | Path) -> str:
+        """Write a .py script or a notebook that makes the outputs with no model."""
+        with plain_errors(), self._lock:
+            journal, path = self.desk.journal, Path(path).expanduser()
+            text, left_out = export.render(self.desk.survey(), journal.state, path)
+            if path.exists():
+                if export.MARK.encode() not in path.read_bytes():
+                    raise BadInput(f"{path} exists, and is no export. Choose another name.")
+                journal.store.back_up(path, path.name)
+            save(path, text.encode())
+            return "\n".join([f"Wrote {path}.", *left_out])
+
+    def output(self, name: str) -> object:
+        """A verified output: a DataFrame for a table, the value for JSON, else text or bytes."""
+        outputs = {n: path for step in self.view().steps for n, path in step.outputs.items()}
+        if name not in outputs:
+            raise DshError(f"{name} is no verified output. These are: {some(outputs) or 'none'}.")
+        return load_value(name, outputs[name])
+
+    def forget(self) -> str:
+        """Drop the plan's state and approval. Its outputs, text and backups stay."""
+        with self._command() as desk, desk.journal.locked():
+            desk.journal.erase()
+            desk.approval.withdraw()
+            catalog.forget(desk.journal)
+            self._latest = None
+            backups = desk.journal.store.root.relative_to(desk.journal.folder)
+            return f"Forgot {desk.plan.name}. Its outputs stay, and so do the backups in {backups}."

@@ -1,0 +1,128 @@
+"""Writing steps, and changing a plan's text without disturbing the rest."""
+
+import re
+from collections.abc import Sequence
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.files.paths import spell_paths, split_names
+from dsh_notebook.plans.language.fields import STEP_REFERENCE, known_key
+from dsh_notebook.plans.language.outline import (
+    HEADING,
+    NUMBER_PREFIX,
+    fenced_blocks,
+    fenced_lines,
+    needs_escape,
+    read_section,
+    unix_text,
+)
+from dsh_notebook.plans.types import Plan, Step
+
+__all__ = ["render_step", "replace_step", "spell_paths", "step_fields"]
+
+
+def render_step(
+    title: str,
+    instructions: str,
+    *,
+    fields: Sequence[tuple[str, str]],
+    code: str = "",
+    language: str = "",
+) -> str:
+    """Exactly one step with just these fields, whatever the texts hold.
+
+    `code` adds the `run` field if it is missing. A wrong value is left for `parse_plan` to report.
+    """
+    written = [_field(key, value) for key, value in fields]
+    run = next((value for key, value in written if key == "run"), "")
+    if code and not run:
+        run = language or "python"
+        written.append(_field("run", run))
+    head = [f"## {' '.join(title.split())}", *(f"- {key}: {value}" for key, value in written)]
+    parts = ["\n".join(head), _as_prose(instructions, keep_blocks=not run)]
+    if code:
+        fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", code)))
+        body = unix_text(code).rstrip("\n")
+        parts.append(f"{fence}{re.sub(r'[^A-Za-z0-9]', '', language or run)}\n{body}\n{fence}")
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _field(typed: str, value: str) -> tuple[str, str]:
+    key = known_key(typed)
+    if key is None:
+        raise BadInput(f"{typed!r} is neither a field nor a check.")
+    if "\n" in unix_text(value.strip()):
+        raise BadInput(f"The value of `{key}` must be one line.")
+    return key, value.strip()
+
+
+def _as_prose(text: str, *, keep_blocks: bool) -> str:
+    lines = unix_text(text).split("\n")
+    keep_blocks = keep_blocks and all(block.end is not None for block in fenced_blocks(lines))
+    fenced = fenced_lines(lines) if keep_blocks else set()
+    escaped = (
+        f"\\{line}" if index not in fenced and needs_escape(line) else line
+        for index, line in enumerate(lines)
+    )
+    return "\n".join(escaped).strip("\n")
+
+
+def step_fields(step: Step) -> list[tuple[str, str]]:
+    """The step's fields and checks, with their values as the author wrote them."""
+    return [(f.key, f.text) for f in read_section(step.text.split("\n"), step.line).fields]
+
+
+def replace_step(plan: Plan, number: int, new_steps: Sequence[str]) -> str:
+    """The plan's text with rendered steps in the place of one.
+
+    A `step N` inside a new step is left alone, so it counts in the new plan.
+    """
+    if not 1 <= number <= len(plan.steps):
+        raise BadInput(f"There is no step {number}: the plan has {len(plan.steps)}.")
+    lines, old, added = plan.text.split("\n"), plan.steps[number - 1], len(new_steps) - 1
+    for step in plan.steps[number:] if added else ():
+        heading = lines[step.line - 1]
+        if prefix := _number_prefix(heading):
+            start, end = prefix.span("number")
+            lines[step.line - 1] = (
+                f"{heading[:start]}{int(prefix['number']) + added}{heading[end:]}"
+            )
+        for field in read_section(step.text.split("\n"), step.line).fields:
+            if field.key == "inputs":
+                lines[field.line - 1] = _renumber(lines[field.line - 1], field.text, number, added)
+
+    texts = [text.strip("\n") for text in new_steps]
+    if prefix := _number_prefix(lines[old.line - 1]):
+        texts = [_numbered(text, prefix, offset) for offset, text in enumerate(texts)]
+    lines[old.line - 1 : old.line + old.text.count("\n")] = ["\n\n".join(texts)] * bool(texts)
+    return "\n".join(lines)
+
+
+def _title_start(heading: str) -> int:
+    found = HEADING.match(heading)
+    return found.end() - len(found["title"].lstrip().removeprefix("**")) if found else 0
+
+
+def _number_prefix(heading: str) -> re.Match[str] | None:
+    return NUMBER_PREFIX.match(heading, _title_start(heading))
+
+
+def _numbered(text: str, like: re.Match[str], offset: int) -> str:
+    """A rendered step, numbered in the style of the heading that it replaces."""
+    own = _number_prefix(text.partition("\n")[0])
+    start, end = own.span() if own else (_title_start(text),) * 2
+    prefix = f"{like['before'] or ''}{int(like['number']) + offset}{like['after']}"
+    return f"{text[:start]}{prefix}{text[end:]}"
+
+
+def _renumber(line: str, value: str, first: int, added: int) -> str:
+    # `step 2 notes.txt` is a file, so only a whole entry is a reference.
+    is_whole = (
+        found[0] == name for name in split_names(value) for found in STEP_REFERENCE.finditer(name)
+    )
+
+    def shift(found: re.Match[str]) -> str:
+        if next(is_whole, False) and int(found[1]) >= first:
+            return f"{found[0].removesuffix(found[1])}{int(found[1]) + added}"
+        return found[0]
+
+    return STEP_REFERENCE.sub(shift, line)

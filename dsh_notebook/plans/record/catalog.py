@@ -1,0 +1,99 @@
+"""Where plans are kept: their files in a folder, and the index in the user's home."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.plans.language.format import parse_plan, slugify
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.plans.record.transitions import status_of
+from dsh_notebook.plans.types import Plan
+from dsh_notebook.plans.views import PlanEntry, PlanStatus
+from dsh_notebook.storage import home, save
+from dsh_notebook.text import some
+
+
+def plan_file(folder: Path, slug: str) -> Path:
+    return folder / f"PLAN-{slug}.md"
+
+
+def read_plan(path: Path) -> Plan:
+    return parse_plan(path.read_text("utf-8-sig", "replace"))
+
+
+def slug_in(folder: Path, plan: Plan) -> str:
+    """The plan's slug, made longer where another name already has it."""
+    longer = f"{plan.slug}-{digest_of(plan.name)[:6]}"
+    taken = Journal(folder, plan.slug).name() not in ("", plan.name)
+    return longer if taken or Journal(folder, longer).name() == plan.name else plan.slug
+
+
+def find_plan(folder: Path, wanted: str) -> Journal:
+    """The plan with this name or slug, or else the one that was used last."""
+    paths = folder.glob(".plan-*/journal.jsonl")
+    journals = [Journal(folder, path.parent.name.removeprefix(".plan-")) for path in paths]
+    if not journals:
+        raise BadInput(f"There is no plan in {folder} yet. Run a %%plan cell or a plan file first.")
+    if not wanted:
+        return max(journals, key=_last_used)
+    slug = slugify(wanted.removeprefix("PLAN-").removesuffix(".md"))
+    named = [j for j in journals if j.name() == wanted] or [j for j in journals if j.slug == slug]
+    if not named:
+        known = some([journal.slug for journal in journals], 20)
+        raise BadInput(f"There is no plan `{wanted}` here. There is: {known}.")
+    return named[0]
+
+
+def _entry(journal: Journal) -> Path:
+    return home() / "plans" / f"{digest_of([str(journal.folder), journal.slug])}.json"
+
+
+def _last_used(journal: Journal) -> int:
+    entry = _entry(journal)
+    return (entry if entry.exists() else journal.path).stat().st_mtime_ns
+
+
+def remember(journal: Journal) -> None:
+    save(_entry(journal), msgspec.json.encode([str(journal.folder), journal.slug]))
+
+
+def forget(journal: Journal) -> None:
+    _entry(journal).unlink(missing_ok=True)
+
+
+class _Snapshot(msgspec.Struct):
+    status: PlanStatus
+
+
+def _status(journal: Journal) -> PlanStatus:
+    try:
+        content = (journal.root / "state.json").read_bytes()
+        status = msgspec.json.decode(content, type=_Snapshot).status
+    except (OSError, ValueError, msgspec.DecodeError):
+        status = status_of(journal.refresh().standing.phase)
+    return "paused" if status == "running" and not journal.is_locked() else status
+
+
+def list_plans() -> list[PlanEntry]:
+    """The user's plans in every folder, the latest first, each as its last run left it."""
+    plans = []
+    for entry in sorted((home() / "plans").glob("*.json"), key=lambda p: -p.stat().st_mtime_ns):
+        with suppress(OSError, msgspec.DecodeError, DshError):
+            folder, slug = msgspec.json.decode(entry.read_bytes(), type=tuple[str, str])
+            journal = Journal(Path(folder), slug)
+            if name := journal.name():  # else its folder has moved or gone
+                plans.append(PlanEntry(slug, name, journal.folder, _status(journal)))
+    return plans
+
+
+def saved_plan(journal: Journal, source: str) -> Plan:
+    if source and (journal.folder / source).is_file():
+        plan = read_plan(journal.folder / source)
+        if plan.name == journal.name():
+            return replace(plan, slug=journal.slug)
+    plan = read_plan(plan_file(journal.folder, journal.slug))
+    return replace(plan, slug=journal.slug, name=journal.name() or plan.name)

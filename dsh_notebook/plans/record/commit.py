@@ -1,0 +1,215 @@
+"""Bringing verified outputs into the folder, together, and losing nothing that was there."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from dsh_notebook.errors import DshError
+from dsh_notebook.plans.files.folder import obstacle
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.state import (
+    Before,
+    Commit,
+    Digest,
+    Entry,
+    Move,
+    Placed,
+    Record,
+    step_of,
+)
+from dsh_notebook.plans.record.store import digest_of, file_digest, move_whole
+from dsh_notebook.plans.types import Plan
+from dsh_notebook.text import some
+
+Answer = Literal["keep", "replace"]
+
+
+class Conflict(Exception):
+    """A commit would replace the user's edits: each file's name, and its digest."""
+
+    def __init__(self, edits: dict[str, str]) -> None:
+        self.edits = edits
+
+
+class Committer:
+    """Commits units in the written order.
+
+    `answer` is what the user said of the edits that the last run asked about.
+    """
+
+    def __init__(self, plan: Plan, journal: Journal, answer: Answer | None) -> None:
+        self._journal = journal
+        self._numbers = {step.key: step.number for step in plan.steps}
+        self._asked = journal.state.standing.conflicts
+        self._answer = answer
+        self._writers: dict[int, dict[str, str]] = {}
+
+    def _number(self, unit: str) -> int:
+        return self._numbers.get(step_of(unit), 0)
+
+    def commit(self, unit: str) -> bool:
+        """Put a unit's outputs in place, also where an earlier step has since written over them."""
+        finish_moves(self._journal)  # of a commit that an error cut short
+        state = self._journal.state
+        record, earlier_commit = state.records[unit], state.commits.get(unit)
+        names = [n for n in record.outputs if not earlier_commit or self._displaced(n, unit)]
+        if earlier_commit and not names:
+            return False
+        now = {name: file_digest(self._journal.folder / name) for name in names}
+        edits = {n: d for n, d in now.items() if d and self._is_edit(n, d, record)}
+        if edits and not (self._answer and edits.items() <= self._asked.items()):
+            raise Conflict(edits)
+
+        moves, placed = self._withdrawal(state.owned[unit] - record.outputs.keys(), unit)
+        before = dict(earlier_commit.before) if earlier_commit else {}
+        before |= {move.name: Before(move.old, state.placed[move.name]) for move in moves}
+        records: dict[str, Record | None] = {}
+        for name in names:
+            old, new = state.placed.get(name), record.outputs[name]
+            kept = self._answer == "keep" and name in edits
+            if kept and old and self._number(old.owner) > self._number(unit):
+                continue  # it is an edit of a later step's output
+            if old and (not old.in_place or now[name] == old.digest):
+                original = old.original
+                if name in edits and 0 < self._number(old.owner) < self._number(unit):
+                    self._adopt_edit(name, old.owner, records)
+            else:
+                original = now[name]
+            if now[name] and (kept or now[name] == new):  # no move will back it up
+                self._journal.store.copy(self._journal.folder / name)
+            placed[name] = Placed(new, unit, original, name in record.in_place and not kept)
+            before[name] = Before(now[name], old)
+            if not kept:
+                moves.append(Move(name, now[name], new))
+        land(
+            self._journal,
+            Entry(
+                event="commit",
+                text=f"{unit}: {some(names) or 'no files'}",
+                commits={unit: Commit(state.runs, before)},
+                records=records,
+                placed=placed,
+                moves=tuple(moves),
+            ),
+        )
+        return True
+
+    def _displaced(self, name: str, unit: str) -> bool:
+        placed = self._journal.state.placed.get(name)
+        if placed and placed.owner == unit:
+            return placed.in_place and file_digest(self._journal.folder / name) != placed.digest
+        return placed is None or self._number(placed.owner) <= self._number(unit)
+
+    def _is_edit(self, name: str, digest: str, record: Record) -> bool:
+        placed = self._journal.state.placed.get(name)
+        expected = placed.digest if placed else record.seen.get(name)
+        is_new = digest != expected or digest == self._asked.get(name)
+        return is_new and digest != record.outputs[name]
+
+    def _adopt_edit(self, name: str, owner: str, records: dict[str, Record | None]) -> None:
+        """An edited output that a later step builds on stays that step's input once replaced."""
+        if record := records.get(owner) or self._journal.state.records.get(owner):
+            outputs = record.outputs | {name: file_digest(self._journal.folder / name)}
+            records[owner] = msgspec.structs.replace(record, outputs=outputs)
+
+    def _withdrawal(
+        self, names: Iterable[str], unit: str
+    ) -> tuple[list[Move], dict[str, Placed | None]]:
+        """Give back names that a unit no longer makes. An edited file becomes the user's."""
+        state = self._journal.state
+        moves, placed = [], dict[str, Placed | None].fromkeys(names)
+        for name in placed:
+            old = state.placed[name]
+            if file_digest(self._journal.folder / name) != old.digest:
+                continue
+            target: Digest = old.original
+            if writer := self._last_writers(self._number(unit)).get(name):
+                record = state.records[writer]
+                target = record.outputs[name]
+                placed[name] = Placed(target, writer, old.original, name in record.in_place)
+            moves.append(Move(name, old.digest, target))
+        return moves, placed
+
+    def _last_writers(self, number: int) -> dict[str, str]:
+        """Each name's last writer before this step. Commits go in order, so that is settled."""
+        if number not in self._writers:
+            state = self._journal.state
+            units = sorted(
+                (u for u in state.commits if 0 < self._number(u) < number), key=self._number
+            )
+            self._writers = {number: {n: u for u in units for n in state.records[u].outputs}}
+        return self._writers[number]
+
+    def retire(self, unit: str) -> None:
+        """Take back what was made for an item that is gone, or skipped."""
+        moves, placed = self._withdrawal(self._journal.state.owned[unit], unit)
+        land(
+            self._journal,
+            Entry(
+                event="retired",
+                text=unit,
+                records={unit: None},
+                commits={unit: None},
+                placed=placed,
+                moves=tuple(moves),
+            ),
+        )
+
+
+def land(journal: Journal, entry: Entry) -> None:
+    """Make an entry's moves. All that can fail is done before the journal holds the intent."""
+    finish_moves(journal)
+    moves = tuple(move for move in entry.moves if move.old != move.new)
+    for move in entry.moves:
+        if problem := obstacle(journal.folder, move.name):
+            raise DshError(problem)
+    try:
+        for move in moves:
+            if move.old:
+                journal.store.back_up(journal.folder / move.name, move.name)
+            _prepare(journal, move)
+        journal.append(msgspec.structs.replace(entry, moves=moves))
+    except OSError:
+        for move in moves:
+            if _draft(journal, move).exists():
+                _draft(journal, move).unlink()
+        raise
+    finish_moves(journal, prepared=True)
+
+
+def finish_moves(journal: Journal, prepared: bool = False) -> None:
+    """Make the moves that the journal announced, also after a crash among them."""
+    if not journal.state.unfinished:
+        return
+    for move in journal.state.unfinished:
+        target, draft = journal.folder / move.name, _draft(journal, move)
+        if file_digest(target) != move.old:  # it has been made, or the user has been here since
+            draft.unlink(missing_ok=True)
+        elif move.new is None:
+            target.unlink()
+        else:
+            if not prepared and file_digest(draft) != move.new:
+                _prepare(journal, move)
+            try:
+                move_whole(draft, target)
+            except OSError as error:  # name the user's file, not the draft
+                raise OSError(error.errno, error.strerror, move.name) from error
+    journal.append(Entry(event="landed"))
+
+
+def _draft(journal: Journal, move: Move) -> Path:
+    return journal.store.root / f".{digest_of(move.name)}.tmp"
+
+
+def _prepare(journal: Journal, move: Move) -> None:
+    if move.new is None:
+        return
+    source, target = journal.store.path(move.new), journal.folder / move.name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    mode = source.stat().st_mode
+    _draft(journal, move).unlink(missing_ok=True)  # a crash may have left a read-only one
+    draft = Path(shutil.copyfile(source, _draft(journal, move)))
+    draft.chmod(target.stat().st_mode | mode & 0o111 if move.old else mode)

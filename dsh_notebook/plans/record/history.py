@@ -1,0 +1,156 @@
+"""What the steps did: `log` and `diff` show it, and `undo` takes it back."""
+
+import difflib
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import DshError
+from dsh_notebook.harness.log import read_events
+from dsh_notebook.harness.transcripts import transcript
+from dsh_notebook.plans.record.commit import land
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.state import Before, Digest, Entry, Move, Standing, step_of
+from dsh_notebook.plans.record.store import file_digest
+from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.text import one_line, some
+
+LARGEST_DIFF_BYTES = 1 << 20
+SHOWN_ENTRIES = 200
+SHOWN_SESSIONS = 8
+
+
+def session_logs(journal: Journal, step: Step) -> tuple[Path, ...]:
+    return tuple(sorted((journal.root / "sessions" / step.key).glob("*.jsonl"))[-SHOWN_SESSIONS:])
+
+
+def log(journal: Journal, step: Step | None) -> str:
+    if logs := session_logs(journal, step) if step else ():
+        return "\n\n".join(
+            f"=== {path.relative_to(journal.folder)} ===\n{transcript(read_events(path))}"
+            for path in logs
+        )
+    lines = (
+        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(entry.time / 1000))}  "
+        f"{entry.event:<9} {one_line(entry.text or entry.name, 300)}".rstrip()
+        for entry in journal.entries()
+        if entry.event != "landed"
+        and (
+            not step
+            or step.key in map(step_of, {**entry.records, **entry.commits, **entry.troubles})
+        )
+    )
+    return "\n".join(deque(lines, SHOWN_ENTRIES)) or "Nothing has happened yet."
+
+
+def chosen_steps(plan: Plan, journal: Journal, first: Step | None) -> list[Step]:
+    """A step and all after it, or else the last step of the latest run that committed any."""
+    runs = {step_of(unit): 0 for unit in journal.state.commits}
+    for unit, commit in journal.state.commits.items():
+        runs[step_of(unit)] = max(runs[step_of(unit)], commit.run)
+    steps = [s for s in plan.steps if s.key in runs and s.number >= (first.number if first else 0)]
+    if not steps:
+        raise DshError("No step has changed the folder" + (" from there on." if first else " yet."))
+    return steps if first else [max(steps, key=lambda step: (runs[step.key], step.number))]
+
+
+def _units(journal: Journal, steps: Sequence[Step]) -> list[str]:
+    numbers = {step.key: step.number for step in steps}
+    units = (unit for unit in journal.state.commits if step_of(unit) in numbers)
+    return sorted(units, key=lambda unit: numbers[step_of(unit)])
+
+
+def _changes(journal: Journal, steps: Sequence[Step]) -> dict[str, tuple[Before, Digest]]:
+    """Each file as it was before these steps, and as they left it."""
+    state = journal.state
+    changes: dict[str, tuple[Before, Digest]] = {}
+    for unit in _units(journal, steps):
+        for name, before in state.commits[unit].before.items():
+            if name in state.records[unit].outputs:
+                after = state.records[unit].outputs[name]
+            elif placed := state.placed.get(name):
+                after = placed.digest
+            else:
+                after = before.placed.original if before.placed else None
+            changes[name] = (changes[name][0] if name in changes else before, after)
+    return changes
+
+
+def diff(journal: Journal, steps: Sequence[Step]) -> str:
+    changes = sorted(_changes(journal, steps).items())
+    parts = [file_diff(journal, name, old.digest, new) for name, (old, new) in changes]
+    return "".join(parts) or "No file was changed."
+
+
+def file_diff(journal: Journal, name: str, old: Digest, new: Digest) -> str:
+    if old == new:
+        return ""
+    paths = [journal.store.path(digest) if digest else None for digest in (old, new)]
+    sizes = [path.stat().st_size if path else 0 for path in paths]
+    labels = (f"a/{name}" if old else "/dev/null", f"b/{name}" if new else "/dev/null")
+    if max(sizes) <= LARGEST_DIFF_BYTES:
+        contents = [path.read_bytes() if path else b"" for path in paths]
+        if any(contents) and not any(b"\0" in content for content in contents):
+            before, after = (c.decode(errors="replace").splitlines(True) for c in contents)
+            lines = difflib.unified_diff(before, after, *labels)
+            return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+    return f"--- {labels[0]}\n+++ {labels[1]}\n{sizes[0]:,} bytes became {sizes[1]:,} bytes\n"
+
+
+def undo(journal: Journal, steps: Sequence[Step], force: bool) -> str:
+    state = journal.state
+    units = dict.fromkeys(_units(journal, steps))
+    moves, placed, edited, left = [], {}, [], []
+    for name, (before, after) in _changes(journal, steps).items():
+        if name in state.placed and state.placed[name].owner not in units:
+            left.append(name)
+            continue
+        now = file_digest(journal.folder / name)
+        if now not in (after, before.digest, None):
+            edited.append(name)
+        moves.append(Move(name, now, before.digest))
+        placed[name] = before.placed
+    if edited and not force:
+        raise DshError(
+            f"Nothing was undone: you have edited {some(edited)} since. "
+            "`undo --force` reverts that too, and keeps your version among the backups."
+        )
+    restored = [move.name for move in moves if move.new and move.old != move.new]
+    removed = [move.name for move in moves if move.old and not move.new]
+    told = f"Undid {some([f'step {step.number} ({step.title})' for step in steps])}."
+    for verb, names in (("Restored", restored), ("Removed", removed)):
+        told += f" {verb} {some(names, 20)}." if names else ""
+    told += f" Left {some(left, 20)}, which another step wrote later." if left else ""
+    land(
+        journal,
+        Entry(
+            event="undo",
+            text=told,
+            standing=Standing("ready", told),
+            records=units,
+            commits=units,
+            placed=placed,
+            moves=tuple(moves),
+        ),
+    )
+    return told
+
+
+def reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:
+    """Before a run: `redo` is verified no more, and what failed is retried unless in `skip`."""
+    state, keys = journal.state, {step.key for step in redo}
+    dropped = dict.fromkeys(unit for unit in state.records if step_of(unit) in keys)
+    troubles = {
+        unit: replace(trouble, skipped=True)
+        if step_of(unit) == skip
+        else replace(trouble, attempts=0, final=False, skipped=False)
+        for unit, trouble in state.troubles.items()
+        if trouble.final and (not trouble.skipped or step_of(unit) in keys)
+    }
+    if dropped or troubles:
+        event = "skip" if skip else "again"
+        journal.append(Entry(event=event, records=dropped, commits=dropped, troubles={**troubles}))
+    return bool(dropped or troubles)

@@ -1,0 +1,212 @@
+"""The unit of work is a step, or one item of it, with the very files that it will see."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_name
+from dsh_notebook.plans.language.items import fill_step, item_environment
+from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.plans.record.variables import Variables, staged_name
+from dsh_notebook.plans.record.versions import Version, Versions
+from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.text import some
+
+MOST_ITEMS = 100_000
+MOST_NAMED_INPUTS = 50
+MOST_NAMED_BY_ITEMS = 3  # each item repeats these in the journal
+
+
+class Told(Struct, frozen=True):
+    """What a unit hears of earlier steps."""
+
+    summaries: tuple[str, ...]
+    env: dict[str, str]
+    basis: dict[str, str]
+
+
+class Unit(Struct, frozen=True):
+    """A step may have many, so what they have in common is held once."""
+
+    key: str
+    written: Step  # as the plan has it
+    item: str | None
+    index: int
+    out: str
+    own: Mapping[str, Version]
+    shared: Mapping[str, Version]  # the inputs that every item of the step has
+    missing: tuple[str, ...]  # input patterns that name no file
+    told: Told
+    basis: dict[str, str]
+
+    @property
+    def step(self) -> Step:
+        """With the item filled in."""
+        if self.item is None:
+            return self.written
+        return fill_step(self.written, item=self.item, index=self.index, out=self.out)
+
+    @property
+    def env(self) -> dict[str, str]:
+        if self.item is None:
+            return self.told.env
+        return item_environment(item=self.item, index=self.index, out=self.out) | self.told.env
+
+    @property
+    def inputs(self) -> dict[str, Version]:
+        return {**self.shared, **self.own}
+
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        return self.told.summaries
+
+
+class Earlier(Struct, frozen=True):
+    """What a finished step tells the steps that depend on it."""
+
+    step: Step
+    units: frozenset[str]
+    summary: str
+    skipped: tuple[str, ...]
+
+
+def expand(
+    plan: Plan, step: Step, versions: Versions, variables: Variables, earlier: Sequence[Earlier]
+) -> list[Unit]:
+    shared = versions.whole() if step.whole_folder else {}
+    shared |= variables.files(step.vars)
+    named = [e.units for e in earlier if e.step.number in step.after]
+    for name, version in versions.made.items() if named else ():
+        if version and any(version.maker in units for units in named):
+            shared[name] = version
+    maker = _Maker(plan, step, shared, versions, earlier)
+    if not step.for_each:
+        return [maker.unit(None, 0, {})]
+    items = _items(step, versions).items()
+    return [maker.unit(item, index, files) for index, (item, files) in enumerate(items, 1)]
+
+
+def _items(step: Step, versions: Versions) -> dict[str, Mapping[str, Version]]:
+    items: dict[str, Mapping[str, Version]] = {}
+    for entry in step.for_each:
+        value = literal_name(entry)
+        if value is not None:
+            # A plain value names an input only inside the folder: `/api` is just a value.
+            is_name = not os.path.isabs(value) and ".." not in value and len(value) < 200
+            is_name = is_name or (os.path.isfile(value) and os.path.isabs(value))
+            items[value] = versions.find(entry) if is_name else {}
+        elif found := versions.find(entry, MOST_ITEMS):
+            items.update((name, {name: version}) for name, version in found.items())
+        else:
+            raise NoItems(f"`for_each: {entry}` matches no file.")
+    if len(items) > MOST_ITEMS:
+        raise BadInput(f"`for_each` gives {len(items):,} items; the limit is {MOST_ITEMS:,}.")
+    return items
+
+
+class NoItems(BadInput):
+    """A glob matches nothing, which an earlier step may yet change."""
+
+
+def _result_file(plan: Plan, step: Step, item: str) -> str:
+    """Named after the item and not its place, so that a new item moves no other's result."""
+    label = re.sub(r"\W+", "-", PurePosixPath(item).stem)[:30].strip("-")
+    return f".plan-{plan.slug}/outputs/{step.key}/{label}-{digest_of(item)[:8]}.md"
+
+
+class _Maker:
+    """Makes the units of one step, working out only once what is the same for all."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        step: Step,
+        given: Mapping[str, Version],
+        versions: Versions,
+        earlier: Sequence[Earlier],
+    ) -> None:
+        self._plan = plan
+        self._step = step
+        self._versions = versions
+        self._earlier = earlier
+        self._fixed = {pattern for pattern in step.inputs if not PLACEHOLDER.search(pattern)}
+        self._shared, self._missing = self._find(p for p in step.inputs if p in self._fixed)
+        self._shared = {**given, **self._shared}
+        makers = {version.maker for version in self._shared.values()}
+        self._basis = {"the objective": digest_of(plan.objective)}
+        most = MOST_NAMED_BY_ITEMS if step.for_each else MOST_NAMED_INPUTS
+        self._basis |= self._digests(self._shared, most, "an input")
+        # A step whose items were all skipped made none of the inputs, and must still be told of.
+        self._heard = {
+            e.step.number
+            for e in earlier
+            if step.whole_folder or e.step.number in step.after or e.skipped or makers & e.units
+        }
+        self._told: dict[frozenset[int], Told] = {}
+        self._writers: dict[str, str | None] = {}
+
+    def unit(self, item: str | None, index: int, files: Mapping[str, Version]) -> Unit:
+        step, key, out = self._step, self._step.key, ""
+        if item is not None:
+            key, out = f"{key}/{item}", _result_file(self._plan, step, item)
+            step = fill_step(step, item=item, index=index, out=out)
+        for output in step.outputs:
+            if (first := self._writers.setdefault(output, item)) != item:
+                raise BadInput(
+                    f"The items {first} and {item} would both write {output}. "
+                    "Give each its own output, with {{item}}, {{stem}}, {{index}} or {{out}}."
+                )
+        own, missing = self._find(p for p in step.inputs if p not in self._fixed)
+        own = {**files, **own}
+        told = self._tell({version.maker for version in own.values()})
+        basis = {"its text": _recipe(step, index), **self._basis, **told.basis}
+        basis |= self._digests(own, MOST_NAMED_BY_ITEMS, "an input of the item")
+        missing = self._missing + missing
+        return Unit(key, self._step, item, index, out, own, self._shared, missing, told, basis)
+
+    def _find(self, patterns: Iterable[str]) -> tuple[dict[str, Version], tuple[str, ...]]:
+        found = {pattern: self._versions.find(pattern) for pattern in patterns}
+        files = {name: version for each in found.values() for name, version in each.items()}
+        return files, tuple(pattern for pattern, each in found.items() if not each)
+
+    def _digests(self, files: Mapping[str, Version], most: int, together: str) -> dict[str, str]:
+        spoken = {staged_name(name): name for name in self._step.vars}
+        digests = {
+            f"`{spoken.get(n, n)}`": v.digest[:16] for n, v in sorted(files.items()) if v.digest
+        }
+        return digests if len(digests) <= most else {together: digest_of(digests)}
+
+    def _tell(self, makers: set[str]) -> Told:
+        numbers = frozenset(
+            self._heard | {e.step.number for e in self._earlier if makers & e.units}
+        )
+        if numbers not in self._told:
+            heard = [e for e in self._earlier if e.step.number in numbers]
+            skipped = [item for e in heard for item in e.skipped]
+            summaries = tuple(f"{e.step.title}: {e.summary}" for e in heard if not self._step.run)
+            basis = {"an earlier step's summary": digest_of([summaries, skipped])}
+            env = {"DSH_SKIPPED": "\n".join(skipped)[:100_000]} if skipped else {}
+            self._told[numbers] = Told(summaries, env, basis if summaries or skipped else {})
+        return self._told[numbers]
+
+
+def _recipe(step: Step, index: int) -> str:
+    """Covers what a step says, but not where it stands in the plan."""
+    checks = [(check.kind, check.target, check.minimum, check.values) for check in step.checks]
+    place = index if "DSH_INDEX" in f"{step.code}{checks}" else None
+    files = [step.access, step.inputs, step.outputs]
+    work = [step.title, step.instructions, step.run, step.code, step.model, step.chunk]
+    return digest_of([files, work, checks, step.important, step.agree, place])
+
+
+def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    changes = [
+        f"{name} {'is new' if name not in old else 'is gone' if name not in new else 'changed'}"
+        for name in {**new, **old}
+        if old.get(name) != new.get(name)
+    ]
+    return some(changes, 3)

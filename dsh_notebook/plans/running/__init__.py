@@ -1,0 +1,1 @@
+"""Looking a plan over, running it, and showing how it stands."""

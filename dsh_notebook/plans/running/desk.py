@@ -1,0 +1,226 @@
+"""A plan in its folder: its text, state, approval and models, and how they stand together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.harness.config import load_config
+from dsh_notebook.models.types import Usage
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.record import catalog, history
+from dsh_notebook.plans.record.approval import Approval, Terms
+from dsh_notebook.plans.record.commit import finish_moves
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.state import Entry, Standing
+from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.plans.record.transitions import commands_of, status_of
+from dsh_notebook.plans.record.variables import Variables
+from dsh_notebook.plans.running import endings, portray
+from dsh_notebook.plans.running.cast import Cast
+from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.views import PlanView, SplitView, StepView
+from dsh_notebook.plans.work.cluster import Scheduler
+from dsh_notebook.plans.work.job import Site
+from dsh_notebook.sandbox.confinement import probe
+from dsh_notebook.sandbox.staging import StageArea
+from dsh_notebook.storage import save
+from dsh_notebook.text import one_line
+
+
+class Desk:
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Path,
+        source: str,
+        patches: Sequence[Path],
+        namespace: Mapping[str, object],
+        dask: Scheduler | None = None,
+    ) -> None:
+        self.plan = plan
+        self.source = source
+        self.patches = patches
+        self.dask = dask
+        self.journal = Journal(folder, plan.slug)
+        self.approval = Approval(folder, plan.slug)
+        self.cast = Cast(load_config(patches))
+        self.variables = Variables(namespace)
+        self._budgets: dict[int, tuple[int, int]] = {}
+
+    def afresh(self, plan: Plan | None = None) -> "Desk":
+        """With the settings, the models and the variables as they are now."""
+        desk = Desk(
+            plan or self.plan,
+            self.journal.folder,
+            self.source,
+            self.patches,
+            self.variables.namespace,
+            self.dask,
+        )
+        desk.journal = self.journal
+        return desk
+
+    def step(self, number: int) -> Step:
+        if not 1 <= number <= len(self.plan.steps):
+            raise BadInput(f"There is no step {number}: the plan has {len(self.plan.steps)}.")
+        return self.plan.steps[number - 1]
+
+    def survey(self) -> Survey:
+        self.journal.refresh()
+        return Survey(self.plan, self.journal, self.cast, self.variables)
+
+    def vet(self) -> Survey:
+        survey = self.survey()
+        survey.vet()
+        self._budgets = survey.budgets
+        return survey
+
+    def save(self) -> None:
+        """Keep the text as PLAN-<slug>.md, and make this the latest plan."""
+        path = catalog.plan_file(self.journal.folder, self.plan.slug)
+        saved = path.exists() and path.read_text("utf-8-sig", "replace") == self.plan.text
+        if not saved or self.journal.name() != self.plan.name or self._source_moved():
+            with self.locked():
+                if not saved:
+                    self.write_text(path)
+        catalog.remember(self.journal)
+
+    def _source_moved(self) -> bool:
+        return self.journal.refresh().source != self.source
+
+    def write_text(self, path: Path) -> None:
+        if path.exists():
+            self.journal.store.back_up(path, path.name)
+        save(path, self.plan.text.encode())
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the plan's lock, with the state read and any commit that was cut off completed."""
+        with self.journal.locked():
+            state = self.journal.refresh()
+            if (state.name, state.source) != (self.plan.name, self.source):
+                self.journal.append(Entry(event="plan", name=self.plan.name, source=self.source))
+            finish_moves(self.journal)
+            if state.standing.phase == "running":
+                self.stand(endings.CUT_OFF)
+            yield
+
+    def stand(self, standing: Standing) -> None:
+        standing = replace(standing, plan=digest_of(self.plan.text))
+        self.journal.append(Entry(event=standing.phase, text=standing.reason, standing=standing))
+
+    @contextmanager
+    def site(self) -> Iterator[Site]:
+        journal = self.journal
+        with StageArea(journal.folder, journal.slug) as stages:
+            logs = journal.root / "sessions"
+            yield Site(journal.folder, stages, journal.store.root, logs, probe().enforced)
+
+    def terms(self, survey: Survey) -> Terms:
+        links = tuple(sorted({link for links in survey.links.values() for link in links}))
+        hosts = (*self.cast.hosts(self.plan), *([self.dask.host] if self.dask else []))
+        return Terms(self.plan.text, hosts, probe().name, links)
+
+    def needs_unconfined(self) -> bool:
+        return not probe().enforced and any(step.access != "read" for step in self.plan.steps)
+
+    def require_approval(self, survey: Survey) -> Terms:
+        approved = self.approval.terms()
+        if not (approved and approved.covers(self.terms(survey))):
+            raise DshError(
+                f"The plan {'has changed since it was' if approved else 'is not'} approved, so "
+                "nothing was run. Approve it on its card, with `approve`, or with --yes."
+            )
+        return approved
+
+    def standing(self, steps: Sequence[StepView]) -> Standing:
+        """How the last run ended, as far as that still holds."""
+        last = self.journal.state.standing
+        if last.phase == "running" and self.journal.is_locked():
+            return Standing("running", "It is running in another kernel or terminal.")
+        if self.journal.state.unfinished:
+            return endings.CUT_OFF
+        failed = any(step.status == "failed" for step in steps)
+        is_mended = last.phase in ("failed", "split", "items") and not failed
+        is_edited = last.plan != digest_of(self.plan.text) and last.phase != "ready"
+        if last.phase == "done" or is_mended or is_edited:
+            last = Standing()
+        if last.phase not in ("paused", "stopped") and all(step.status == "ok" for step in steps):
+            return Standing("done")
+        return endings.CUT_OFF if last.phase == "running" else last
+
+    def step_views(self, survey: Survey) -> list[StepView]:
+        return portray.surveyed(survey, self.journal, self.cast, self._budgets)
+
+    def view(self, survey: Survey, usage: Usage) -> PlanView:
+        steps = self.step_views(survey)
+        terms, approved = self.terms(survey), self.approval.terms()
+        is_approved = bool(approved and approved.covers(terms))
+        view = PlanView(
+            slug=self.plan.slug,
+            name=self.plan.name,
+            objective=self.plan.objective,
+            folder=self.journal.folder,
+            status="ready",
+            reason="",
+            commands={},
+            approved=is_approved,
+            changes=approved.changes_to(terms) if approved and not is_approved else "",
+            hosts=terms.hosts,
+            confinement=probe().description,
+            needs_unconfined=self.needs_unconfined(),
+            notices=self._notices(),
+            steps=(),
+            split=None,
+            lessons=(),
+            usage=usage,
+        )
+        return self.updated(view, steps, self.standing(steps), usage)
+
+    def updated(
+        self, view: PlanView, steps: Sequence[StepView], standing: Standing, usage: Usage
+    ) -> PlanView:
+        commands, reason = dict(commands_of(standing.phase)), standing.reason
+        if standing.phase != "running":
+            if not view.approved:
+                commands = {"approve": "Approve and run"}
+                reason = "Nothing runs until you approve it: on its card, with `approve`, or --yes."
+            with suppress(DshError):  # there is nothing to undo
+                (last,) = history.chosen_steps(self.plan, self.journal, None)
+                undo = f"Undo step {last.number} ({one_line(last.title, 30)})"
+                commands |= {"diff": "Show changes", "undo": undo}
+            if view.approved and any(can_freeze(step) for step in steps):
+                commands["freeze"] = "Freeze as code"
+            if self.journal.state.runs:
+                commands["forget"] = "Forget"
+        split = None
+        if proposed := standing.split:
+            parts = parse_plan(proposed.text).steps[proposed.step - 1 :][: proposed.parts]
+            split = SplitView(proposed.step, parts)
+        return replace(
+            view,
+            status=status_of(standing.phase),
+            reason=reason,
+            commands=commands,
+            steps=tuple(steps),
+            split=split,
+            lessons=tuple(lesson.text for lesson in self.journal.state.lessons),
+            usage=usage,
+        )
+
+    def _notices(self) -> tuple[str, ...]:
+        notices = list(self.cast.config.warnings)
+        for name in {name for step in self.plan.steps for name in self.cast.names(step)}:
+            try:
+                self.cast.find(name)
+            except DshError as error:
+                notices.append(str(error))
+        return tuple(notices)
+
+
+def can_freeze(view: StepView) -> bool:
+    return bool(view.report and view.report.code and not view.step.for_each)

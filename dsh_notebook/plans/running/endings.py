@@ -1,0 +1,81 @@
+"""Why a run ended, and what the user can do next."""
+
+from dsh_notebook.errors import explain
+from dsh_notebook.plans.record.progress import Progress
+from dsh_notebook.plans.record.state import Split, Standing, State
+from dsh_notebook.plans.types import Step
+from dsh_notebook.plans.work.job import Cancelled, Failure
+from dsh_notebook.text import one_line, some
+
+PAUSED = Standing("paused", "You paused it. `resume` goes on from here.")
+STOPPED = Standing("stopped", "You stopped it. Unfinished steps changed nothing. `resume` goes on.")
+CUT_OFF = Standing("paused", "The run was cut off, as by a restart. `resume` goes on where it was.")
+BATTERY = Standing(
+    "waiting", "This computer is on battery (`pauseOnBattery`). Plug it in to go on."
+)
+REFUSED = Standing("failed", "You refused the split. Edit the step, or `retry` it as it is.")
+
+
+def on_battery() -> bool:
+    import psutil
+
+    battery = psutil.sensors_battery()
+    return battery is not None and battery.power_plugged is False
+
+
+def error(cause: Exception) -> Standing:
+    return Standing("paused", f"{explain(cause)} Once that is mended, `resume` goes on.")
+
+
+def stop_point(step: Step) -> Standing:
+    return Standing(
+        "paused", f"{_named(step)} is a stop point. Look at its results, then `resume`."
+    )
+
+
+def conflict(edits: dict[str, str]) -> Standing:
+    reason = (
+        f"You changed {some(edits)}, which a verified result would replace. "
+        "`skip` keeps your version; `resume` replaces it and keeps a backup."
+    )
+    return Standing("conflict", reason, conflicts=edits)
+
+
+def bad_edit(step: Step, failure: Failure) -> Failure:
+    return Failure(
+        f"Your edit of its output is kept, but does not pass. {failure.cause}\n"
+        f"Mend the file, or redo the step with `run --again {step.number}`."
+    )
+
+
+def failed(progress: Progress, state: State) -> Standing:
+    step = _named(progress.step)
+    if progress.problem:
+        return Standing("failed", f"{step} cannot start. {progress.problem}")
+    cause = one_line(state.troubles[next(iter(progress.failed))].cause, 400)
+    if not progress.step.for_each:
+        return Standing("failed", f"{step} failed. {cause} Edit the step, or `retry` it.")
+    items = [unit.item or "" for unit in progress.failed.values()]
+    return Standing(
+        "items",
+        f"{step}: {len(items)} of {len(progress.units)} items failed ({some(items)}). {cause} "
+        "`retry` tries them again; `skip` goes on without them.",
+        step=progress.step.key,
+    )
+
+
+def with_split(failure: Standing, split: Split | Exception) -> Standing:
+    if isinstance(split, Cancelled):
+        return failure
+    if isinstance(split, Exception):
+        return Standing("failed", f"{failure.reason} No usable split was proposed.")
+    reason = failure.reason.removesuffix("Edit the step, or `retry` it.")
+    return Standing(
+        "split",
+        f"{reason}A split into {split.parts} steps is proposed: `accept-split` or `refuse-split`.",
+        split=split,
+    )
+
+
+def _named(step: Step) -> str:
+    return f"Step {step.number} ({step.title})"

@@ -1,0 +1,80 @@
+"""A run in a thread of its own, which holds the plan's lock from start to end."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+
+from dsh_notebook.errors import DshError
+from dsh_notebook.models.discovery import is_back
+from dsh_notebook.plans.record.commit import Committer
+from dsh_notebook.plans.record.state import Standing
+from dsh_notebook.plans.running import endings, portray
+from dsh_notebook.plans.running.desk import Desk
+from dsh_notebook.plans.running.runner import Run
+from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.views import PlanView, StepView
+
+
+class Execution:
+    def __init__(
+        self,
+        desk: Desk,
+        survey: Survey,
+        held: ExitStack,
+        committer: Committer,
+        lock: threading.RLock,
+        on_end: Callable[["Execution"], None],
+    ) -> None:
+        """Takes over `held`, which holds the plan's lock. `survey` was made under it."""
+        links = frozenset(desk.require_approval(survey).links)
+        self.run = Run(survey, desk.journal, desk.cast, desk.variables, committer, links, lock)
+        self.ended = threading.Event()
+        self.standing = Standing("running")
+        self._desk = desk
+        self._lock = lock
+        self._first_view = desk.view(survey, self.run.usage)
+        self._finished_steps: dict[int, StepView] = {}
+        desk.stand(self.standing)
+        self._held = held.pop_all()
+        threading.Thread(target=self._go, args=(on_end,), name="dsh run", daemon=True).start()
+
+    def _go(self, on_end: Callable[["Execution"], None]) -> None:
+        try:
+            has_work = any(step.status != "ok" for step in self._first_view.steps)
+            dask = self._desk.dask if has_work else None
+            with dask.connect() if dask else nullcontext() as cluster, self._desk.site() as site:
+                standing = self.run.go(site, cluster)
+        except Exception as error:
+            standing = endings.error(error)
+        with self._lock, self._held:
+            try:
+                self._desk.stand(standing)
+            except (OSError, DshError) as error:
+                standing = endings.error(error)
+            self.standing = standing
+        try:
+            on_end(self)
+        finally:
+            self.ended.set()
+
+    def view(self) -> PlanView:
+        with self._lock:
+            steps = [self._step_view(view) for view in self._first_view.steps]
+            standing = self.standing
+            if standing.phase == "running" and self.run.halt is endings.PAUSED:
+                standing = Standing("running", "Pausing once the work under way has finished.")
+            return self._desk.updated(self._first_view, steps, standing, self.run.usage)
+
+    def _step_view(self, view: StepView) -> StepView:
+        number = view.step.number
+        if number in self._finished_steps or number not in self.run.opened:
+            return self._finished_steps.get(number, view)
+        progress = self.run.opened[number]
+        view = portray.with_progress(view, progress, self._desk.journal, self.run.watches)
+        if progress.done:
+            self._finished_steps[number] = view
+        return view
+
+    def can_go_on(self) -> bool:
+        """Whether what a waiting run paused for is back."""
+        return is_back(self.run.away) if self.run.away else not endings.on_battery()

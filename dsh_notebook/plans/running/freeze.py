@@ -1,0 +1,64 @@
+"""Turning a verified model step into a `run` step that holds the code that worked."""
+
+import threading
+from collections.abc import Sequence
+
+from dsh_notebook.errors import DshError
+from dsh_notebook.harness.config import Config
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
+from dsh_notebook.plans.record.progress import Progress
+from dsh_notebook.plans.record.state import Record
+from dsh_notebook.plans.types import Plan
+from dsh_notebook.plans.views import Code
+from dsh_notebook.plans.work.attempt import carry_out
+from dsh_notebook.plans.work.job import Failure, Job, Site, Watch
+
+MODEL_FIELDS = ("model", "chunk", "agree")
+
+
+def frozen_text(plan: Plan, progress: Progress, record: Record, config: Config, site: Site) -> str:
+    """The plan with the step frozen, once its code has passed the checks in a fresh stage."""
+    step, unit = progress.step, progress.units[0]
+    fields = [field for field in step_fields(step) if field[0] not in MODEL_FIELDS]
+    cause = "The model wrote its outputs without running any code."
+    candidates = _candidates(record.report.code)
+    for code in candidates:
+        rendered = render_step(
+            step.title,
+            step.instructions,
+            fields=[*fields, ("run", code.language)],
+            code=code.source,
+            language=code.language,
+        )
+        text = replace_step(plan, step.number, [rendered])
+        job = Job(
+            step=parse_plan(text).steps[step.number - 1],
+            objective=plan.objective,
+            inputs={name: version.path for name, version in unit.inputs.items()},
+            env=unit.env,
+            config=config,
+        )
+        try:
+            outcome = carry_out(job, site, Watch(threading.Event()))
+        except Failure as failure:
+            cause = f"In a fresh stage its code does not pass. {failure.cause}"
+            continue
+        # The last script alone will do only if it gives the very same files.
+        if outcome.outputs == record.outputs or code is candidates[-1]:
+            return text
+    raise DshError(f"Step {step.number} was not frozen. {cause}")
+
+
+def _candidates(worked: Sequence[Code]) -> list[Code]:
+    if len(worked) < 2:
+        return list(worked)
+    imports = ["import subprocess\n"] * any(code.language != "python" for code in worked)
+    return [worked[-1], Code("python", "\n".join([*imports, *map(_as_python, worked)]))]
+
+
+def _as_python(code: Code) -> str:
+    if code.language == "python":
+        return f"{code.source.rstrip()}\n"
+    program = ["bash", "-c"] if code.language == "sh" else ["node", "-e"]
+    return f"subprocess.run({[*program, code.source]!r}, check=True)\n"

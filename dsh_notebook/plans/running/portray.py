@@ -1,0 +1,98 @@
+"""From a step's progress to what is shown of it."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import DshError
+from dsh_notebook.plans.record.history import session_logs
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.progress import Progress
+from dsh_notebook.plans.record.state import MOST_FAILURES_SHOWN
+from dsh_notebook.plans.record.versions import outputs_of
+from dsh_notebook.plans.running.cast import Cast
+from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.views import ItemsView, StepView
+from dsh_notebook.plans.work.job import Watch
+from dsh_notebook.text import some
+
+
+def surveyed(
+    survey: Survey, journal: Journal, cast: Cast, budgets: Mapping[int, tuple[int, int]]
+) -> list[StepView]:
+    views = []
+    for progress in survey.steps:
+        step = progress.step
+        tokens, limit = budgets.get(step.number, (0, 0))
+        view = StepView(
+            step=step,
+            status="todo",
+            needs=tuple(source.step.number for source in progress.sources),
+            outside=(*filter(os.path.isabs, step.inputs), *survey.links[step.number]),
+            tokens=tokens,
+            token_limit=limit,
+        )
+        with suppress(DshError):
+            model = cast.worker(step)
+            view = replace(view, model=model.id if model else "")
+        if not (waiting := survey.waits_for[step.number]):
+            view = with_progress(view, progress, journal, {})
+        elif progress.recorded():
+            steps = some([str(number) for number in waiting])
+            view = replace(view, note=f"Will run again if step {steps} gives a new result.")
+        views.append(view)
+    return views
+
+
+def with_progress(
+    view: StepView, progress: Progress, journal: Journal, watches: Mapping[str, Watch]
+) -> StepView:
+    state = journal.state
+    items = None
+    if progress.step.for_each and not progress.problem:
+        open_units = (progress.todo, progress.running, progress.failed, progress.skipped)
+        items = ItemsView(
+            total=len(progress.units),
+            ok=len(progress.units) - sum(map(len, open_units)),
+            failed={
+                unit.item or "": state.troubles[key].cause
+                for key, unit in islice(progress.failed.items(), MOST_FAILURES_SHOWN)
+                if key in state.troubles
+            },
+            skipped=tuple(unit.item or "" for unit in progress.skipped.values()),
+        )
+    view = replace(view, items=items, note="", failure=None, report=None, outputs={})
+    if progress.done or (progress.failed and not progress.running):
+        view = replace(view, transcripts=session_logs(journal, progress.step))
+
+    if progress.done:
+        keys = progress.recorded()
+        reports = [state.records[key].report for key in keys]
+        outputs = {n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v}
+        attempts = max((report.attempts for report in reports), default=0)
+        first = next(iter(reports), None)
+        return replace(view, status="ok", attempts=attempts, report=first, outputs=outputs)
+
+    first_key = next(iter([*islice(progress.running, 1), *islice(progress.failed, 1)]), "")
+    trouble = state.troubles.get(first_key or progress.step.key)
+    view = replace(
+        view,
+        attempts=trouble.attempts if trouble else 0,
+        failure=trouble.cause if trouble else None,
+    )
+    if watch := watches.get(first_key):
+        view = replace(view, note=f"{watch.activity.capitalize()}…", live=watch.live)
+    if progress.running:
+        return replace(view, status="running", attempts=view.attempts + 1)
+    if progress.problem:
+        return replace(view, status="failed", failure=str(progress.problem))
+    if progress.failed:
+        return replace(view, status="failed")
+    waits = "Verified. It reaches the folder when "
+    if progress.held:
+        return replace(view, status="todo", note=f"{waits}you have answered.")
+    note = progress.note if progress.todo else f"{waits}the run comes to it."
+    return replace(view, status="todo", note=note)

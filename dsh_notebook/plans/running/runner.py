@@ -1,0 +1,332 @@
+"""One run of a plan: units are attempted side by side, and committed in the written order."""
+
+import os
+import queue
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import TypeVar
+
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.models.types import (
+    Model,
+    ModelAway,
+    ModelCrowded,
+    ModelError,
+    ModelUnavailable,
+    ToolsUnsupported,
+    Usage,
+)
+from dsh_notebook.plans.record.commit import Committer, Conflict
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.progress import Progress
+from dsh_notebook.plans.record.schedule import is_barrier
+from dsh_notebook.plans.record.state import Entry, Lesson, Split, Standing, Trouble, step_of
+from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.plans.record.units import Unit
+from dsh_notebook.plans.record.variables import Variables
+from dsh_notebook.plans.running import endings
+from dsh_notebook.plans.running.cast import Cast
+from dsh_notebook.plans.running.dispatch import Dispatch, prepare
+from dsh_notebook.plans.running.survey import Survey, links_of, missing_cause
+from dsh_notebook.plans.work.attempt import carry_out
+from dsh_notebook.plans.work.cluster import Cluster
+from dsh_notebook.plans.work.job import Cancelled, Failure, Outcome, Site, Watch
+from dsh_notebook.plans.work.split import propose
+
+T = TypeVar("T")
+ATTEMPTS = 2
+POLL_S = 0.05
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Run:
+    """Only the thread in `go` changes the state, and it holds `lock` while it does."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        journal: Journal,
+        cast: Cast,
+        variables: Variables,
+        committer: Committer,
+        approved_links: Collection[str],
+        lock: threading.RLock,
+    ) -> None:
+        self.plan = plan = survey.plan
+        self.opened: dict[int, Progress] = {}
+        self.watches: dict[str, Watch] = {}
+        self.halt: Standing | None = None  # set once nothing more is to start
+        self.away: Model | None = None  # the model that the run paused for
+        self.cancel = threading.Event()
+        self._journal = journal
+        self._cast = cast
+        self._variables = variables
+        self._committer = committer
+        self._approved_links = approved_links
+        self._lock = lock
+        self._sources = {p.step.number: [s.step for s in p.sources] for p in survey.steps}
+        self._surveyed = survey.steps  # good until the run first adds to the journal
+        self._cores = cores()
+        self._spent = Usage()
+        self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._committed = 0  # how many steps are wholly in the folder
+        self._last_to_start = len(plan.steps)  # no step after one that failed
+        self._had_work = {journal.state.standing.step}  # skipping its items may finish a step
+        self._blocked: dict[int, Standing] = {}
+        self._conflicts: dict[str, str] = {}
+        self._busy: Counter[str] = Counter()  # attempts under way, by what they wait on
+        self._crowded: set[str] = set()
+        self._size_at_start = 0
+        self._cluster: Cluster | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return sum((watch.usage for watch in self.watches.values()), self._spent)
+
+    def go(self, site: Site, cluster: Cluster | None) -> Standing:
+        self._cluster = cluster
+        try:
+            self._size_at_start = self._journal.size
+            self._guarded(partial(self._advance, site))
+            self._surveyed = []
+            self._drain(partial(self._advance, site))
+            self._guarded(partial(self._conclude, site))
+            self._drain(lambda: None)
+        finally:
+            self.cancel.set()
+        if self._committed == len(self.plan.steps):
+            return Standing("done")
+        return self.halt or endings.STOPPED
+
+    def _drain(self, then: Callable[[], None]) -> None:
+        while self.watches:
+            try:
+                self._guarded(self._finished.get(timeout=POLL_S))
+            except queue.Empty:
+                self._read_requests()
+            else:
+                self._guarded(then)
+
+    def _guarded(self, action: Callable[[], None]) -> None:
+        with self._lock:
+            try:
+                self._read_requests()
+                action()
+            except (DshError, OSError) as error:
+                self._hold(endings.error(error))
+
+    def _read_requests(self) -> None:
+        if self._journal.requested("stop"):
+            self.halt = endings.STOPPED
+            self.cancel.set()
+        elif self._journal.requested("pause"):
+            self._hold(endings.PAUSED)
+
+    def _hold(self, standing: Standing) -> None:
+        self.halt = self.halt or standing
+
+    def _block(self, progress: Progress, standing: Standing) -> None:
+        """A step lacks its model. The steps before it go on."""
+        self._blocked[progress.step.number] = standing
+        self._last_to_start = min(self._last_to_start, progress.step.number - 1)
+
+    def _advance(self, site: Site) -> None:
+        """Commit, open and start all that can be."""
+        for step in self.plan.steps[self._committed :]:
+            first = step.number == self._committed + 1
+            if step.number not in self.opened:
+                ready = first or (
+                    not is_barrier(step)
+                    and all(
+                        source.number in self.opened and self.opened[source.number].verified
+                        for source in self._sources[step.number]
+                    )
+                )
+                if ready and step.number <= self._last_to_start:
+                    self._open(step.number)
+            if progress := self.opened.get(step.number):
+                self._start_units(progress, site)
+                if first:
+                    self._commit(progress)
+                if progress.problem or progress.failed or progress.held:
+                    self._last_to_start = min(self._last_to_start, step.number)
+            if step.number > self._committed and is_barrier(step):
+                return
+            if step.stop and step.key in self._had_work:
+                self._hold(endings.stop_point(step))
+                self._last_to_start = step.number
+                return
+
+    def _open(self, number: int) -> None:
+        step = self.plan.steps[number - 1]
+        earlier = [self.opened[source.number] for source in self._sources[number]]
+        if self._surveyed and self._journal.size == self._size_at_start:
+            progress = self._surveyed[number - 1]
+        else:
+            progress = Progress(self.plan, step, self._journal, earlier, self._variables)
+        for link in links_of(progress, self._journal.folder):
+            if link not in self._approved_links:
+                raise DshError(f"The input {link} leads out of the folder. Approve the plan again.")
+        self.opened[number] = progress
+        if not progress.done:
+            self._had_work.add(step.key)
+
+    def _commit(self, progress: Progress) -> None:
+        while progress.uncommitted:
+            try:
+                self._committer.commit(progress.uncommitted[0].key)
+            except Conflict as conflict:
+                self._conflicts |= conflict.edits
+                progress.held.append(progress.uncommitted[0])
+            progress.uncommitted.popleft()
+        if not progress.done:
+            return
+        current = dict.fromkeys(progress.recorded())
+        try:
+            for key in current:  # an earlier step may have written over what is still verified
+                self._committer.commit(key)
+        except Conflict as conflict:
+            self._conflicts |= conflict.edits
+            progress.held += progress.units
+            return
+        state = self._journal.state
+        for key in [key for key in {**state.records, **state.owned} if key not in current]:
+            if step_of(key) == progress.step.key and (key in state.records or state.owned[key]):
+                self._committer.retire(key)
+        self._committed += 1
+
+    def _start_units(self, progress: Progress, site: Site) -> None:
+        step = progress.step
+        while progress.todo and not self.halt and step.number <= self._last_to_start:
+            unit = progress.todo[0]
+            if unit.missing:
+                progress.todo.popleft()
+                self._fail(progress, unit, Failure(missing_cause(unit.missing[0], progress)), 0)
+                continue
+            try:
+                model = None if unit.key in progress.edited else self._cast.worker(step)
+                if not self._has_room(model) or (step.access == "full" and progress.running):
+                    return
+                if self._cast.config.runner.pause_on_battery and endings.on_battery():
+                    self._hold(endings.BATTERY)
+                    return
+                dispatch = prepare(self.plan, self._journal, self._cast, progress, unit)
+            except ModelUnavailable as error:
+                self._block(progress, endings.error(error))
+                return
+            progress.running[unit.key] = progress.todo.popleft()
+            pool = model.host if model else ""
+            alone = pool in self._crowded
+            self._busy[pool] += 1
+            work = partial(carry_out, dispatch.job, site)
+            if self._cluster:
+                shared = unit.shared if step.for_each else ()
+                work = partial(self._cluster.carry_out, dispatch.job, site, shared=shared)
+            self._in_thread(unit.key, work, partial(self._settle, progress, dispatch, pool, alone))
+
+    def _has_room(self, model: Model | None) -> bool:
+        pool = model.host if model else ""
+        if pool in self._crowded and self._busy[pool]:
+            return False
+        if concurrency := self._cast.config.runner.concurrency:
+            return len(self.watches) < concurrency
+        room = self._cluster.room if self._cluster else self._cores
+        return self._busy[pool] < (model.slots if model else room)
+
+    def _in_thread(
+        self, key: str, work: Callable[[Watch], T], then: Callable[[T | Exception], None]
+    ) -> None:
+        watch = self.watches[key] = Watch(self.cancel)
+
+        def deliver(result: T | Exception) -> None:
+            self._spent += self.watches.pop(key).usage
+            then(result)
+
+        def run() -> None:
+            try:
+                self._finished.put(partial(deliver, work(watch)))
+            except Exception as error:
+                self._finished.put(partial(deliver, error))
+
+        threading.Thread(target=run, name=f"dsh {key}", daemon=True).start()
+
+    def _settle(
+        self,
+        progress: Progress,
+        dispatch: Dispatch,
+        pool: str,
+        alone: bool,
+        result: Outcome | Exception,
+    ) -> None:
+        unit, model = dispatch.unit, dispatch.job.model
+        self._busy[pool] -= 1
+        del progress.running[unit.key]
+        progress.todo.appendleft(unit)  # where it stays unless the journal takes its result
+        match result:
+            case Outcome():
+                self._journal.append(dispatch.verified(self._journal.state, result))
+                progress.uncommitted.append(progress.todo.popleft())
+            case Cancelled():
+                pass
+            case ModelCrowded() if not alone:
+                self._crowded.add(pool)
+            case ToolsUnsupported() if offered := dispatch.with_tools():
+                for each in offered:
+                    self._cast.move_to_fences(each)
+            case ModelAway():
+                self.away = model or dispatch.job.reviewer
+                self._block(progress, Standing("waiting", f"{result} No attempt was used up."))
+            case ModelUnavailable():
+                self._block(progress, endings.error(result))
+            case Failure() | ModelError() | BadInput():
+                progress.todo.popleft()
+                failure = result if isinstance(result, Failure) else Failure(str(result))
+                if dispatch.job.edited is not None:
+                    self._fail(progress, unit, endings.bad_edit(progress.step, failure), 0)
+                else:
+                    made = 0 if isinstance(result, BadInput) else dispatch.attempt
+                    self._fail(progress, unit, failure, made)
+            case _:
+                self._hold(endings.error(result))
+
+    def _fail(self, progress: Progress, unit: Unit, failure: Failure, attempts: int) -> None:
+        final = bool(progress.step.run) or attempts in (0, ATTEMPTS)
+        if final:
+            progress.failed[unit.key] = unit
+        else:
+            progress.todo.appendleft(unit)
+        lesson = Lesson("" if failure.general else unit.key, failure.lesson)
+        self._journal.append(
+            Entry(
+                event="failed",
+                text=f"{unit.key}: {failure.cause}",
+                troubles={unit.key: Trouble(digest_of(unit.basis), attempts, failure.cause, final)},
+                lesson=lesson if failure.lesson and not progress.step.run else None,
+            )
+        )
+
+    def _conclude(self, site: Site) -> None:
+        """Say why the first unfinished step is so, and after two failures propose a split."""
+        progress = self.opened.get(self._committed + 1)
+        if progress is None or self.halt:
+            return
+        self.halt = self._blocked.get(progress.step.number)
+        if self._conflicts:
+            self.halt = endings.conflict(self._conflicts)
+        if self.halt:
+            return
+        self.halt = endings.failed(progress, self._journal.state)
+        trouble = self._journal.state.troubles.get(progress.step.key)
+        if progress.failed and trouble and trouble.attempts == ATTEMPTS:
+            job = prepare(self.plan, self._journal, self._cast, progress, progress.units[0]).job
+            work = partial(propose, self.plan, job, self._cast.splitter(progress.step), site)
+            self._in_thread(progress.step.key, work, self._offer)
+
+    def _offer(self, split: Split | Exception) -> None:
+        if self.halt and self.halt.phase == "failed":
+            self.halt = endings.with_split(self.halt, split)

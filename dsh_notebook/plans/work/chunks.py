@@ -1,0 +1,72 @@
+"""Reading documents that are too long for the window: in parts, then merging notes in rounds."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from dsh_notebook.models.tokens import estimate_tokens
+from dsh_notebook.plans.files.previews import read_document
+from dsh_notebook.plans.work import prompts
+from dsh_notebook.plans.work.briefing import Briefing, token_limit, whole_text
+from dsh_notebook.plans.work.job import Failure
+
+Ask = Callable[[str, str, int], str]  # system, message and reply tokens, to the reply
+
+
+def reading(briefing: Briefing, ask: Ask) -> str:
+    """The documents' text, or notes on all of it that fit."""
+    limit = token_limit(briefing.model)
+    room = limit - briefing.fixed_tokens
+    size = sum(briefing.reading_tokens.values())
+    if size <= room:
+        return prompts.sections(*(whole_text(*document) for document in briefing.documents.items()))
+
+    request = prompts.sections(
+        f"{prompts.task(briefing.job)}",
+        "Do not do this task yet. Write down what the text above holds that the task needs.",
+    )
+    note_tokens = min(room // 2, limit // 8, 1_000)
+    part_tokens = limit - note_tokens - estimate_tokens(prompts.NOTE_TAKER + request)
+    texts: Iterable[tuple[str, str]] = (
+        (f"File {name}", "".join(read_document(name, path)))
+        for name, path in briefing.documents.items()
+    )
+    while True:
+        notes = [
+            ask(prompts.NOTE_TAKER, prompts.sections(part, request), note_tokens)
+            for part in parts(texts, part_tokens)
+        ]
+        merged = prompts.sections(f"Notes on {len(briefing.documents)} long file(s):", *notes)
+        if estimate_tokens(merged) <= room:
+            return merged
+        if estimate_tokens(merged) >= size:
+            raise Failure("The notes on the documents were no shorter than the documents.")
+        size = estimate_tokens(merged)
+        texts = [(f"Notes {number}", note) for number, note in enumerate(notes, 1)]
+
+
+def parts(texts: Iterable[tuple[str, str]], most_tokens: int) -> Iterator[str]:
+    """Pack labelled texts into parts. Every character is in exactly one."""
+    part, used = "", 0
+    for label, text in texts:
+        heading = f"\n\n{label}:\n"
+        for piece in _pieces(text, most_tokens // 4):
+            if used + estimate_tokens(heading + piece) > most_tokens and part:
+                yield part
+                part, used, heading = "", 0, heading or f"{label}, continued:\n"
+            part, used = part + heading + piece, used + estimate_tokens(heading + piece)
+            heading = ""
+    if part:
+        yield part
+
+
+def _pieces(text: str, most_tokens: int) -> Iterator[str]:
+    """Halve a text at its most natural break until the pieces are small enough."""
+    if len(text) < 8 or estimate_tokens(text) <= most_tokens:
+        yield text
+        return
+    quarter = len(text) // 4
+    breaks = (
+        (text.rfind(mark, quarter, -quarter), mark) for mark in ("\n\n", "\n", ". ", "。", " ")
+    )
+    cut = next((at + len(mark) for at, mark in breaks if at > 0), len(text) // 2)
+    yield from _pieces(text[:cut], most_tokens)
+    yield from _pieces(text[cut:], most_tokens)

@@ -1,0 +1,93 @@
+"""The loop's `finish` callback: runs the checks early, and tells the model what is left.
+
+Its word is only advice. The verdict is taken after the session has ended.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from dsh_notebook.harness.loop import Advice, Round
+from dsh_notebook.plans.types import CheckResult
+from dsh_notebook.plans.work import lessons, prompts, verdict
+from dsh_notebook.plans.work.briefing import Briefing, reply_tokens
+from dsh_notebook.tools.workbench import Workbench
+
+MOST_SCRIPTS = 2  # without tools, a fresh start does better than a longer string of repairs
+FRESH_SAMPLING = 0.7
+
+
+class Coach:
+    def __init__(
+        self,
+        briefing: Briefing,
+        bench: Workbench,
+        check: Callable[[Mapping[str, Path]], list[CheckResult]],
+        vary: bool,
+    ) -> None:
+        self._briefing = briefing
+        self._job = briefing.job
+        self._bench = bench
+        self._stage = bench.stage
+        self._check = check
+        self._vary = vary
+        self._rounds: list[Round] = []
+        self._checked: tuple[verdict.Harvest, str] | None = None
+
+    def advice(self, message: str, fences: bool = True) -> Advice:
+        model = self._briefing.model
+        if model.temperature is not None or model.tools:
+            temperature = model.temperature
+        else:
+            temperature = FRESH_SAMPLING if self._vary or self._rounds else 0.0
+        return Advice(
+            message=message,
+            max_tokens=reply_tokens(model, self._job.config),
+            temperature=temperature,
+            fences=fences,
+        )
+
+    def finish(self, done: object) -> Advice | None:
+        last = msgspec.convert(done, Round)
+        self._rounds.append(last)
+        crop = verdict.harvest(self._job.step, self._stage)
+        if self._briefing.way == "tools":
+            return self._with_tools(last, crop)
+        return self._without_tools(last, crop)
+
+    def _with_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
+        if last.calls:
+            if crop.unwritten or not crop.written:
+                return self.advice("")
+            known = self._checked is not None and self._checked[0] == crop
+            problem = self._problem(crop)
+            passed = f"The checks pass. If the task is done: {prompts.REPORT_FORM}"
+            # Once the checks pass, a block in the reply is a quotation and not an order.
+            return self.advice("" if known else problem or passed, fences=bool(problem))
+        problem = self._problem(crop)
+        if not problem or (len(self._rounds) > 1 and not self._rounds[-2].calls):
+            return None
+        cut = "Your reply was cut off: work in smaller pieces. " if last.cut_off else ""
+        return self.advice(f"{cut}Not done: {problem}\nSaying so changes nothing. Use the tools.")
+
+    def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
+        # No request is spent on a report: what it says beside its block is its summary.
+        problem = "" if last.failed else self._problem(crop)
+        if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
+            return None
+        cut = "Your reply was too long." if last.cut_off else ""
+        hint = lessons.known_error(self._bench.last_error)
+        told = (cut, problem, hint[0] if hint else "", f"Mend that. {self._briefing.form}")
+        return self.advice("\n".join(filter(None, told)))
+
+    def _outputs(self, crop: verdict.Harvest) -> dict[str, Path]:
+        return {name: self._stage.path / name for name in crop.written}
+
+    def _problem(self, crop: verdict.Harvest) -> str:
+        if crop.unwritten:
+            return verdict.unwritten_cause(crop)
+        if self._checked is None or self._checked[0] != crop:
+            files = verdict.visible(self._job, self._outputs(crop), crop.removed)
+            self._checked = crop, verdict.failed_cause(self._check(files))
+        return self._checked[1]

@@ -1,0 +1,148 @@
+"""Carrying out a job on a Dask worker, which shares no files with the runner."""
+
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import DshError
+from dsh_notebook.models.types import Usage
+from dsh_notebook.plans.record.store import Store, file_digest
+from dsh_notebook.plans.work.attempt import carry_out
+from dsh_notebook.plans.work.job import Job, Outcome, Site, Watch
+from dsh_notebook.sandbox.confinement import probe
+from dsh_notebook.sandbox.staging import remove_tree
+
+MOST_BYTES = 1 << 30
+POLL_S = 0.05
+_unpacking = threading.Lock()
+
+
+@cache
+def version() -> str:
+    from importlib import metadata
+
+    return metadata.version("dsh-notebook")
+
+
+class Parcel:
+    """Files as bytes. Once unpacked, they stay on the disk for as long as the parcel lives."""
+
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self.size = sum(path.stat().st_size for path in files.values())
+        if self.size > MOST_BYTES:
+            raise DshError(
+                f"{self.size:,} bytes of files would go through Dask at once; the limit is "
+                f"{MOST_BYTES >> 30} GB. Run this without --dask, or name a large input by an "
+                "absolute path that the workers have too."
+            )
+        self.files = {name: (p.read_bytes(), p.stat().st_mode) for name, p in files.items()}
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_folder": None}
+
+    def __sizeof__(self) -> int:
+        return self.size  # by which Dask manages its memory
+
+    def unpack(self, parent: Path) -> dict[str, Path]:
+        with _unpacking:
+            folder = self._folder or tempfile.TemporaryDirectory(prefix="dsh-", dir=parent)
+            paths = {name: Path(folder.name, str(n)) for n, name in enumerate(self.files)}
+            for name, (content, mode) in () if self._folder else self.files.items():
+                paths[name].write_bytes(content)
+                paths[name].chmod(mode & 0o777 | 0o600)
+            self._folder = folder
+        return paths
+
+
+@dataclass
+class Order:
+    job: Job  # without its files
+    inputs: Parcel
+    edited: Parcel | None
+    outside: dict[str, str | None]  # inputs with absolute names, and their digests
+    confined: bool
+    version: str
+
+
+@dataclass
+class Delivery:
+    result: Outcome | Exception
+    outputs: Parcel  # by digest
+    logs: Parcel
+    usage: Usage
+
+
+def arrive(parcel: Parcel) -> Parcel:
+    """As a task, a parcel goes to each worker once, and outlives any of them."""
+    return parcel
+
+
+def fulfil(order: Order, shared: Parcel | None) -> Delivery:
+    from distributed import get_worker
+
+    worker = get_worker()
+    _vet(order, worker.address)
+    folder = Path(worker.local_directory).resolve()
+    inputs = (shared.unpack(folder) if shared else {}) | order.inputs.unpack(folder)
+    job = replace(
+        order.job,
+        inputs=dict(sorted((inputs | {name: Path(name) for name in order.outside}).items())),
+        edited=order.edited.unpack(folder) if order.edited else None,
+    )
+    root = Path(tempfile.mkdtemp(prefix="dsh-", dir=folder))
+    site = Site(folder, root, root / "store", root / "logs", probe().enforced)
+    result: Outcome | Exception
+    try:
+        with _cancellation(worker) as cancel:
+            watch = Watch(cancel)
+            try:
+                result = carry_out(job, site, watch)
+                digests = filter(None, result.outputs.values())
+                outputs = Parcel({digest: Store(site.store).path(digest) for digest in digests})
+            except Exception as error:  # its logs and its cost still go home
+                result, outputs = error.with_traceback(None), Parcel({})
+        logs = Parcel({path.name: path for path in (site.logs / job.step.key).glob("*.jsonl")})
+        return Delivery(result, outputs, logs, watch.usage)
+    finally:
+        remove_tree(root)
+
+
+def _vet(order: Order, address: str) -> None:
+    worker = f"The Dask worker at {address}"
+    if order.version != version():
+        raise DshError(f"{worker} has dsh-notebook {version()}. Install {order.version} there.")
+    if order.confined and not probe().enforced:
+        raise DshError(
+            f"{worker} has no working sandbox, and the plan was approved to run confined, so it "
+            "ran nothing. `dsh-notebook doctor` on that machine says why."
+        )
+    for name, digest in order.outside.items():
+        if file_digest(Path(name)) != digest:
+            raise DshError(
+                f"{worker} does not have the same {name}. Put it there, or in the plan's folder."
+            )
+
+
+@contextmanager
+def _cancellation(worker: Any) -> Iterator[threading.Event]:
+    """Dask does not interrupt a task. It marks one that was cancelled, or whose client is gone."""
+    task, cancel = worker.state.tasks[worker.get_current_task()], threading.Event()
+
+    def follow() -> None:
+        while not cancel.wait(POLL_S):
+            if task.state == "cancelled":
+                cancel.set()
+
+    threading.Thread(target=follow, name="dsh cancel", daemon=True).start()
+    try:
+        yield cancel
+    finally:
+        cancel.set()

@@ -1,0 +1,79 @@
+"""Running the scripts of a model without tools. Each is whole, so each gets a clean stage."""
+
+import ast
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.files.previews import kind_of
+from dsh_notebook.plans.files.tables import open_table
+from dsh_notebook.sandbox.types import Language
+from dsh_notebook.tools.workbench import Workbench
+
+MOST_REPAIRS = 4
+NUMPY_TO_JSON = "import json\njson.JSONEncoder.default = lambda self, value: value.tolist()\n"
+
+Repair = tuple[str, str]  # the mended code, and what was done
+
+
+class Scripts:
+    def __init__(self, bench: Workbench, inputs: Mapping[str, Path]) -> None:
+        self._bench = bench
+        self._inputs = inputs
+
+    def run(
+        self, language: Language, code: str, cwd: str = "", mended: Sequence[str] = ()
+    ) -> dict[str, object]:
+        """Stands in for `Workbench.run`. An error with one safe repair costs no request."""
+        for _ in range(MOST_REPAIRS + 1):
+            self._bench.stage.reset()
+            self._bench.worked.clear()
+            self._bench.mended.clear()
+            answer = self._bench.run(language, code, cwd, mended)
+            error = self._bench.last_error.strip().rpartition("\n")[2]
+            repair = self._repair(code, error) if language == "python" else None
+            if repair is None or repair[0] == code:
+                break
+            code, mended = repair[0], [*mended, repair[1]]
+        return answer
+
+    def _repair(self, code: str, error: str) -> Repair | None:
+        if re.search(r"type (u?int\d+|float\d+|bool_?|ndarray) is not JSON serializable", error):
+            if NUMPY_TO_JSON not in code:
+                return NUMPY_TO_JSON + code, "let NumPy's numbers be written as JSON"
+        elif found := re.search(r"No such file or directory: '([^']+)'", error):
+            names = {name: PurePosixPath(name).name for name in self._inputs}
+            return _respell(code, found[1], _same(PurePosixPath(found[1]).name, names))
+        elif found := re.match(r"KeyError: '(?:Column not found: )?(.+)'$", error):
+            return _respell(code, found[1], _same(found[1], {c: c for c in self._columns()}))
+        return None
+
+    def _columns(self) -> Iterable[str]:
+        for name, path in self._inputs.items():
+            if kind_of(name) == "table":
+                with suppress(BadInput), open_table(name, path) as table:
+                    yield from table.header
+
+
+def _same(typed: str, candidates: Mapping[str, str]) -> str | None:
+    """The one candidate that differs from what was typed only in case, spaces or underscores."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+    fitting = [name for name, spelling in candidates.items() if plain(spelling) == plain(typed)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _respell(code: str, typed: str, right: str | None) -> Repair | None:
+    """Mend the name where it is read from: as a key of a result, it may be what was asked for."""
+    if right is None or right == typed:
+        return None
+    tree = ast.parse(code)
+    keys = {id(key) for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and node.value == typed and id(node) not in keys:
+            node.value = right
+    return ast.unparse(tree), f"read {typed!r} as {right!r}"

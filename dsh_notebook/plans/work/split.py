@@ -1,0 +1,74 @@
+"""A model's proposal to split a step that failed twice. The last part keeps its checks."""
+
+import time
+
+import msgspec
+from msgspec import Struct
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.models.types import Model
+from dsh_notebook.plans.files.paths import spell_paths
+from dsh_notebook.plans.files.patterns import may_overlap
+from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
+from dsh_notebook.plans.record.state import Split
+from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.work import prompts
+from dsh_notebook.plans.work.briefing import previews, reply_tokens
+from dsh_notebook.plans.work.job import Job, Site, Watch
+from dsh_notebook.plans.work.talk import Talk
+
+FORM = (
+    'Answer as {"parts": [{"title": "...", "instructions": "...", "outputs": ["file"]}, ...]}. '
+    "Each part but the last writes a new file, which the later parts read."
+)
+SHARED_FIELDS = ("inputs", "vars", "model", "chunk", "timeout")
+
+
+class Part(Struct):
+    title: str
+    instructions: str
+    outputs: list[str] | str = []
+
+
+def propose(plan: Plan, job: Job, model: Model, site: Site, watch: Watch) -> Split:
+    import json_repair
+
+    watch.activity = "proposing a split"
+    deadline = time.monotonic() + job.config.runner.step_timeout_ms / 1000
+    talk = Talk(
+        job.config,
+        site.logs / job.step.key,
+        watch,
+        lambda: watch.cancel.is_set() or time.monotonic() > deadline,
+    )
+    message = prompts.opening(job, previews(job.inputs, model), FORM)
+    reply = talk.ask("split", model, prompts.SPLITTER, message, reply_tokens(model, job.config))
+    found = json_repair.loads(reply)
+    parts = msgspec.convert(found.get("parts") if isinstance(found, dict) else found, list[Part])
+    if not 2 <= len(parts) <= 4:
+        raise BadInput("A split has 2 to 4 parts.")
+    text = replace_step(plan, job.step.number, _rendered(plan, job.step, parts))
+    return Split(job.step.number, len(parts), parse_plan(text).text)
+
+
+def _rendered(plan: Plan, step: Step, parts: list[Part]) -> list[str]:
+    original = step_fields(step)
+    shared = [field for field in original if field[0] in SHARED_FIELDS]
+    shared += [("access", "full")] if step.access == "full" else []
+    in_use = [pattern for other in plan.steps for pattern in (*other.inputs, *other.outputs)]
+    made: list[str] = []
+    texts = []
+    for part in parts:
+        reads = [("inputs", spell_paths(made))] if made and not step.whole_folder else []
+        if part is parts[-1]:
+            fields = [*reads, *original]
+        else:
+            outputs = [part.outputs] if isinstance(part.outputs, str) else part.outputs
+            # Under a name that the plan uses, a result would arrive without its checks.
+            if any(may_overlap(name, used) for name in outputs for used in in_use):
+                raise BadInput("An early part would write a file that the plan already uses.")
+            fields = [*shared, *reads, ("outputs", spell_paths(outputs))]
+            made += outputs
+        texts.append(render_step(part.title, part.instructions, fields=fields))
+    return texts

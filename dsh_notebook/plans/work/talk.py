@@ -1,0 +1,75 @@
+"""Starting the sessions of a job, each with a log of its own."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from dsh_notebook.harness.config import Config
+from dsh_notebook.harness.loop import Advice, Ending, Round
+from dsh_notebook.harness.session import SessionSpec, run_session
+from dsh_notebook.models.types import Model
+from dsh_notebook.plans.work.job import Cancelled, Failure, Watch
+from dsh_notebook.tools.workbench import Workbench
+
+PRESETS = {"work": "worker", "review": "reviewer", "draft": "plan"}
+
+
+@dataclass
+class Talk:
+    config: Config
+    logs: Path
+    watch: Watch
+    over: Callable[[], bool]
+
+    def session(
+        self,
+        role: str,
+        model: Model,
+        system: str,
+        opening: Advice,
+        *,
+        finish: Callable[..., Advice | None] | None = None,
+        bench: Workbench | None = None,
+        handlers: Mapping[str, Callable[..., object]] = {},
+        unlisted: tuple[str, ...] = (),
+        document: str = "",
+    ) -> Ending:
+        def until_no_calls(done: object) -> Advice | None:
+            acted = bench and msgspec.convert(done, Round).calls
+            return msgspec.structs.replace(opening, message="") if acted else None
+
+        spec = SessionSpec(
+            model=model,
+            rows=self.config.rows,
+            log=str(self.logs / f"{time.time_ns() // 1000}-{role}-{os.urandom(2).hex()}.jsonl"),
+            system=system,
+            opening=opening,
+            max_rounds=self.config.runner.max_rounds,
+            access=bench.access if bench else None,
+            unlisted=unlisted,
+            document=document,
+            role=PRESETS.get(role, role),
+            preset=self.config.preset(PRESETS.get(role, role)),
+        )
+        answers: dict[str, Callable[..., object]] = {
+            "show": self.watch.show,
+            "spent": self.watch.spent,
+            "finish": finish or until_no_calls,
+        }
+        if bench:
+            answers |= {"run": bench.run, "file": bench.file}
+        ending = run_session(spec, {**answers, **handlers}, self.over)
+        if self.watch.cancel.is_set():
+            raise Cancelled
+        return ending
+
+    def ask(self, role: str, model: Model, system: str, message: str, max_tokens: int) -> str:
+        """One question to a session that has no tools."""
+        ending = self.session(role, model, system, Advice(message=message, max_tokens=max_tokens))
+        if ending.reason != "completed":
+            raise Failure(ending.cause or "The time limit was reached.")
+        return ending.text

@@ -1,0 +1,107 @@
+"""Deciding in plain code whether an attempt's files are what its step promised."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dsh_notebook.plans.files.checks import run_check
+from dsh_notebook.plans.files.folder import is_ordinary, is_reserved
+from dsh_notebook.plans.files.patterns import literal_base, literal_name, matches
+from dsh_notebook.plans.types import CheckResult, Step
+from dsh_notebook.plans.work.job import Failure, Job, Site
+from dsh_notebook.sandbox.staging import Stage, Stamp
+from dsh_notebook.sandbox.types import Result
+from dsh_notebook.text import some
+from dsh_notebook.tools.workbench import Bounds, Workbench
+
+MOST_OUTPUT_FILES = 100_000
+MOST_OUTPUT_BYTES = 100 << 30
+
+
+class Harvest(Struct, frozen=True):
+    """What has been done in a stage, sorted by what the step declared."""
+
+    written: dict[str, Stamp]
+    removed: list[str]
+    dropped: list[str]
+    unwritten: list[str]  # declared outputs
+
+
+def is_output(step: Step, name: str) -> bool:
+    if step.access == "full" and is_ordinary(name):
+        return True
+    return any(matches(pattern, name) for pattern in step.outputs) and not is_reserved(name)
+
+
+def open_stage(job: Job, site: Site, files: Mapping[str, Path]) -> Stage:
+    staged = {name: path for name, path in files.items() if not os.path.isabs(name)}
+    folders = [
+        os.path.dirname(name) if (name := literal_name(pattern)) else literal_base(pattern)
+        for pattern in job.step.outputs
+    ]
+    # Without confinement nothing would stop a write through a link.
+    linkable = [name for name in staged if site.confined and not is_output(job.step, name)]
+    return Stage(site.stages, staged, folders, linkable)
+
+
+def harvest(step: Step, stage: Stage) -> Harvest:
+    written, gone = stage.changes()
+    outputs = {name: stamp for name, stamp in written.items() if is_output(step, name)}
+    # A file that is declared by name must be there; within a folder or glob, one may be removed.
+    named = {literal_name(pattern) for pattern in step.outputs}
+    removed = [name for name in gone if is_output(step, name) and name not in named]
+    touched = {*outputs, *removed}
+    dropped = [name for name in (*written, *gone) if name not in touched]
+    return Harvest(
+        outputs,
+        removed,
+        sorted(
+            name for name in dropped if not {"__pycache__", ".pytest_cache"} & {*name.split("/")}
+        ),
+        [p for p in step.outputs if not any(matches(p, name) for name in touched)],
+    )
+
+
+def refuse_excess(crop: Harvest) -> None:
+    size = sum(size for _, size, _, _ in crop.written.values())
+    if len(crop.written) > MOST_OUTPUT_FILES or size > MOST_OUTPUT_BYTES:
+        raise Failure(
+            f"Its outputs are {len(crop.written):,} files of {size:,} bytes; the limit for one "
+            f"attempt is {MOST_OUTPUT_FILES:,} files and {MOST_OUTPUT_BYTES >> 30} GB. "
+            "Divide the work with `for_each`."
+        )
+
+
+def unwritten_cause(crop: Harvest) -> str:
+    instead = f" Only undeclared files were: {some(crop.dropped)}." if crop.dropped else ""
+    return f"{some(crop.unwritten)} was not written.{instead}"
+
+
+def visible(job: Job, outputs: Mapping[str, Path], removed: Collection[str]) -> dict[str, Path]:
+    """What checks and reviewers see: the original inputs, under the declared outputs."""
+    return {name: path for name, path in job.inputs.items() if name not in removed} | dict(outputs)
+
+
+def run_checks(
+    job: Job, site: Site, bounds: Bounds, files: Mapping[str, Path], show: Callable[[str], None]
+) -> list[CheckResult]:
+    def run_command(command: str) -> Result:
+        # Each command gets copies of its own, so none can change what another sees or is committed.
+        with open_stage(job, site, files) as stage:
+            bench = Workbench(stage, job.step.access, bounds, show)
+            result = bench.execute("sh", command, job.config.runner.command_timeout_ms)
+            written, gone = stage.changes()
+            hint = bench.note("sh", command, result)
+        if changed := [name for name in (*written, *gone) if name in files]:
+            hint = f"A check may not change the files, and this one changed {some(changed)}."
+            result = replace(result, ok=False, exit_code=result.exit_code or 1)
+        return replace(result, stderr=f"{result.stderr}\n{hint}".strip())
+
+    return [run_check(check, files, run_command) for check in job.step.checks]
+
+
+def failed_cause(results: Sequence[CheckResult]) -> str:
+    return "\n".join(f"The check `{r.check}` failed: {r.detail}" for r in results if not r.passed)

@@ -75,10 +75,25 @@ def test_a_model_with_no_tool_calls_drafts_too(model):
     outlines = [{"steps": [{"title": "Load"}]}, {"name": "Totals", "steps": [load, total]}]
     model.script = [status(400, "mock does not support tools")]
     model.script += [f"Sure! {json.dumps(outline)} Enjoy." for outline in outlines]
-    [drafted] = parse_plan(draft_plan("Total the sales")).steps
-    assert (drafted.inputs, [check.kind for check in drafted.checks]) == (("sales.csv",), ["keys"])
+    [drafted] = parse_plan(draft_plan("Total the units of sales.csv")).steps
+    assert (drafted.inputs, [check.kind for check in drafted.checks]) == (
+        ("sales.csv",),
+        ["keys", "exists"],
+    )
     assert "REFUSED" in prompt(model.requests[-1])
     assert not any("response_format" in request for request in model.requests)
+
+
+def test_an_outline_gets_the_users_own_words_and_no_guessed_check(model):
+    total = TOTAL | {"outputs": "t.csv", "checks": ["contains: t.csv :: 42"]}
+    chart = {"title": "Chart", "instructions": "Draw t.csv as bars.", "outputs": "t.png"}
+    model.script = [status(400, "mock does not support tools")]
+    model.script += [json.dumps({"steps": steps}) for steps in ([total], [total, chart])]
+    goal = "Total sales.csv into t.csv with the columns item and sum, then draw it red in t.png."
+    first, second = parse_plan(draft_plan(goal)).steps
+    assert "No step writes t.png" in prompt(model.requests[-1])
+    assert [check.values for check in first.checks] == [("item", "sum"), ()]
+    assert (second.inputs, second.instructions[-21:]) == (("t.csv",), "Draw it red in t.png.")
 
 
 def test_no_plan_after_one_reminder_is_an_error(folder, model):

@@ -2,14 +2,30 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, lines_of, names_of, refusal
+from dsh_notebook.plans.drafting.sketch import (
+    SHORTEST_INSTRUCTIONS,
+    Proposal,
+    Sketch,
+    lines_of,
+    names_of,
+    refusal,
+)
+from dsh_notebook.plans.files.previews import kind_of
+from dsh_notebook.text import some
 
 FILE_NAME = re.compile(r"(?<![\w./*-])[\w*][\w./*-]*\.[A-Za-z][A-Za-z0-9]{1,7}(?![\w(])", re.ASCII)
+CLAUSE_END = re.compile(
+    r"(?<=[.!?。])\s+(?:Then,? )?|,? (?:and )?then |, and (?=write|save|put|draw)"
+)
+NAMED_PARTS = re.compile(
+    r"(?:with|under) the (column|key)s? (\w+(?:, \w+)*(?:,? and \w+)?)(?=[.,]|$)"
+)
 
 
 def take_outline(sketch: Sketch, reply: str, goal: str, files: Collection[str]) -> list[str]:
@@ -25,14 +41,21 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Collection[str]) 
         return [f"The JSON is not in the form asked for: {error}."]
     if not (proposals or removals):
         return ["It holds no steps."]
-    problems = []
+    problems, steps = [], list(_merged(proposals))
     if not sketch.plan:
-        sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), goal)
-    for proposal in _merged(proposals):
+        # With the whole goal before it, a small worker does the other steps' work as well.
+        made = [name for step in steps for name in names_of(step.outputs)]
+        sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), f"Make {some(made)}.")
+        steps = _in_the_users_words(steps, goal)
+        unmade = [name for name in FILE_NAME.findall(goal) if name not in (*files, *made)]
+        problems += [
+            f"No step writes {n}." for n in unmade if kind_of(n) != "other" and "*" not in n
+        ]
+    for step in steps:
         try:
-            _add(sketch, _with_named_inputs(proposal, sketch, files))
+            _add(sketch, _with_named_inputs(step, sketch, files), goal)
         except BadInput as error:
-            problems.append(f"Step {proposal.title!r}: {refusal(error)}")
+            problems.append(f"Step {step.title!r}: {refusal(error)}")
     for title in removals:
         try:
             sketch.remove(title)
@@ -56,6 +79,30 @@ def _merged(proposals: list[Proposal]) -> Iterator[Proposal]:
             yield proposal
 
 
+def _in_the_users_words(steps: list[Proposal], goal: str) -> list[Proposal]:
+    """A paraphrase loses details, so each step gets the part of the goal that names its output."""
+    parts: list[list[str]] = [[] for _ in steps]
+    number, unplaced = 0, []
+    for clause in CLAUSE_END.split(goal):
+        unplaced.append(clause)
+        writers = [n for n, s in enumerate(steps) if any(o in clause for o in names_of(s.outputs))]
+        if writers:
+            number = writers[-1]
+            parts[number] += unplaced
+            unplaced = []
+    parts[number] += unplaced
+    if len(steps) == 1:
+        return [replace(steps[0], instructions=goal.ljust(SHORTEST_INSTRUCTIONS, "."))]
+    return [
+        replace(step, instructions=" ".join([step.instructions, *map(_sentence, part)]))
+        for step, part in zip(steps, parts, strict=True)
+    ]
+
+
+def _sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
+
+
 def _with_named_inputs(proposal: Proposal, sketch: Sketch, files: Collection[str]) -> Proposal:
     """A file that the instructions name is an input, whether or not it was listed."""
     named = [
@@ -68,13 +115,31 @@ def _with_named_inputs(proposal: Proposal, sketch: Sketch, files: Collection[str
     return replace(proposal, inputs=list(dict.fromkeys(inputs)))
 
 
-def _add(sketch: Sketch, proposal: Proposal) -> None:
+def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
     """Keep each check that can be kept: asking again costs a small model a minute."""
-    kept: list[str] = []
-    sketch.add(replace(proposal, checks=[]) if proposal.outputs else proposal)
-    for check in lines_of(proposal.checks) if proposal.outputs else ():
-        try:
-            sketch.add(replace(proposal, checks=[*kept, check]))
-            kept.append(check)
-        except BadInput:
+    outputs = names_of(proposal.outputs)
+    sketch.add(replace(proposal, checks=[]) if outputs else proposal)
+    kept: dict[str, str] = {}  # by kind and target
+    for check in _checks(proposal, goal) if outputs else ():
+        key = check.partition("::")[0].strip()
+        if key in kept:
             continue
+        with suppress(BadInput):
+            trial = kept | {key: check}
+            sketch.add(replace(proposal, checks=list(trial.values())))
+            kept = trial
+
+
+def _checks(proposal: Proposal, goal: str) -> Iterator[str]:
+    outputs = names_of(proposal.outputs)
+    for kind, names in NAMED_PARTS.findall(proposal.instructions):
+        suffix = ".csv" if kind == "column" else ".json"
+        for output in [name for name in outputs if name.endswith(suffix)][-1:]:
+            yield f"{kind}s: {output} :: {re.sub(',? and ', ', ', names)}"
+    words = set(re.findall(r"\w+", goal.casefold()))
+    for check in lines_of(proposal.checks):
+        # A value that the goal does not hold is a guess, and a right result might fail it.
+        demanded = re.split("::|>=|^command:", check)[1:]
+        if set(re.findall(r"\w+", " ".join(demanded).casefold())) <= words:
+            yield check
+    yield from (f"exists: {name}" for name in outputs if "*" not in name and "{" not in name)

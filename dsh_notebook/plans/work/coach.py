@@ -12,6 +12,7 @@ from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.work import lessons, prompts, verdict
 from dsh_notebook.plans.work.briefing import Briefing, reply_tokens
+from dsh_notebook.text import some
 from dsh_notebook.tools.workbench import Workbench
 
 MOST_SCRIPTS = 2  # without tools, a fresh start does better than a longer string of repairs
@@ -78,7 +79,9 @@ class Coach:
             return None
         cut = "Your reply was too long." if last.cut_off else ""
         hint = lessons.known_error(self._bench.last_error)
-        told = (cut, problem, hint[0] if hint else "", f"Mend that. {self._briefing.form}")
+        lost = "FileNotFoundError" in self._bench.last_error and self._job.inputs
+        rule = f"Read only {some(self._job.inputs)}." if lost else hint[0] if hint else ""
+        told = (cut, problem, rule, f"Mend that. {self._briefing.form}")
         return self.advice("\n".join(filter(None, told)))
 
     def _outputs(self, crop: verdict.Harvest) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """A model without tool calls acts by answering in a fenced block."""
 
+import ast
 import re
 
 from dsh_notebook.models.types import ToolCall
@@ -17,12 +18,16 @@ TOOL_AND_ARGUMENT = {
 PROSE = ("text", "txt", "markdown", "md", "plaintext")
 
 
-def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
+def fenced_call(
+    text: str, call_id: str, document: str = "", cut_off: bool = False
+) -> ToolCall | None:
     """The call that a reply's closed blocks stand for. Prose is the content of `document`."""
     blocks: dict[str, list[str]] = {}
     for match in FENCE.finditer(text):
         body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
         blocks.setdefault(match["language"].lower(), []).append(body)
+    if not blocks and not cut_off and _is_script(text):
+        blocks["python"] = [f"{text.strip()}\n"]
     source = blocks.get("python", [""])[0]
     # Code that names the file is a script that writes it, and not its content.
     if document.endswith(".py") and source and not re.search(f"[\"']{re.escape(document)}", source):
@@ -36,6 +41,15 @@ def fenced_call(text: str, call_id: str, document: str = "") -> ToolCall | None:
     if "" in blocks:
         return ToolCall(call_id, "run_python", {"code": blocks[""][0]})
     return None
+
+
+def _is_script(text: str) -> bool:
+    """Whether a whole reply is Python that lacks only its fence."""
+    try:
+        first, *rest = ast.parse(text.strip()).body
+    except (SyntaxError, ValueError):
+        return False
+    return isinstance(first, ast.Import | ast.ImportFrom) and bool(rest)
 
 
 def _prose(text: str, blocks: dict[str, list[str]]) -> str:

@@ -93,7 +93,7 @@ class Agent:
         fenced = None
         if not calls and advice.fences:
             call_id = f"fence-{len(self.log.events)}"
-            fenced = fenced_call(reply.message.content, call_id, self.spec.document)
+            fenced = fenced_call(reply.message.content, call_id, self.spec.document, reply.cut_off)
             calls = (fenced,) if fenced else ()
         results = [self._call(call, fenced is not None) for call in calls]
         self.log.append("step/end")

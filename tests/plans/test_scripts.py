@@ -66,6 +66,8 @@ def test_a_script_that_crashes_halfway_is_not_verified(folder, model):
         ("1. Run:\n   ```py\n   if a:\n       b\n   ```", {"code": "if a:\n    b\n"}),
         ("````python\ns = '''\n```\n'''\n````", {"code": "s = '''\n```\n'''\n"}),
         ("```\nbare\n```", {"code": "bare\n"}),
+        ("import os\nprint(os.sep)", {"code": "import os\nprint(os.sep)\n"}),
+        ("import the table first", None),
         ("```sh\nls```", {"command": "ls"}),
         ("```python\nos.remove(na", None),
         ('```json\n{"name": "Ada"}\n```', None),

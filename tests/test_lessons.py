@@ -74,17 +74,15 @@ def test_plugins(lesson):
 def test_the_quick_start(folder, monkeypatch):
     monthly = """d = pd.read_csv('seattle-weather.csv')
 d.groupby(d.date.str[5:7].astype(int).rename('month')).precipitation.sum().to_csv('monthly.csv')"""
-    extremes = """p = pd.read_csv('monthly.csv', index_col=0).precipitation
-found = {'wettest_month': int(p.idxmax()), 'driest_month': int(p.idxmin())}
-json.dump(found, open('extremes.json', 'w'))"""
+    top = "pd.read_csv('monthly.csv').nlargest(3, 'precipitation').to_csv('wettest.csv')"
     shutil.copy(NOTEBOOKS / "seattle-weather.csv", folder)
     notebook = nbformat.read(NOTEBOOKS / "quickstart.ipynb", 4)
     for cell in notebook.cells:
         cell.source = cell.source.replace("%%plan\n", "%%plan --yes\n")
-    act = worker(lambda text: call("run_python", code=extremes if "Extremes" in text else monthly))
+    act = worker(lambda text: call("run_python", code=top if "Wettest" in text else monthly))
     with MockModel(act) as model:
         for name, value in model.env.items():
             monkeypatch.setenv(name, value)
         shown = str(execute(notebook, folder).cells)
     assert "The totals agree: True" in shown
-    assert "Wettest month: 11 and by our own sum 11" in shown
+    assert "Wettest months: [11, 12, 3]" in shown

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.harness import documents
-from dsh_notebook.harness.config import Config, load_config
+from dsh_notebook.harness.config import Config, load_config, settings_path
 from dsh_notebook.harness.options import Delegation
 from dsh_notebook.harness.settings import RunnerSettings
 from dsh_notebook.models.types import ModelUnavailable
 from dsh_notebook.sandbox.types import Interpreters
-from dsh_notebook.storage import home, save
+from dsh_notebook.storage import save
 
 Key = tuple[str, ...]
 
@@ -84,7 +84,7 @@ def spelled(value: object) -> str:
 
 def summary() -> str:
     config = load_config()
-    lines = [f"The settings are in {home() / 'settings.yaml'}.", *config.warnings]
+    lines = [f"The settings are in {settings_path()}.", *config.warnings]
     for title, (section, keys) in PAGES.items():
         values = in_force(config, section)
         lines += ["", f"{title} (under `{section}:`)"]
@@ -97,7 +97,7 @@ class SettingsFile:
     """The file as it was read, with changes that are not saved yet."""
 
     def __init__(self) -> None:
-        self.path = home() / "settings.yaml"
+        self.path = settings_path()
         self._read = self._content()
         spot = documents.parse(self.path, self._read, "the settings")
         self._values: dict[str, Any] = spot.value if spot.value and spot.entries() else {}

@@ -64,9 +64,22 @@ class Config(Struct, frozen=True):
         )
 
 
+def settings_path() -> Path:
+    return _either_ending(home() / "settings.yaml")
+
+
+def _either_ending(usual: Path) -> Path:
+    other = usual.with_suffix(".yaml" if usual.suffix == ".yml" else ".yml")
+    if not other.exists():
+        return usual
+    if usual.exists():
+        raise BadInput(f"{usual.parent} has both {usual.name} and {other.name}. Keep one.")
+    return other
+
+
 def load_config(patches: Sequence[Path] = ()) -> Config:
     """Compose the layers. A file that has gone bad leaves its last good version in force."""
-    user_patch, settings = home() / PATCH_FILE, home() / "settings.yaml"
+    user_patch, settings = _either_ending(home() / PATCH_FILE), settings_path()
     named = [Path(name) for name in os.environ.get(PATCHES, "").split(os.pathsep) if name]
     layers = (*_profile(), user_patch, *(Path(path).absolute() for path in (*named, *patches)))
     try:

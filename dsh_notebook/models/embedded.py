@@ -46,11 +46,18 @@ def download(name: str = "") -> Path:
     if folder := _weights(name):
         return folder
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Unseen(tqdm):
+        def __init__(self, *arguments: object, **options: object) -> None:
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     patterns = [*_REQUIRED, *_OPTIONAL, _SHARD_INDEX, "model*.safetensors"]
     cache = os.environ.get("HF_HUB_CACHE")
     try:
-        files = snapshot_download(name, allow_patterns=patterns, cache_dir=cache, dry_run=True)
+        files = snapshot_download(
+            name, allow_patterns=patterns, cache_dir=cache, dry_run=True, tqdm_class=Unseen
+        )
         if any(file.filename.endswith(".safetensors") for file in files):
             size = sum(file.file_size or 0 for file in files if file.will_download)
             print(f"Downloading {name} ({size / 1e9:.2f} GB)", file=sys.stderr, flush=True)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from dsh_notebook.harness.loop import Ending
 from dsh_notebook.harness.options import Preset, Skills
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
+from dsh_notebook.plans.drafting.planner import draft_plan
 from dsh_notebook.plans.files.checks import use_plugins
 from dsh_notebook.plans.work.briefing import token_limit
 from dsh_notebook.sandbox.confinement import probe
@@ -119,24 +121,28 @@ class Conversation:
                 options["cancel"].set()
             return result
 
-        confined, deadline = (
-            probe().enforced,
-            time.monotonic() + config.runner.step_timeout_ms / 1000,
-        )
         bounds = Bounds(
-            self._folder,
-            (),
-            confined,
-            config.interpreters,
-            {},
-            threading.Event(),
-            deadline,
-            interruptible,
+            folder=self._folder,
+            outside=(),
+            confined=probe().enforced,
+            interpreters=config.interpreters,
+            env={},
+            cancel=threading.Event(),
+            deadline=time.monotonic() + config.runner.step_timeout_ms / 1000,
+            sandbox=interruptible,
         )
         with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
-            space = Workspace(self._folder, area, self.inputs, confined)
+            space = Workspace(self._folder, area, self.inputs, bounds.confined)
             bench = Workbench(space.stage, access, bounds, self.audience.stream)
-            turn = Turn(config, self.patches, model, preset, self.log, bench, self.audience)
+            draft = partial(
+                draft_plan,
+                folder=self._folder,
+                patches=self.patches,
+                model=self.model,
+                files=space.inputs,
+                on_text=self.audience.stream,
+            )
+            turn = Turn(config, self.patches, model, preset, self.log, bench, self.audience, draft)
             changed: list[str] = []
             try:
                 ending = work(turn, message.strip())

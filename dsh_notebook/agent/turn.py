@@ -21,7 +21,6 @@ from dsh_notebook.harness.session import SessionSpec, run_session
 from dsh_notebook.harness.transcripts import spelled
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens
 from dsh_notebook.models.types import Model, ModelError, ModelSettings, ToolsUnsupported, Usage
-from dsh_notebook.plans.drafting.planner import draft_plan
 from dsh_notebook.plans.files.checks import use_plugins
 from dsh_notebook.plans.work.briefing import reply_tokens
 from dsh_notebook.plans.work.prompts import sections
@@ -65,6 +64,7 @@ class Turn:
     log: Path
     bench: Workbench
     audience: Audience
+    draft: Callable[[str], str]  # a plan for a goal
     usage: Usage = Usage()  # noqa: RUF009 (it is frozen)
     executor_usage: Usage = Usage()  # noqa: RUF009
     kept_out: int = 0
@@ -227,9 +227,8 @@ class Turn:
         return False, sections(stopped, f"Its output so far:\n{ending.text}" if ending.text else "")
 
     def _propose_plan(self, goal: str) -> Answer:
-        folder = self.bench.bounds.folder
         try:
-            self.plan = draft_plan(goal, folder, patches=self.patches, on_text=self.audience.stream)
+            self.plan = self.draft(goal)
         except DshError as error:
             return False, str(error)
         return True, f"The user gets this plan in a new cell, to approve and run:\n{self.plan}"

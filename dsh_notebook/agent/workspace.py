@@ -32,7 +32,8 @@ class Workspace:
         journal.root = conversations(folder) / "commits"
         journal.path = journal.root / "journal.jsonl"
         journal.store = Store(folder / BACKUPS)
-        files = {name: folder / name for name in _inputs(folder, inputs)}
+        self.inputs = _inputs(folder, inputs)
+        files = {name: folder / name for name in self.inputs}
         self._seen = {name: self._stamp(name) for name in files}
         self.stage = Stage(area, files, linkable=files if confined else ())
         self.moves: list[Move] = []

@@ -1,10 +1,11 @@
 """How a conversation's work reaches the user's files, and what needs their yes."""
 
 import os
+import re
 
 import pytest
 from harnessing import answers, settings
-from mock_model import call, status
+from mock_model import MockModel, call, status
 from planning import files
 
 from dsh_notebook import BadInput, DshError
@@ -120,3 +121,13 @@ def test_a_model_without_tools_acts_in_fenced_blocks(folder, model):
     model.script = ["```python\nopen('b', 'w').write('made')\n```", "Written."]
     assert Conversation(yes=True).send("Go.").changed == ("b",)
     assert "tools" not in model.requests[0]
+
+
+def test_a_proposed_plan_is_drafted_by_the_same_model_from_the_same_files(folder, model):
+    (folder / "salaries.txt").write_text("confidential")
+    with MockModel([call("propose_plan", goal="Tidy up."), "No.", "No.", "Sorry."]) as chosen:
+        settings(plan_runner={"models": {"own": {"baseUrl": chosen.url}}})
+        Conversation(model="own", inputs=["a"]).send("Plan it.")
+    assert model.requests == []
+    assert "Goal: Tidy up." in str(chosen.requests[1])
+    assert not re.search("salaries|confidential", str(chosen.requests))

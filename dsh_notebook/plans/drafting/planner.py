@@ -46,19 +46,24 @@ def draft_plan(
     revise: str = "",
     variables: Mapping[str, object] = {},
     patches: Sequence[Path] = (),
+    model: str = "",
+    files: Sequence[str] | None = None,
     on_text: Callable[[str], None] | None = None,
 ) -> str:
-    """The text of a plan for this goal. With a plan's text as `revise`, the goal is feedback."""
+    """The text of a plan for this goal. With a plan's text as `revise`, the goal is feedback.
+
+    `model` names the model that drafts, and `files` all that it may see of the folder.
+    """
     if not 0 < len(goal.strip()) <= LONGEST_GOAL:
         raise BadInput(f"Say what the plan is to do, in at most {LONGEST_GOAL:,} characters.")
     with plain_errors():
         cast = Cast(load_config(patches))
         folder, watch = Path(folder).resolve(strict=True), Watch(threading.Event(), on_text)
-        planner = Planner(goal.strip(), folder, revise, variables, cast, watch)
-        model = cast.find("")
+        planner = Planner(goal.strip(), folder, revise, variables, cast, watch, files)
+        drafter = cast.find(model)
         with suppress(ToolsUnsupported):
-            return planner.draft(model)
-        return planner.draft(replace(model, tools=False))
+            return planner.draft(drafter)
+        return planner.draft(replace(drafter, tools=False))
 
 
 class Planner:
@@ -70,6 +75,7 @@ class Planner:
         variables: Mapping[str, object],
         cast: Cast,
         watch: Watch,
+        files: Sequence[str] | None,
     ) -> None:
         self.watch = watch
         self._goal = goal
@@ -81,7 +87,7 @@ class Planner:
         self._problems: list[str] = []
         self._replies = 0
         try:
-            names = disk.find_whole(folder)
+            names = disk.find_whole(folder) if files is None else files
         except BadInput:  # too much to look through: the goal has to name what matters
             names = [n for n in FILE_NAME.findall(goal) if ".." not in n]
             names = [n for pattern in names for n in disk.find(folder, pattern)][:1_000]

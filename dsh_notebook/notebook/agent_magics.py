@@ -125,13 +125,13 @@ class Screen:
     def stream(self, text: str) -> None:
         with self._lock:
             self._live = (self._live + text)[-LIVE_CHARACTERS:]
-            if not self._can_update or self._timer or not self._live.strip():
+            if not self._can_update or not self._live.strip():
                 return
-            if self._place:
+            if not self._place:  # only the cell's own thread can open a display in it
+                self._show(self._live)
+            elif not self._timer:
                 self._timer = threading.Timer(PACE_S, self._catch_up)
                 self._timer.start()
-            else:  # only the cell's own thread can open a display in it
-                self._show(self._live)
 
     def _catch_up(self) -> None:
         with self._lock:

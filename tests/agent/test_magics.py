@@ -59,6 +59,16 @@ def test_it_streams_then_asks_in_the_cell(kernel, folder, model):
     assert "Write a." in prompt(model.requests[-1])
 
 
+def test_a_stream_shows_while_an_update_of_the_one_before_is_due(kernel):
+    cell = kernel.run(
+        "from dsh_notebook.notebook import agent_magics\n"
+        "agent_magics.PACE_S = 600\n"
+        "screen = agent_magics.Screen(can_update=True)\n"
+        "screen.stream('Fir'); screen.stream('st'); screen.say('First.'); screen.stream('Sec')"
+    )
+    assert cell.shown() == "First.\nSec"
+
+
 def test_reasoning_survives_a_restart_between_call_and_result(kernel, model):
     function = {"name": "bash", "arguments": '{"command": "echo started; sleep 600"}'}
     calls = {"tool_calls": [{"index": 0, "id": "c1", "function": function}]}

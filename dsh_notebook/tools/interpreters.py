@@ -6,12 +6,12 @@ from dsh_notebook.harness.plugins import Context
 from dsh_notebook.tools.mending import add_forgotten_imports
 from dsh_notebook.tools.running import run
 
-inject = ("host",)
+inject = ("host", "session")
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     def run_python(code: str, cwd: str = "") -> str:
-        code, added = add_forgotten_imports(code)
+        code, added = add_forgotten_imports(code, ctx.get("session").variables)
         return run(ctx, "python", code, cwd=cwd, mended=[f"added `{line}`" for line in added])
 
     def run_node(code: str, cwd: str = "") -> str:

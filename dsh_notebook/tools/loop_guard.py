@@ -21,8 +21,10 @@ def apply(ctx: Context, config: dict[str, Any]) -> None:
         pair: tuple[ToolCall, ToolResult], following: Callable[[object], ToolResult]
     ) -> ToolResult:
         call, result = pair
-        # Durations differ between calls that are otherwise the same.
-        history.append((call.name, call.arguments, re.sub(r"[\d.]+ ?m?s\b", "", result.text)))
+        is_waiting = call.name == "job_output" and call.arguments.get("wait") and not result.failed
+        if not is_waiting:
+            # Durations differ between calls that are otherwise the same.
+            history.append((call.name, call.arguments, re.sub(r"[\d.]+ ?m?s\b", "", result.text)))
         return following(pair)
 
     def refuse_to_go_on(request: Request, following: Callable[[Request], Reply]) -> Reply:

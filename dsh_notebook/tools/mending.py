@@ -1,6 +1,7 @@
 """Repairs to a model's Python that have one safe reading, and so need no request."""
 
 import ast
+from collections.abc import Iterable
 
 MODULES = (
     "collections csv glob itertools json math os pathlib random re shutil sqlite3 "
@@ -18,13 +19,13 @@ IMPORTS = {
 }
 
 
-def add_forgotten_imports(code: str) -> tuple[str, list[str]]:
-    """Import the well-known names that the code uses and never binds."""
+def add_forgotten_imports(code: str, defined: Iterable[str]) -> tuple[str, list[str]]:
+    """Import the well-known names that the code uses and never binds, unless `defined` for it."""
     try:
         nodes = list(ast.walk(ast.parse(code)))
     except (SyntaxError, ValueError):
         return code, []
-    used, bound = set(), set()
+    used, bound = set(), set(defined)
     for node in nodes:
         if isinstance(node, ast.Attribute | ast.Call):
             target = node.value if isinstance(node, ast.Attribute) else node.func

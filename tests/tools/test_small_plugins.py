@@ -1,12 +1,13 @@
-"""Skills, spilled output, background jobs and goals."""
+"""Skills, spilled output, background jobs, goals and forgotten imports."""
 
 import re
 
 import psutil
 from harnessing import answers, offered, results, settings
 from mock_model import call
-from planning import REPORT, run, step
+from planning import REPORT, plan, run, step
 
+from dsh_notebook import load_plan
 from dsh_notebook.agent.conversation import Conversation
 from dsh_notebook.agent.turn import Audience
 
@@ -82,3 +83,20 @@ def test_a_goal_goes_on_until_it_is_met_or_at_its_limit(model):
     ]
     assert Conversation().send("Go on.").text == "5"
     assert "create_goal" in offered(model.requests[0])
+
+
+def test_waiting_for_a_long_job_is_no_loop(model):
+    wait = call("job_output", job_id=1, wait=True, timeout_ms=1)
+    model.script = [call("job_start", command="sleep 600"), *[wait] * 4, "Still at it."]
+    outcome = Conversation().send("Go.")
+    assert (outcome.text, outcome.problem) == ("Still at it.", "")
+
+
+def test_a_notebook_variable_is_not_taken_for_a_forgotten_import(folder, model):
+    code = "json.dump(time.copy(), open('a.json', 'w'))"
+    model.script = [call("run_python", code=code), REPORT]
+    text = plan(step("Save", "vars: time", "outputs: a.json"))
+    handle = load_plan(text, variables={"time": [1, 2]})
+    handle.approve()
+    assert handle.run().status == "done"
+    assert (folder / "a.json").read_text() == "[1, 2]"

@@ -37,6 +37,7 @@ class Talk:
         handlers: Mapping[str, Callable[..., object]] = {},
         unlisted: tuple[str, ...] = (),
         document: str = "",
+        variables: tuple[str, ...] = (),
     ) -> Ending:
         def until_no_calls(done: object) -> Advice | None:
             acted = bench and msgspec.convert(done, Round).calls
@@ -52,6 +53,7 @@ class Talk:
             access=bench.access if bench else None,
             unlisted=unlisted,
             document=document,
+            variables=variables,
             role=PRESETS.get(role, role),
             preset=self.config.preset(PRESETS.get(role, role)),
         )

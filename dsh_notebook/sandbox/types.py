@@ -1,8 +1,8 @@
 """What code is run with, and what comes back."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Language = Literal["python", "node", "sh"]
 Access = Literal["read", "read-shell", "write", "full"]
@@ -14,7 +14,7 @@ class Interpreters(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tr
 
     python_path: str = ""
     node_path: str = ""
-    timeout_ms: int = 30_000
+    timeout_ms: Annotated[int, Meta(gt=0)] = 30_000
 
 
 class Policy(Struct, frozen=True):

@@ -46,6 +46,7 @@ def test_later_layers_replace_and_settings_merge(home, folder, monkeypatch):
         ("settings.yaml", "plan-runner:\n  maxRounds: many", "line 2.*a whole number"),
         ("settings.yaml", "plan-runner:\n  models:\n    a:\n      windw: 3", "line 4.*`window`"),
         ("settings.yaml", "approval:\n  policy: always", "line 2.*ask, never"),
+        ("settings.yaml", "interpreters:\n  timeoutMs: 0", "line 2.*>= 1"),
         ("settings.yaml", "web: {}\nweb: {}", "line 2.*twice"),
         ("settings.yaml", "web:\n\ttimeoutMs: 1", "line 2.*spaces"),
         ("cordis.patch.yml", "", r"line 1.*`\[\]`"),

@@ -144,6 +144,18 @@ def test_network(abi, step, access):
         assert step.allowed(internet + local, access=access) == internet * (access == "full")
 
 
+@levels
+def test_a_private_socket_stays_closed_through_a_link_or_an_input(abi, step, access):
+    with (
+        tempfile.TemporaryDirectory() as private,  # mode 700, as the embedded model's folder is
+        socket.create_server(f"{private}/s", family=socket.AF_UNIX),
+    ):
+        (step.stage / "link").symlink_to(f"{private}/s")
+        names = ("link", f"{private}/s")
+        attempts = [f"socket.socket(socket.AF_UNIX).connect({name!r})" for name in names]
+        assert step.allowed(attempts, access=access, linked=[private]) == []
+
+
 def test_own_sockets_work_or_the_way_out_is_named(abi, step):
     with tempfile.TemporaryDirectory() as short:  # a socket's path is limited to about 100 bytes
         policy = Policy(scratch=short, write=(str(step.stage),))

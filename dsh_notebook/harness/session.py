@@ -68,8 +68,9 @@ def run_session(
     spec: SessionSpec, handlers: Mapping[str, Callable[..., object]], over: Callable[[], bool]
 ) -> Ending:
     """Answer a new session until it ends or is `over`. Its model errors are raised here."""
-    with ExitStack() as adopted, start_session(f"{__name__}:serve", PRELOAD) as session:
+    with start_session(f"{__name__}:serve", PRELOAD) as session, ExitStack() as adopted:
         handlers = {**handlers, "adopt": lambda pid: _adopt(pid, adopted)}
+        ended = False
         try:
             session.channel.send(spec)
             while not over():
@@ -77,7 +78,7 @@ def run_session(
                     kind, method, arguments = session.channel.receive(POLL_S)
                 except TimeoutError:
                     continue
-                if method == "end":
+                if ended := method == "end":
                     return msgspec.convert(arguments["ending"], Ending)
                 if method == "raise":
                     raise getattr(model_types, arguments["kind"], DshError)(arguments["message"])
@@ -86,11 +87,14 @@ def run_session(
                     session.channel.send(answer)
         except (EOFError, ConnectionError):
             return Ending("error", cause="The session's process ended unexpectedly.")
+        finally:
+            if not ended:  # a server that is still starting has not been adopted yet
+                _adopt(session.pid, adopted)
     return Ending("aborted")
 
 
 def _adopt(pid: int, cleanup: ExitStack) -> None:
-    """End a plugin's own process after its session, which may be killed before it can."""
+    """End a process and its descendants with the session, which may be killed before it can."""
     import psutil
 
     def end(process: psutil.Process) -> None:

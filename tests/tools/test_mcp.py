@@ -101,16 +101,20 @@ def test_a_server_that_does_not_start_is_left_out_or_stops_the_step(model):
     assert "did not start" in handle.run(again=True).reason
 
 
-def test_stopping_the_step_ends_a_busy_server(model, script, tmp_path):
-    serve(command=sys.executable, args=[script])
+@pytest.mark.parametrize("busy_with", ["a call", "starting"])
+def test_stopping_the_step_ends_a_busy_server(model, script, tmp_path, busy_with):
     mark = tmp_path / "pid"
+    if busy_with == "a call":
+        serve(command=sys.executable, args=[script])
+    else:
+        serve(command="sh", args=["-c", 'echo $$ > "$0"; exec sleep 20', str(mark)])
     model.script = [call("mcp__sums__hang", mark=str(mark))]
     handle = approved(FULL)
     handle.run(background=True)
     process = psutil.Process(int(until(lambda: mark.exists() and mark.read_text(), 60)))
     handle.stop()
     handle.wait()
-    until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 10)
 
 
 def test_names_fit_and_stay_distinct():

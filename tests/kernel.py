@@ -1,20 +1,11 @@
 """A real kernel of this interpreter, driven as a front end would."""
 
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
-
-
-def until(condition, seconds=60):
-    """Wait for a condition to give something true, and return that."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return value
+from planning import until
 
 
 @dataclass

@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from kernel import until
+from planning import until
 from playwright.sync_api import expect, sync_playwright
 from scenes import write_notebook
 

@@ -46,7 +46,8 @@ def backups(folder):
     return {path.read_bytes() for path in folder.glob(".plan-*/backups/*")}
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=60):
+    """Wait for a condition to give something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"

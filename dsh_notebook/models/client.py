@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from dsh_notebook.models import transport
 from dsh_notebook.models.faults import Transient, unreachable
 from dsh_notebook.models.provider import Draft
 from dsh_notebook.models.providers import PROVIDERS
 from dsh_notebook.models.recovery import recover
 from dsh_notebook.models.tokens import estimate_tokens, request_tokens
+from dsh_notebook.models.transport import MISSHAPEN
 from dsh_notebook.models.types import (
     ContextOverflow,
     EmptyReply,
@@ -24,11 +24,6 @@ from dsh_notebook.models.types import (
 
 FRESH_TEMPERATURE = 0.7
 SMALLEST_CAP = 256  # the prompt's size is a high estimate, so this much room is usually left
-
-
-def warm_up() -> None:
-    """Load what a request needs, so that processes forked from this one start at once."""
-    transport.warm_up()
 
 
 def complete(
@@ -107,7 +102,7 @@ def _ask(
             failures += 1
             if isinstance(fault.error, ToolsUnsupported):
                 request = _resampled(request)
-        except transport.MISSHAPEN as error:
+        except MISSHAPEN as error:
             raise ModelUnavailable(
                 f"{model.host} sent a reply that is not in the form of {model.provider} "
                 f"({type(error).__name__}). Check the model's `provider` and `baseUrl`."

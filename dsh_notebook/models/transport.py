@@ -39,6 +39,7 @@ def load() -> None:
 
 
 def warm_up() -> None:
+    """Load what a request needs, so that processes forked from this one start at once."""
     load()
     import httpx
 

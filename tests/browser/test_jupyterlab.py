@@ -3,9 +3,9 @@ import re
 import threading
 
 import pytest
-from kernel import until
 from lab import running_lab
 from mock_model import call
+from planning import until
 from playwright.sync_api import expect
 from scenes import ENDLESS, TOTALS, WEATHER, drafting, revising, weather_model, worker
 

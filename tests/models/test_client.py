@@ -241,9 +241,9 @@ def test_a_long_silence_and_keep_alives_are_no_failure(serve):
 def test_a_warm_process_is_light_and_needs_no_more_imports(serve):
     code = f"""
 import sys
-from dsh_notebook.models import client, types
+from dsh_notebook.models import client, transport, types
 assert "httpx" not in sys.modules
-client.warm_up()
+transport.warm_up()
 loaded = set(sys.modules)
 model = types.Model(
     id="m", provider="llama.cpp", model="m", host="", window=999, base_url="{serve(["Hi"]).url}"

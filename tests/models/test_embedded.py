@@ -5,13 +5,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 from model_requests import configured, request
+from planning import until
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.models import embedded
@@ -29,7 +29,7 @@ def runtime(monkeypatch):
         monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
         monkeypatch.setenv("RAYON_NUM_THREADS", "1")  # other tests run beside this one
         yield folder
-    wait_until(lambda: not servers(folder))
+    until(lambda: not servers(folder))
 
 
 @pytest.fixture
@@ -40,11 +40,6 @@ def model(runtime, small_weights):
 def servers(runtime):
     everyone = psutil.process_iter(["cmdline"])
     return [process for process in everyone if runtime in " ".join(process.info["cmdline"] or ())]
-
-
-def wait_until(condition):
-    while not condition():  # the suite's time limit ends a wait in vain
-        time.sleep(0.05)
 
 
 def story(model, on_delta=None, **options):
@@ -123,13 +118,13 @@ def test_a_long_prompt_is_given_up_when_its_client_is_gone(model, runtime):
         client.connect(str(embedded.start(model)))
         client.sendall(b"POST / HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
         assert b"200" in client.recv(999)
-    wait_until(lambda: not servers(runtime))
+    until(lambda: not servers(runtime))
 
 
 def test_it_leaves_when_idle_and_returns_when_asked(model, runtime, monkeypatch):
     monkeypatch.setenv("DSH_NOTEBOOK_IDLE_SECONDS", "0.3")
     first = story(model, max_tokens=3)
-    wait_until(lambda: not servers(runtime))
+    until(lambda: not servers(runtime))
     assert story(model, max_tokens=3) == first
 
 

@@ -6,7 +6,7 @@ import threading
 
 import psutil
 import pytest
-from kernel import until
+from planning import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="best effort elsewhere")
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from kernel import until
+from planning import until
 
 from dsh_notebook.sandbox.sessions import start_session
 

@@ -6,7 +6,13 @@ import pytest
 from matplotlib.figure import Figure
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.files.previews import kind_of, preview, read_document, table_head
+from dsh_notebook.plans.files.previews import (
+    kind_of,
+    load_value,
+    preview,
+    read_document,
+    table_head,
+)
 
 CLEAN = "city,rain,days\nOslo,1.5,3\nBern,2.25,4\nRome,0.5,5\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -187,3 +193,11 @@ def test_a_pdf_gives_its_text_or_the_reason(folder):
     for file, cause in [("blank", "is a PDF with no text"), ("cut", "cannot be read as a PDF")]:
         with pytest.raises(BadInput, match=rf"a\.pdf {cause}"):
             list(read_document("a.pdf", folder / file))
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_loads_the_same_however_it_was_saved(tmp_path, form):
+    (tmp_path / "a").write_bytes(SAVED[form].encode())
+    (tmp_path / "b").write_text(CLEAN)
+    loaded, clean = load_value("a.csv", tmp_path / "a"), pd.read_csv(tmp_path / "b")
+    pd.testing.assert_frame_equal(loaded, clean, check_dtype=form != "blank rows")

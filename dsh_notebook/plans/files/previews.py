@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.files.table_preview import preview_table
+from dsh_notebook.plans.files.table_preview import load_table, preview_table
 from dsh_notebook.plans.files.tables import BINARY_TABLES, TEXT_TABLES, open_table
 from dsh_notebook.plans.files.texts import read_document, read_json, suffix
 
@@ -58,13 +58,12 @@ def table_head(name: str, path: Path, rows: int) -> tuple[list[str], list[list[s
 def load_value(name: str, path: Path) -> object:
     """A file's content as a notebook would want it."""
     ending = suffix(name)
-    if ending in TEXT_TABLES or ending in BINARY_TABLES:
+    if ending in TEXT_TABLES:
+        return load_table(name, path)
+    if ending in BINARY_TABLES:
         import pandas as pd
 
-        if ending in BINARY_TABLES:
-            return getattr(pd, BINARY_TABLES[ending])(path)
-        with open_table(name, path) as table:
-            return pd.read_csv(path, sep=table.delimiter, skiprows=len(table.skipped))
+        return getattr(pd, BINARY_TABLES[ending])(path)
     if ending == "json":
         return read_json(name, path)
     if ending == "pdf" or kind_of(name) in ("picture", "other"):

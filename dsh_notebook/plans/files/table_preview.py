@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
+from typing import Any
 
 from dsh_notebook.plans.files.tables import Table, is_filled, open_table
 from dsh_notebook.plans.files.texts import open_text
@@ -41,13 +42,11 @@ def preview_table(name: str, path: Path, limit: int) -> str:
             size = f"{count} rows"
         else:
             size, last = f"{path.stat().st_size / 1e6:,.0f} MB", []
-    names = _pandas_names(table.header)
-    cells = zip_longest(names, *rows, fillvalue="")
-    columns = [Counter(column[1:]) for column, _ in zip(cells, names, strict=False)]
+    names, columns = _pandas_names(table.header), _columns(table, rows)
     numbers = _number_options(columns)
     options = _layout_options(name, path, table, rows) | numbers
     head = f"Table, {size}, {len(names)} columns."
-    has_empty_rows = any(len(row) > 1 and not is_filled(row) for row in sample)
+    has_empty_rows = _has_empty_rows(sample)
     if options or has_empty_rows:
         arguments = "".join(f", {key}={_python(value)}" for key, value in options.items())
         head += f" Read it with pd.read_csv({_python(name)}{arguments})"
@@ -73,6 +72,29 @@ def preview_table(name: str, path: Path, limit: int) -> str:
         line = f"\nTypes{'' if is_whole else ' (from a sample)'}: {counts}; {gaps} have gaps."
         text += line if len(text) + len(line) <= limit else ""
     return text + next((part for part in reversed(first) if len(text + part) <= limit), "")
+
+
+def load_table(name: str, path: Path) -> object:
+    """The DataFrame that the preview's advice gives."""
+    import pandas as pd
+
+    with open_table(name, path) as table:
+        sample, _ = _sample(table)
+    rows = list(filter(is_filled, sample))
+    options: dict[str, Any] = _layout_options(name, path, table, rows)
+    frame = pd.read_csv(path, **options | _number_options(_columns(table, rows)))
+    if _has_empty_rows(sample):
+        return frame.dropna(how="all").reset_index(drop=True)
+    return frame
+
+
+def _columns(table: Table, rows: list[list[str]]) -> list[Column]:
+    cells = zip_longest(table.header, *rows, fillvalue="")
+    return [Counter(column[1:]) for column, _ in zip(cells, table.header, strict=False)]
+
+
+def _has_empty_rows(rows: list[list[str]]) -> bool:
+    return any(len(row) > 1 and not is_filled(row) for row in rows)
 
 
 def _odd_rows(rows: list[list[str]], last: list[str]) -> str:

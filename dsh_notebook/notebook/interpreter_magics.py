@@ -95,6 +95,8 @@ class InterpreterMagics(Magics):
                 os.makedirs(figures, mode=0o700, exist_ok=True)
                 env = _figure_variables(figures, inherit=policy is None)
                 cleanup.callback(_show_figures, figures)
+            else:  # ipykernel forces colours, which Node would put into the result's text
+                env = {"FORCE_COLOR": "0"}
             return run_code(
                 language,
                 code,

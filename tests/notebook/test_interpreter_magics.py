@@ -32,6 +32,8 @@ def test_code_runs_as_typed_in_a_fresh_process(kernel, folder):
 def test_node(kernel):
     assert kernel.run("%run_node console.log(`${1 + 1}`)").printed == "2\n"
     assert kernel.run("%%run_node\nconst x = '数'\nconsole.log(x)").printed == "数\n"
+    kernel.run("%run_node --out r console.log(6 * 7)")
+    assert kernel.run("print(repr(r.stdout))").printed == "'42\\n'\n"
 
 
 def test_failures_stop_run_all_with_one_line(kernel, home):

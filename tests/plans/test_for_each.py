@@ -102,3 +102,12 @@ def test_two_items_with_one_output_are_refused(notes):
     (notes / "b.md").write_text("x")
     with pytest.raises(BadInput, match=r"would both write b\.out"):
         load_plan(plan(step("Clash", "for_each: in/*", "outputs: {{stem}}.out", sh="true")))
+
+
+@pytest.mark.parametrize("field", ["access: full", "outputs: {{item}}*.txt"])
+def test_an_item_cannot_write_over_the_result_of_another(folder, configure, field):
+    configure(concurrency=1)
+    handle = approved(step("Note", "for_each: a, ab", field, sh="echo $DSH_ITEM >> ab.txt"))
+    for view in (handle.run(), handle.retry()):
+        assert (view.status, files(folder)) == ("paused", {"ab.txt": "a\n"})
+        assert "The items a and ab both wrote ab.txt" in view.reason

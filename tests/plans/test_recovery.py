@@ -266,3 +266,37 @@ dsh_notebook.open_plan().run()
     assert (half["b"], open_plan().view().status) == ("mine", "paused")
     assert open_plan().resume().status == "done"
     assert files(folder) == {"a": half["a"], "b": half["a"]}
+
+
+def test_an_edit_at_a_stop_point_does_not_pause_there_again(folder):
+    copy = step("Copy", "inputs: a", "outputs: b", sh="cp a b")
+    handle = approved(marks("a", "stop: yes"), copy)
+    handle.run()
+    (folder / "a").write_text("mine")
+    assert (handle.resume().status, files(folder)) == ("done", {"a": "mine", "b": "mine"})
+
+
+def test_a_model_that_repeats_the_work_that_passed_is_done(folder, model):
+    model.script = lambda request: WRITE
+    view = run(GREET)
+    assert (view.status, view.steps[0].attempts, len(model.requests)) == ("done", 1, 2)
+
+
+@pytest.mark.parametrize("command", ["cat out", "echo more >> out"])
+def test_other_repeats_after_the_checks_pass_are_still_a_loop(folder, model, command):
+    again = call("bash", command=command)
+    model.script = lambda request: again if len(request["messages"]) > 2 else WRITE
+    assert "loop" in run(GREET).steps[0].failure
+
+
+def test_the_reason_keeps_the_end_of_a_long_error(folder):
+    code = "import sys; print('warning ' * 99, file=sys.stderr); 1 / 0"
+    assert "division by zero. Edit the step" in run(step("Divide", python=code)).reason
+
+
+def test_a_result_that_waits_for_an_answer_counts_its_attempt(folder):
+    handle = approved(marks("a"))
+    handle.run()
+    (folder / "a").write_text("mine")
+    view = handle.run(again=True)
+    assert (view.status, view.steps[0].attempts) == ("paused", 1)

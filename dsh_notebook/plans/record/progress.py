@@ -1,11 +1,11 @@
 """How far one step has come: which of its units are verified, stale, failed or under way."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.record.journal import Journal
-from dsh_notebook.plans.record.state import Record
+from dsh_notebook.plans.record.state import Digest, Record
 from dsh_notebook.plans.record.store import digest_of, file_digest
 from dsh_notebook.plans.record.units import Earlier, Unit, expand, what_changed
 from dsh_notebook.plans.record.variables import Variables
@@ -36,6 +36,7 @@ class Progress:
         self.skipped: dict[str, Unit] = {}
         self.edited: set[str] = set()  # of `todo`, those that need only be checked again
         self.note = ""  # why it will run again
+        self._writers: dict[str, tuple[Unit, Digest]] = {}  # of the verified items' outputs
 
         earlier_units = (key for source in sources for key in source.recorded())
         self.versions = Versions(plan, journal, earlier_units)
@@ -58,6 +59,8 @@ class Progress:
         state = self._journal.state
         record = state.records.get(unit.key)
         why = self._why_stale(unit, record) if record else ""
+        if record and (not why or unit.key in self.edited):
+            self.claim(unit, record.outputs)
         if record and not why:
             if not self._in_folder(unit.key, record):
                 self.uncommitted.append(unit)
@@ -68,6 +71,20 @@ class Progress:
         else:
             self.todo.append(unit)
             self.note = self.note or why
+
+    def claim(self, unit: Unit, outputs: Mapping[str, Digest]) -> str:
+        """Note an item's outputs, or say why not. Globs and `full` access clash only now."""
+        if unit.item is None:
+            return ""
+        for name, digest in outputs.items():
+            other, theirs = self._writers.get(name, (unit, digest))
+            if theirs != digest and other is not unit:
+                return (
+                    f"The items {other.item} and {unit.item} both wrote {name}. "
+                    "Give each its own file, and join them in a later step."
+                )
+        self._writers.update((name, (unit, digest)) for name, digest in outputs.items())
+        return ""
 
     def _why_stale(self, unit: Unit, record: Record) -> str:
         if changed := what_changed(record.basis, unit.basis):

@@ -5,7 +5,7 @@ from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.state import Split, Standing, State
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.work.job import Cancelled, Failure
-from dsh_notebook.text import one_line, some
+from dsh_notebook.text import clip, some
 
 PAUSED = Standing("paused", "You paused it. `resume` goes on from here.")
 STOPPED = Standing("stopped", "You stopped it. Unfinished steps changed nothing. `resume` goes on.")
@@ -52,7 +52,8 @@ def failed(progress: Progress, state: State) -> Standing:
     step = _named(progress.step)
     if progress.problem:
         return Standing("failed", f"{step} cannot start. {progress.problem}")
-    cause = one_line(state.troubles[next(iter(progress.failed))].cause, 400)
+    cause = " ".join(clip(state.troubles[next(iter(progress.failed))].cause, 400).split())
+    cause += "" if cause.endswith((".", "?", "!")) else "."
     if not progress.step.for_each:
         return Standing("failed", f"{step} failed. {cause} Edit the step, or `retry` it.")
     items = [unit.item or "" for unit in progress.failed.values()]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -92,6 +92,9 @@ def with_progress(
     if progress.failed:
         return replace(view, status="failed")
     waits = "Verified. It reaches the folder when "
+    unit = next(chain(progress.held, progress.uncommitted), None)
+    if unit and (record := state.records.get(unit.key)):
+        view = replace(view, attempts=record.report.attempts)
     if progress.held:
         return replace(view, status="todo", note=f"{waits}you have answered.")
     note = progress.note if progress.todo else f"{waits}the run comes to it."

@@ -173,7 +173,8 @@ class Run:
             if link not in self._approved_links:
                 raise DshError(f"The input {link} leads out of the folder. Approve the plan again.")
         self.opened[number] = progress
-        if not progress.done:
+        # Checking the user's edit is no new result to stop for.
+        if progress.uncommitted or any(unit.key not in progress.edited for unit in progress.todo):
             self._had_work.add(step.key)
 
     def _commit(self, progress: Progress) -> None:
@@ -267,6 +268,8 @@ class Run:
         self._busy[pool] -= 1
         del progress.running[unit.key]
         progress.todo.appendleft(unit)  # where it stays unless the journal takes its result
+        if isinstance(result, Outcome) and (clash := progress.claim(unit, result.outputs)):
+            result = BadInput(clash)
         match result:
             case Outcome():
                 self._journal.append(dispatch.verified(self._journal.state, result))

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from dsh_notebook.harness.loop import Advice, Round
+from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.work import lessons, prompts, verdict
 from dsh_notebook.plans.work.briefing import Briefing, reply_tokens
@@ -35,6 +36,7 @@ class Coach:
         self._vary = vary
         self._rounds: list[Round] = []
         self._checked: tuple[verdict.Harvest, str] | None = None
+        self._passed: object = None
 
     def advice(self, message: str, fences: bool = True) -> Advice:
         model = self._briefing.model
@@ -63,6 +65,8 @@ class Coach:
                 return self.advice("")
             known = self._checked is not None and self._checked[0] == crop
             problem = self._problem(crop)
+            if not (known or problem or last.failed) and self._is_repeat(last, crop):
+                return None
             passed = f"The checks pass. If the task is done: {prompts.REPORT_FORM}"
             # Once the checks pass, a block in the reply is a quotation and not an order.
             return self.advice("" if known else problem or passed, fences=bool(problem))
@@ -71,6 +75,13 @@ class Coach:
             return None
         cut = "Your reply was cut off: work in smaller pieces. " if last.cut_off else ""
         return self.advice(f"{cut}Not done: {problem}\nSaying so changes nothing. Use the tools.")
+
+    def _is_repeat(self, last: Round, crop: verdict.Harvest) -> bool:
+        """Whether it wrote what had passed once more, in the same way, instead of reporting."""
+        calls = [(call.name, call.arguments) for call in last.calls]
+        digests = {name: file_digest(path) for name, path in self._outputs(crop).items()}
+        before, self._passed = self._passed, (len(self._rounds), calls, digests)
+        return before == (len(self._rounds) - 1, calls, digests)
 
     def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
         # No request is spent on a report: what it says beside its block is its summary.

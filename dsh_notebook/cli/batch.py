@@ -30,8 +30,8 @@ from dsh_notebook.storage import save
 notebooks: Any = nbformat  # which has no type annotations
 
 
-def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, bool]:
-    """Returns the first unfinished plan, or else the last; and whether all of it is done."""
+def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
+    """Returns the first unfinished plan, or else the last; and why not all of it is done."""
     load_config(given.patch)
     notebook, original = read_notebook(path), read_text(path)
     client = _Client(notebook, given)
@@ -54,11 +54,13 @@ def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, bool]:
             print(visible(outcome(view, "run")))
     if failure and failure.ename == "BadInput":
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")
+    trouble = f"{unfinished[0].name} is not done." if unfinished else ""
     if failure:
         cause = f"{failure.ename}: {failure.evalue}"
         cause = "later cells were not run." if failure.ename == "PlanNotDone" else cause
-        print(visible(f"{path}, {client.place}: {cause}"), file=sys.stderr)
-    return next(iter(unfinished or views[-1:]), None), not (failure or unfinished)
+        trouble = f"{path}, {client.place}: {cause}"
+        print(visible(trouble), file=sys.stderr)
+    return next(iter(unfinished or views[-1:]), None), trouble
 
 
 def read_notebook(path: Path) -> Any:

@@ -277,14 +277,17 @@ def parse(
 
 def find_plan(given: Options) -> "PlanHandle":
     """The plan in a Markdown file, the named one, or the latest."""
-    from dsh_notebook.plans.api import load_plan, open_plan
+    from dsh_notebook.plans.api import load_plan, open_plan, read_plan
 
     dask = cluster_of(given)
     common: dict[str, Any] = {"patches": given.patch, "variables": given.variables, "dask": dask}
     path = Path(given.name).expanduser()
     if path.suffix.lower() not in (".md", ".markdown", ".txt"):
         return open_plan(given.name, **common)
-    return load_plan(read_text(path), source=path, **common)
+    text = read_text(path)
+    if not isinstance(given.again, bool):  # refuse a wrong STEP before anything is saved
+        read_plan(text, given.patch).step(given.again)
+    return load_plan(text, source=path, **common)
 
 
 def cluster_of(given: Options) -> object:

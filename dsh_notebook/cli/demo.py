@@ -36,10 +36,10 @@ def demo(given: Options) -> str:
 
     # The command consents to the plan that we ship, not to one that was changed since.
     given.yes = _code(notebook) == _code(_examples() / notebook.name)
-    view, finished = run_notebook(notebook, given)
+    view, trouble = run_notebook(notebook, given)
     if view:
         _print_results(view)
-    if not finished:
+    if trouble:
         raise DshError(f"The demo did not finish. To go on: dsh-notebook run {notebook} --yes")
     return f"The results are in {notebook}, and the files are beside it."
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,7 +49,18 @@ def main() -> int:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        given = parse("dsh-notebook", sys.argv[1:], TABLE, _extra_options)
+        code = _main(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; Python would flush once more as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return code
+
+
+def _main(words: list[str]) -> int:
+    plan = None
+    try:
+        given = parse("dsh-notebook", words, TABLE, _extra_options)
         if given.profile:
             os.environ["DSH_NOTEBOOK_PROFILE"] = given.profile
         if given.command in TOOLS:
@@ -59,17 +70,19 @@ def main() -> int:
             from dsh_notebook.cli.batch import run_notebook
 
             with redirect_stdout(sys.stderr if given.json else sys.stdout):
-                view, finished = run_notebook(Path(given.name).expanduser(), given)
+                view, trouble = run_notebook(Path(given.name).expanduser(), given)
             if given.json:
-                print(json.dumps(view.summary() if view else _no_plan(finished)))
-            return 0 if finished else 1
-        return perform(find_plan(given), given)
-    except DshError as error:
-        print(visible(str(error)), file=sys.stderr)
+                _print_json(view, trouble if not view or view.status == "done" else "")
+            return int(bool(trouble))
+        return perform(plan := find_plan(given), given)
+    except (DshError, KeyboardInterrupt) as error:
+        cause, view = str(error) or "Interrupted.", None
+        print(visible(cause), file=sys.stderr)
+        if "--json" in words:
+            with suppress(DshError):
+                view = plan.view() if plan else None
+            _print_json(view, cause)
         return 2 if isinstance(error, BadInput) else 1
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 1
 
 
 def perform(plan: "PlanHandle", given: Options) -> int:
@@ -77,7 +90,7 @@ def perform(plan: "PlanHandle", given: Options) -> int:
     with redirect_stdout(sys.stderr if given.json else sys.stdout):
         view = _run(plan, given) if COMMANDS[given.command].runs else _act(plan, given)
     if given.json:
-        print(json.dumps(view.summary()))
+        _print_json(view)
     return int(COMMANDS[given.command].runs and view.status != "done")
 
 
@@ -139,14 +152,16 @@ def _show(view: "PlanView") -> None:
     print(as_text(layout(view, node("", next_commands(view, "dsh-notebook")))))
 
 
-def _no_plan(finished: bool) -> dict[str, object]:
-    return {
+def _print_json(view: "PlanView | None", trouble: str = "") -> None:
+    no_plan: dict[str, object] = {
         "plan": None,
-        "status": "done" if finished else "stopped",
+        "status": "stopped" if trouble else "done",
         "reason": "The notebook ran no plan.",
         "steps": [],
         "usage": {"requests": 0, "prompt_tokens": 0, "completion_tokens": 0},
     }
+    summary = view.summary() if view else no_plan
+    print(json.dumps(summary | {"reason": trouble or summary["reason"]}))
 
 
 def _extra_options(name: str) -> tuple[str, ...]:

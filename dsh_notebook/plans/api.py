@@ -15,11 +15,18 @@ from dsh_notebook.plans.language.format import parse_plan
 from dsh_notebook.plans.record import catalog
 from dsh_notebook.plans.record.catalog import list_plans
 from dsh_notebook.plans.running.desk import Desk
+from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.work.cluster import scheduler_of
 
 __all__ = ["PlanHandle", "draft_plan", "list_plans", "load_plan", "open_plan"]
 
 _handles: dict[tuple[Path, str], PlanHandle] = {}
+
+
+def read_plan(text: str, patches: Sequence[Path]) -> Plan:
+    """Parse it, knowing the checks that plugins add."""
+    use_plugins(load_config(patches))
+    return parse_plan(text)
 
 
 @plain_errors()
@@ -36,8 +43,7 @@ def load_plan(
 
     With `dask`, a `distributed.Client` or a scheduler's address, its steps run on that cluster.
     """
-    use_plugins(load_config(patches))
-    folder, plan = _folder(folder), parse_plan(text)
+    folder, plan = _folder(folder), read_plan(text, patches)
     plan = replace(plan, slug=catalog.slug_in(folder, plan))
     name = ""
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):

@@ -144,7 +144,11 @@ class PlanHandle:
             desk.require_approval(survey := desk.vet())
             standing = Standing() if command == "run" else self._standing(command, survey)
             redo = (
-                desk.plan.steps if again is True else () if again is False else [desk.step(again)]
+                desk.plan.steps
+                if again is True
+                else ()
+                if again is False
+                else [desk.plan.step(again)]
             )
             if history.reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
                 survey = desk.survey()
@@ -237,7 +241,7 @@ class PlanHandle:
                 survey = desk.survey()
                 desk.require_approval(survey)
                 views = [view for view in desk.step_views(survey) if can_freeze(view)]
-                chosen = [v.step for v in views if step is None or v.step is desk.step(step)]
+                chosen = [v.step for v in views if step is None or v.step is desk.plan.step(step)]
                 if not chosen:
                     raise DshError(
                         "Only a verified model step that ran code, and has no `for_each`, "
@@ -265,7 +269,7 @@ class PlanHandle:
     def _steps_from(self, step: int | None) -> list[Step]:
         desk = self.desk
         return history.chosen_steps(
-            desk.plan, desk.journal, None if step is None else desk.step(step)
+            desk.plan, desk.journal, None if step is None else desk.plan.step(step)
         )
 
     def undo(self, step: int | None = None, force: bool = False) -> str:
@@ -282,7 +286,9 @@ class PlanHandle:
     def log(self, step: int | None = None) -> str:
         """The journal, or the transcripts of a step's sessions."""
         with plain_errors():
-            return history.log(self.desk.journal, None if step is None else self.desk.step(step))
+            return history.log(
+                self.desk.journal, None if step is None else self.desk.plan.step(step)
+            )
 
     def export(self, path: str | Path) -> str:
         """Write a .py script or a notebook that makes the outputs with no model."""

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dsh_notebook.errors import BadInput
 from dsh_notebook.sandbox.types import Access, Language
 
 
@@ -51,3 +52,8 @@ class Plan(Struct, frozen=True):
     objective: str
     steps: tuple[Step, ...]
     text: str  # with LF line ends and no BOM
+
+    def step(self, number: int) -> Step:
+        if not 1 <= number <= len(self.steps):
+            raise BadInput(f"There is no step {number}: the plan has {len(self.steps)}.")
+        return self.steps[number - 1]

@@ -115,10 +115,12 @@ def test_bad_input_exits_2_and_changes_nothing(folder):
         ("broken.ipynb",): "not a notebook",
         ("plan.md", "--patch", "gone.yml"): "gone.yml",
         ("plan.md", "--yse"): "--yse",
+        ("plan.md", "--again", "7"): "no step 7",
     }.items():
         done = dsh("run", *words, "--yes", "--json")
-        assert (done.returncode, done.stdout) == (2, ""), words
+        assert done.returncode == 2, words
         assert cause in done.stderr
+        assert cause in json.loads(done.stdout)["reason"]
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
@@ -268,3 +270,64 @@ def test_yes_does_not_approve_what_a_notebook_drafts(model, folder):
     assert command["source"] == "# %plan draft Sum the rain."
     assert draft["source"].startswith("%%plan\n# Weather report")
     assert not (folder / "monthly.csv").exists()
+
+
+def test_json_tells_of_a_plan_that_runs_elsewhere(folder):
+    (folder / "plan.md").write_text(ENDLESS)
+    plan = dsh_notebook.load_plan(ENDLESS, source=folder / "plan.md")
+    plan.approve()
+    plan.run(background=True)
+    try:
+        done = dsh("run", "plan.md", "--yes", "--json")
+    finally:
+        plan.stop()
+        plan.wait()
+    summary = json.loads(done.stdout)
+    assert (done.returncode, summary["plan"], summary["status"]) == (1, plan.slug, "running")
+
+
+def test_json_names_the_cell_that_failed_after_the_plan(folder):
+    path = write_notebook(folder / "a.ipynb", f"%%plan\n{WEATHER}", "1 / 0")
+    done = dsh("run", path, "--yes", "--json")
+    assert done.returncode == 1
+    assert "cell 3: ZeroDivisionError" in json.loads(done.stdout)["reason"]
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_has_left_is_no_error(unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    with open(writer, "wb") as pipe:
+        done = subprocess.run([*PROGRAM, "plugins"], stdout=pipe, stderr=subprocess.PIPE, env=env)
+    assert done.stderr == b""
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("settings.yml", "interpreters: {nodePath: /my/node}"),
+        ("cordis.patch.yaml", "- {id: interpreters, config: {nodePath: /my/node}}"),
+    ],
+)
+def test_either_ending_of_a_yaml_file_is_read(home, name, text):
+    (home / name).write_text(text)
+    assert "/my/node" in dsh("settings").stdout
+
+
+def test_two_settings_files_are_refused(home):
+    (home / "settings.yml").touch()
+    assert f"are in {home / 'settings.yml'}" in dsh("settings").stdout
+    (home / "settings.yaml").touch()
+    done = dsh("settings")
+    assert (done.returncode, "Keep one" in done.stderr) == (2, True)
+
+
+def test_sizing_a_download_shows_no_progress_bars(model):
+    pytest.importorskip("huggingface_hub")
+    listed = {"id": "some/model", "sha": "a" * 40, "siblings": [{"rfilename": "README.md"}]}
+    model.pages["/api/models/some/model/revision/main"] = listed
+    model.pages[f"/api/models/some/model/tree/{'a' * 40}"] = []
+    hub = {"HF_ENDPOINT": model.root, "HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_POSITION": "-1"}
+    done = dsh("download", "some/model", env=os.environ | hub)
+    assert done.stderr.startswith("some/model lacks safetensors weights")

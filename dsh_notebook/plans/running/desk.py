@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans.language.format import parse_plan
@@ -21,7 +21,7 @@ from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.running import endings, portray
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
-from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.views import PlanView, SplitView, StepView
 from dsh_notebook.plans.work.cluster import Scheduler
 from dsh_notebook.plans.work.job import Site
@@ -63,11 +63,6 @@ class Desk:
         )
         desk.journal = self.journal
         return desk
-
-    def step(self, number: int) -> Step:
-        if not 1 <= number <= len(self.plan.steps):
-            raise BadInput(f"There is no step {number}: the plan has {len(self.plan.steps)}.")
-        return self.plan.steps[number - 1]
 
     def survey(self) -> Survey:
         self.journal.refresh()

@@ -2,23 +2,50 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dsh_notebook.harness.modules import is_file
-from dsh_notebook.harness.plugins import PluginError, Registry, Row
+from dsh_notebook.harness.plugins import PluginError, Registry, Row, Undo
 from dsh_notebook.models.providers import PROVIDERS
 
 T = TypeVar("T")
 
 
+@dataclass
+class _Loaded:
+    registry: Registry
+    unload: Undo
+    holders: int = 0
+
+
 class Active:
     def __init__(self) -> None:
         self.registry = Registry({})
-        self._loaded: object = None
-        self._effects = ExitStack()
+        self._loaded: dict[str, _Loaded] = {}
+        self._release = ExitStack()
         self._lock = threading.RLock()
+
+    @contextmanager
+    def held(self, rows: Sequence[Row]) -> Iterator[Registry]:
+        """These rows' plugins. They stay loaded, whatever the kernel switches to meanwhile."""
+        files = [row.name for row in rows if is_file(row.name) and os.path.exists(row.name)]
+        key = repr((tuple(rows), [os.stat(name).st_mtime_ns for name in files]))
+        with self._lock:
+            if key not in self._loaded:
+                registry = Registry({"host": None, "session": None})
+                self._loaded[key] = _Loaded(registry, registry.load(rows))
+            loaded = self._loaded[key]
+            loaded.holders += 1
+        try:
+            yield loaded.registry
+        finally:
+            with self._lock:
+                loaded.holders -= 1
+                if not loaded.holders:
+                    self._loaded.pop(key).unload()
 
     def use(
         self,
@@ -27,20 +54,17 @@ class Active:
         as_check: Callable[[str, Any], T],
     ) -> Registry:
         """Switch to these rows, adding their kinds to `checks`. If that fails, the old stay."""
-        files = [row.name for row in rows if is_file(row.name) and os.path.exists(row.name)]
-        wanted = (tuple(rows), [os.stat(name).st_mtime_ns for name in files])
-        with self._lock, ExitStack() as effects:
-            if wanted != self._loaded:
-                old, new = self.registry, Registry({"host": None, "session": None})
-                effects.callback(new.load(rows))
+        with self._lock, ExitStack() as holding:
+            old, new = self.registry, holding.enter_context(self.held(rows))
+            if new is not old:
                 kinds = {name: as_check(name, function) for name, function in new.checks.items()}
                 _refuse_clashes(checks, old.checks, kinds)
                 _refuse_clashes(PROVIDERS, old.providers, new.providers)
                 _swap(checks, old.checks, kinds)
                 _swap(PROVIDERS, old.providers, new.providers)
-                self._effects.close()
-                self.registry, self._loaded, self._effects = new, wanted, effects.pop_all()
-            return self.registry
+                self._release.close()
+                self.registry, self._release = new, holding.pop_all()
+            return new
 
     def panels(self, view: object) -> dict[str, str]:
         shown = {}

@@ -12,6 +12,7 @@ class Check(Struct, frozen=True):
     line: int
     minimum: int = 0  # after `>=`
     values: tuple[str, ...] = ()  # after `::`: the text, or the names
+    meaning: str = ""  # only of a plugin's check, in the plugin's words
 
 
 class CheckResult(Struct, frozen=True):

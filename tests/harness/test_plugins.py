@@ -11,7 +11,7 @@ from harnessing import answers, insert, offered, plugin, results
 from mock_model import call
 from planning import REPORT, plan, run, step
 
-from dsh_notebook import BadInput, DshError
+from dsh_notebook import BadInput, DshError, load_plan
 from dsh_notebook.agent import cell_plugins
 from dsh_notebook.agent.conversation import Conversation
 from dsh_notebook.harness.bundle import BUILT_IN
@@ -260,3 +260,30 @@ def test_a_step_s_first_request_stays_small(model):
     run(step("Write", "outputs: a"))
     assert offered(model.requests[0]) == ["run_python", "run_node", "bash", "read", "write"]
     assert len(json.dumps(model.requests[0], separators=(",", ":"))) <= 2_400
+
+
+@pytest.mark.parametrize("other", ["another check of that name", "no such check"])
+def test_a_running_plan_keeps_its_plugins_when_another_is_loaded(tmp_path, model, other):
+    def patch(name, passes):
+        (tmp_path / f"{name}.py").write_text(
+            "def apply(ctx, config):\n"
+            f"    answers = [{passes}]\n"
+            f"    def judged(path, text): return answers[0], '{name}'\n"
+            "    ctx.check(judged)\n"
+            "    ctx.effect(answers.clear)"
+        )
+        (tmp_path / f"{name}.yml").write_text(f"- insert: [{{id: judge, name: {name}.py}}]")
+        return [tmp_path / f"{name}.yml"]
+
+    def meanwhile(request):
+        patches = patch("theirs", False) if other.startswith("another") else []
+        load_plan(plan(step("Other", "outputs: b"), name="Other"), patches=patches)
+        return call("write", file_path="a", content="a")
+
+    model.script = [meanwhile, REPORT]
+    text = plan(step("Write", "outputs: a", "judged: a"))
+    handle = load_plan(text, patches=patch("own", True))
+    handle.approve()
+    [done] = handle.run().steps
+    assert (done.status, len(model.requests)) == ("ok", 2)
+    assert [(each.check, each.detail) for each in done.report.checks] == [("judged: a", "a: own")]

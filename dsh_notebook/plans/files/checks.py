@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.active import ACTIVE
 from dsh_notebook.harness.config import Config
@@ -26,6 +28,7 @@ from dsh_notebook.sandbox.types import Result
 
 Files = Mapping[str, Path]
 RunCommand = Callable[[str], Result]
+Plugged = Mapping[str, CheckFunction]  # the checks of the plan's own plugins
 Verdict = tuple[bool, str]
 
 # Counting goes on this far past a minimum, so that the detail usually has the exact figure.
@@ -55,22 +58,24 @@ def parse_check(kind: str, text: str, line: int) -> list[Check]:
 
 def describe(check: Check) -> str:
     """The check as a plan spells it."""
-    return f"{check.kind}: {KINDS[check.kind].syntax.spell(check)}"
+    return f"{check.kind}: {_kind_of(check).syntax.spell(check)}"
 
 
 def requirement(check: Check) -> str:
     """The check in a few plain words, for a prompt."""
-    return KINDS[check.kind].requirement.format(
+    return _kind_of(check).requirement.format(
         target=check.target if check.kind == "command" else _shown(check.target),
         minimum=check.minimum,
         values=", ".join(f'"{value}"' for value in check.values),
     )
 
 
-def run_check(check: Check, files: Files, run_command: RunCommand) -> CheckResult:
+def run_check(
+    check: Check, files: Files, run_command: RunCommand, plugged: Plugged = {}
+) -> CheckResult:
     """`files` maps each name that the check may see to a regular file with its bytes."""
     try:
-        passed, detail = KINDS[check.kind].run(check, files, run_command)
+        passed, detail = _kind_of(check, plugged).run(check, files, run_command)
     except BadInput as error:
         passed, detail = False, str(error)
     return CheckResult(describe(check), passed, detail)
@@ -292,21 +297,31 @@ KINDS: dict[str, Kind] = {
 
 def use_plugins(config: Config) -> Registry:
     """Load a configuration's plugins into this process, with the checks that they add."""
-    return ACTIVE.use(config.rows, KINDS, _plugin_kind)
+
+    def as_kind(kind: str, function: CheckFunction) -> Kind:
+        meaning = (function.__doc__ or "").strip() or f"passes the check `{kind}`"
+        return _plugin_kind(meaning, {kind: function})
+
+    return ACTIVE.use(config.rows, KINDS, as_kind)
 
 
-def _plugin_kind(kind: str, function: CheckFunction) -> Kind:
+def _kind_of(check: Check, plugged: Plugged = {}) -> Kind:
+    """A plugin's check is not looked up in KINDS, which another plan may have changed since."""
+    return _plugin_kind(check.meaning, plugged) if check.meaning else KINDS[check.kind]
+
+
+def _plugin_kind(meaning: str, plugged: Plugged) -> Kind:
     def parse(kind: str, text: str, line: int) -> list[Check]:
-        return (TEXT if re.search("[:：]{2}", text) else PATHS).parse(kind, text, line)
+        found = (TEXT if re.search("[:：]{2}", text) else PATHS).parse(kind, text, line)
+        return [replace(check, meaning=meaning) for check in found]
 
     def test(check: Check, name: str, path: Path) -> Verdict:
         try:
-            passed, detail = function(path, "".join(check.values))
+            passed, detail = plugged[check.kind](path, "".join(check.values))
         except Exception as error:
             return False, f"{name}: {type(error).__name__}: {error}"
         return bool(passed), f"{name}: {detail}"
 
-    meaning = (function.__doc__ or f"passes the check `{kind}`").strip()
     return Kind(
         Syntax(parse, lambda check: (TEXT if check.values else PATHS).spell(check)),
         each_file(test),

@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.harness.active import ACTIVE
+from dsh_notebook.harness.plugins import Registry
 from dsh_notebook.models.types import Model
-from dsh_notebook.plans.files.checks import use_plugins
 from dsh_notebook.plans.files.patterns import literal_name
 from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.record.store import Store
@@ -33,14 +34,19 @@ PRINTED_CHARACTERS = 2_000
 
 def carry_out(job: Job, site: Site, watch: Watch) -> Outcome:
     """Raises Failure where the work is wrong, and BadInput where no attempt could be made."""
+    with ACTIVE.held(job.config.rows) as plugins:
+        return _carry_out(job, site, watch, plugins)
+
+
+def _carry_out(job: Job, site: Site, watch: Watch, plugins: Registry) -> Outcome:
     started = time.monotonic()
-    attempt = Attempt(job, site, watch)
+    attempt = Attempt(job, site, watch, plugins)
     if job.edited is not None:
         return Outcome({}, Report(checks=attempt.check(job.edited, ())))
     outcome = attempt.work(vary=bool(job.cause))
     checks = outcome.report.checks
     for _ in range(job.step.agree - 1):
-        attempt = Attempt(job, site, watch)
+        attempt = Attempt(job, site, watch, plugins)
         other = attempt.work(vary=True)
         if different := differences(Store(site.store), outcome.outputs, other.outputs):
             raise Failure(
@@ -57,10 +63,11 @@ def carry_out(job: Job, site: Site, watch: Watch) -> Outcome:
 
 
 class Attempt:
-    def __init__(self, job: Job, site: Site, watch: Watch) -> None:
+    def __init__(self, job: Job, site: Site, watch: Watch, plugins: Registry) -> None:
         self._job = job
         self._site = site
         self._watch = watch
+        self._plugged = plugins.checks
         self._store = Store(site.store)
         self._limit_s = job.step.timeout_s or job.config.runner.step_timeout_ms / 1000
         named = [literal_name(pattern) or "" for pattern in job.step.inputs]
@@ -72,7 +79,7 @@ class Attempt:
             env=job.env,
             cancel=watch.cancel,
             deadline=time.monotonic() + self._limit_s,
-            sandbox=use_plugins(job.config).require("sandbox"),
+            sandbox=plugins.require("sandbox"),
         )
         self._talk = Talk(job.config, site.logs / job.step.key, watch, self._bounds.over)
 
@@ -154,7 +161,9 @@ class Attempt:
         )
 
     def _run_checks(self, files: Mapping[str, Path]) -> list[CheckResult]:
-        return verdict.run_checks(self._job, self._site, self._bounds, files, self._watch.show)
+        return verdict.run_checks(
+            self._job, self._site, self._bounds, files, self._watch.show, self._plugged
+        )
 
     def check(
         self, outputs: Mapping[str, Path], removed: Collection[str], last_error: str = ""

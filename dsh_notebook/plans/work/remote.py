@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.types import Usage
+from dsh_notebook.plans.files.checks import use_plugins
 from dsh_notebook.plans.record.store import Store, file_digest
 from dsh_notebook.plans.work.attempt import carry_out
 from dsh_notebook.plans.work.job import Job, Outcome, Site, Watch
@@ -104,6 +105,7 @@ def fulfil(order: Order, shared: Parcel | None) -> Delivery:
         with _cancellation(worker) as cancel:
             watch = Watch(cancel)
             try:
+                use_plugins(job.config)  # so that they stay loaded between jobs
                 result = carry_out(job, site, watch)
                 digests = filter(None, result.outputs.values())
                 outputs = Parcel({digest: Store(site.store).path(digest) for digest in digests})

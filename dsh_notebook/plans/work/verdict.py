@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dsh_notebook.plans.files.checks import run_check
+from dsh_notebook.plans.files.checks import Plugged, run_check
 from dsh_notebook.plans.files.folder import is_ordinary, is_reserved
 from dsh_notebook.plans.files.patterns import literal_base, literal_name, matches
 from dsh_notebook.plans.types import CheckResult, Step
@@ -86,7 +86,12 @@ def visible(job: Job, outputs: Mapping[str, Path], removed: Collection[str]) -> 
 
 
 def run_checks(
-    job: Job, site: Site, bounds: Bounds, files: Mapping[str, Path], show: Callable[[str], None]
+    job: Job,
+    site: Site,
+    bounds: Bounds,
+    files: Mapping[str, Path],
+    show: Callable[[str], None],
+    plugged: Plugged,
 ) -> list[CheckResult]:
     def run_command(command: str) -> Result:
         # Each command gets copies of its own, so none can change what another sees or is committed.
@@ -100,7 +105,7 @@ def run_checks(
             result = replace(result, ok=False, exit_code=result.exit_code or 1)
         return replace(result, stderr=f"{result.stderr}\n{hint}".strip())
 
-    return [run_check(check, files, run_command) for check in job.step.checks]
+    return [run_check(check, files, run_command, plugged) for check in job.step.checks]
 
 
 def failed_cause(results: Sequence[CheckResult]) -> str:

@@ -28,7 +28,6 @@ from dsh_notebook.sandbox.types import Result
 
 Files = Mapping[str, Path]
 RunCommand = Callable[[str], Result]
-Plugged = Mapping[str, CheckFunction]  # the checks of the plan's own plugins
 Verdict = tuple[bool, str]
 
 # Counting goes on this far past a minimum, so that the detail usually has the exact figure.
@@ -71,7 +70,7 @@ def requirement(check: Check) -> str:
 
 
 def run_check(
-    check: Check, files: Files, run_command: RunCommand, plugged: Plugged = {}
+    check: Check, files: Files, run_command: RunCommand, plugged: Mapping[str, CheckFunction] = {}
 ) -> CheckResult:
     """`files` maps each name that the check may see to a regular file with its bytes."""
     try:
@@ -305,12 +304,12 @@ def use_plugins(config: Config) -> Registry:
     return ACTIVE.use(config.rows, KINDS, as_kind)
 
 
-def _kind_of(check: Check, plugged: Plugged = {}) -> Kind:
+def _kind_of(check: Check, plugged: Mapping[str, CheckFunction] = {}) -> Kind:
     """A plugin's check is not looked up in KINDS, which another plan may have changed since."""
     return _plugin_kind(check.meaning, plugged) if check.meaning else KINDS[check.kind]
 
 
-def _plugin_kind(meaning: str, plugged: Plugged) -> Kind:
+def _plugin_kind(meaning: str, plugged: Mapping[str, CheckFunction]) -> Kind:
     def parse(kind: str, text: str, line: int) -> list[Check]:
         found = (TEXT if re.search("[:：]{2}", text) else PATHS).parse(kind, text, line)
         return [replace(check, meaning=meaning) for check in found]

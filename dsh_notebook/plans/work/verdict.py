@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dsh_notebook.plans.files.checks import Plugged, run_check
+from dsh_notebook.harness.plugins import CheckFunction
+from dsh_notebook.plans.files.checks import run_check
 from dsh_notebook.plans.files.folder import is_ordinary, is_reserved
 from dsh_notebook.plans.files.patterns import literal_base, literal_name, matches
 from dsh_notebook.plans.types import CheckResult, Step
@@ -91,7 +92,7 @@ def run_checks(
     bounds: Bounds,
     files: Mapping[str, Path],
     show: Callable[[str], None],
-    plugged: Plugged,
+    plugged: Mapping[str, CheckFunction],
 ) -> list[CheckResult]:
     def run_command(command: str) -> Result:
         # Each command gets copies of its own, so none can change what another sees or is committed.

@@ -79,11 +79,7 @@ class Turn:
                 "propose_plugin": self._propose_plugin,
                 **{name: getattr(jobs, name) for name in dir(jobs) if name.startswith("job_")},
             }
-            try:
-                return self._session("chat", self.log, self.model, self.preset, message, handlers)
-            except ToolsUnsupported:
-                plain = replace(self.model, tools=False)
-                return self._session("chat", self.log, plain, self.preset, message, handlers)
+            return self._session("chat", self.log, self.model, self.preset, message, handlers)
 
     def execute(self, task: str) -> Ending:
         """Have an executor do a task, by the settings as they are now."""
@@ -175,7 +171,13 @@ class Turn:
             "run": self.bench.run,
             "file": self.bench.file,
         }
-        ending = run_session(spec, {**common, **handlers}, self.bench.bounds.over)
+        try:
+            ending = run_session(spec, {**common, **handlers}, self.bench.bounds.over)
+        except ToolsUnsupported:
+            if not model.tools:
+                raise
+            plain = replace(model, tools=False)
+            return self._session(role, log, plain, preset, message, handlers, config)
         if ending.reason == "completed" and rounds[-1].cut_off:
             return Ending("max-tokens", ending.text, "The reply was cut off at its token limit.")
         if ending.reason == "aborted" and not self.bench.bounds.seconds_left:

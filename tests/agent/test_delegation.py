@@ -90,3 +90,9 @@ def test_depth_zero_forbids_it(model):
     assert "delegate" not in str(model.requests[0])
     with pytest.raises(DshError, match="maxDepth"):
         Conversation().delegate("Sum.")
+
+
+def test_an_executor_whose_server_refuses_tools_answers_in_code(folder, model):
+    refusal = status(400, "mock does not support tools")
+    model.script = [refusal, "```python\nopen('a', 'w').write('x')\n```", "I wrote it."]
+    assert Conversation("talk", yes=True).delegate("Write a.").changed == ("a",)

@@ -29,6 +29,7 @@ class Harvest(Struct, frozen=True):
     removed: list[str]
     dropped: list[str]
     unwritten: list[str]  # declared outputs
+    has_link: bool  # under the name of one of those
 
 
 def is_output(step: Step, name: str) -> bool:
@@ -56,13 +57,15 @@ def harvest(step: Step, stage: Stage) -> Harvest:
     removed = [name for name in gone if is_output(step, name) and name not in named]
     touched = {*outputs, *removed}
     dropped = [name for name in (*written, *gone) if name not in touched]
+    unwritten = [p for p in step.outputs if not any(matches(p, name) for name in touched)]
     return Harvest(
         outputs,
         removed,
         sorted(
             name for name in dropped if not {"__pycache__", ".pytest_cache"} & {*name.split("/")}
         ),
-        [p for p in step.outputs if not any(matches(p, name) for name in touched)],
+        unwritten,
+        any(os.path.islink(stage.path / name) for name in unwritten),
     )
 
 
@@ -78,7 +81,8 @@ def refuse_excess(crop: Harvest) -> None:
 
 def unwritten_cause(crop: Harvest) -> str:
     instead = f" Only undeclared files were: {some(crop.dropped)}." if crop.dropped else ""
-    return f"{some(crop.unwritten)} was not written.{instead}"
+    link = " A link is no output: copy the file." * crop.has_link
+    return f"{some(crop.unwritten)} was not written.{link}{instead}"
 
 
 def visible(job: Job, outputs: Mapping[str, Path], removed: Collection[str]) -> dict[str, Path]:

@@ -70,12 +70,12 @@ def test_a_long_document_gets_chunks(folder, model):
 
 
 def test_a_model_with_no_tool_calls_drafts_too(model):
-    load = {"title": "Load", "instructions": "Load the table from sales.csv."}
-    total = TOTAL | {"inputs": [], "checks": ["looks fine", TOTAL["checks"]]}
+    load = {"title": "Load", "instructions": "Load the table from sales.csv.", "outputs": "x"}
+    total = TOTAL | {"inputs": ["x"], "checks": ["looks fine", TOTAL["checks"]]}
     outlines = [{"steps": [{"title": "Load"}]}, {"name": "Totals", "steps": [load, total]}]
     model.script = [status(400, "mock does not support tools")]
     model.script += [f"Sure! {json.dumps(outline)} Enjoy." for outline in outlines]
-    [drafted] = parse_plan(draft_plan("Total the units of sales.csv")).steps
+    [drafted] = parse_plan(draft_plan("Total the units of sales.csv in total.json")).steps
     assert (drafted.inputs, [check.kind for check in drafted.checks]) == (
         ("sales.csv",),
         ["keys", "exists"],

@@ -77,6 +77,13 @@ def test_which_blocks_are_carried_out(reply, arguments):
     assert getattr(fenced_call(reply, "id"), "arguments", None) == arguments
 
 
+def test_a_file_given_back_unchanged_is_asked_for_again(folder, model):
+    (folder / "a.py").write_text("N = 1\n")
+    model.script = [block("N = 1"), block("N = 2")]
+    run(step("Raise it", "inputs: a.py", "outputs: a.py"))
+    assert files(folder)["a.py"] == "N = 2\n"
+
+
 def test_a_python_output_is_given_as_it_is_and_tested(folder, model):
     (folder / "half.py").write_text(
         "# the start\n" + "\n" * 3_000 + "def half(n): return n  # the end"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -41,7 +42,7 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Collection[str]) 
         return [f"The JSON is not in the form asked for: {error}."]
     if not (proposals or removals):
         return ["It holds no steps."]
-    problems, steps = [], list(_merged(proposals))
+    problems, steps = [], list(_merged(proposals, "" if sketch.plan else goal))
     if not sketch.plan:
         # With the whole goal before it, a small worker does the other steps' work as well.
         made = [name for step in steps for name in names_of(step.outputs)]
@@ -64,17 +65,21 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Collection[str]) 
     return problems
 
 
-def _merged(proposals: list[Proposal]) -> Iterator[Proposal]:
-    """A step such as "Load the data" leaves nothing behind, so it becomes part of the next."""
+def _merged(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
+    """A step such as "Load the data" makes nothing that was asked for, so it joins the next."""
+    made = [names_of(proposal.outputs) for proposal in proposals]
+    wanted = {name for names in made for name in names if name in goal} or {*chain(*made)}
     carried: Proposal | None = None
-    for proposal in proposals:
+    for number, proposal in enumerate(proposals):
         if carried:
+            inputs = [name for name in names_of(proposal.inputs) if name not in made[number - 1]]
             proposal = replace(
                 proposal,
                 instructions=f"{carried.instructions}\n{proposal.instructions}",
-                inputs=names_of(carried.inputs) + names_of(proposal.inputs),
+                inputs=names_of(carried.inputs) + inputs,
             )
-        carried = None if names_of(proposal.outputs) or proposal is proposals[-1] else proposal
+        is_final = wanted.intersection(made[number]).difference(*made[number + 1 :])
+        carried = None if is_final or number + 1 == len(proposals) else proposal
         if not carried:
             yield proposal
 
@@ -100,7 +105,8 @@ def _in_the_users_words(steps: list[Proposal], goal: str) -> list[Proposal]:
 
 
 def _sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
+    first = clause[:1] if FILE_NAME.match(clause) else clause[:1].upper()
+    return f"{first}{clause[1:].rstrip('.')}."
 
 
 def _with_named_inputs(proposal: Proposal, sketch: Sketch, files: Collection[str]) -> Proposal:

@@ -85,7 +85,7 @@ class Coach:
 
     def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
         # No request is spent on a report: what it says beside its block is its summary.
-        problem = "" if last.failed else self._problem(crop)
+        problem = "" if last.failed else self._problem(crop) or self._unchanged()
         if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
             return None
         cut = "Your reply was too long." if last.cut_off else ""
@@ -94,6 +94,14 @@ class Coach:
         rule = f"Read only {some(self._job.inputs)}." if lost else hint[0] if hint else ""
         told = (cut, problem, rule, f"Mend that. {self._briefing.form}")
         return self.advice("\n".join(filter(None, told)))
+
+    def _unchanged(self) -> str:
+        name = self._briefing.document
+        before = self._job.inputs.get(name)
+        same = (
+            before and before.read_bytes().split() == (self._stage.path / name).read_bytes().split()
+        )
+        return f"That is {name} as it was: the task is not done." if same else ""
 
     def _outputs(self, crop: verdict.Harvest) -> dict[str, Path]:
         return {name: self._stage.path / name for name in crop.written}

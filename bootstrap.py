@@ -40,6 +40,7 @@ def main(command="", *arguments):
     if command not in EXTRAS:
         sys.exit(__doc__)
     install(EXTRAS[command])
+    python("-m", "compileall", "-q", "dsh_notebook")  # as a plain install would
     if command == "demo":
         return python("-m", "dsh_notebook", "demo", *arguments)
     if not shutil.which("chromium"):

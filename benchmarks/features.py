@@ -14,7 +14,9 @@ from targets import SHOUT, write_notes
 
 import dsh_notebook
 
-COUNT = step("Count", "inputs: step 1", "outputs: count.json", "keys: count.json :: files")
+COUNT = step(
+    "Count", "inputs: step 1", "chunk: no", "outputs: count.json", "keys: count.json :: files"
+)
 TEXT = plan(SHOUT, COUNT)
 CODE = "import os; open('count.json', 'w').write('{\"files\": %d}' % len(os.listdir('out')))"
 DRAFT = [

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import nbformat
 import pandas as pd
@@ -50,6 +52,15 @@ def test_documents(lesson):
     folder, shown = lesson("3-documents")
     assert list(totals(folder / "overview.csv")) == ["eighth", "first", "third"]
     assert "(recorded)" in shown
+
+
+def test_a_lesson_runs_under_papermill_and_its_html_shows_the_results(folder):
+    shutil.copytree(NOTEBOOKS / "3-documents", folder, dirs_exist_ok=True)
+    subprocess.check_call([sys.executable, "-m", "papermill", "lesson.ipynb", "out.ipynb"])
+    export = [sys.executable, "-m", "nbconvert", "--to=html", "--no-input", "--stdout", "out.ipynb"]
+    html = subprocess.check_output(export, encoding="utf-8")
+    assert "2 of 2 steps verified" in html
+    assert "<td>eighth</td>" in html
 
 
 def test_access(lesson):

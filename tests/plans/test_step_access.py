@@ -178,7 +178,11 @@ frame.plot().figure.savefig("a.png")
 frame.to_sql("t", sqlite3.connect("a.db"))
 subprocess.run(["sed", "-i", "s/1/2/", "it.py"], check=True)
 """
-    fields = ["inputs: it.py, test_it.py", "outputs: it.py, a.png, a.db", "command: pytest -q"]
+    fields = [
+        "inputs: it.py, test_it.py",
+        "outputs: it.py, a.png, a.db",
+        "command: python -m pytest",
+    ]
     view = run(step("Work", *fields, python=code))
     assert statuses(view) == ["ok"], view.reason
 

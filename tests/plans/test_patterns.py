@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_notebook.plans.files.patterns import (
-    is_glob,
     literal_base,
     literal_name,
     matches,
@@ -72,7 +71,7 @@ def test_may_overlap(a, b, expected):
 @given(st.text("ab*?[]!\\", min_size=1))
 def test_an_escaped_name_is_literal(name):
     assert literal_name(glob.escape(name)) == name
-    assert not is_glob(glob.escape(name))
+    assert literal_name(glob.escape(name)) is not None
 
 
 def paths(*pieces):

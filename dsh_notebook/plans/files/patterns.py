@@ -33,10 +33,6 @@ def literal_name(pattern: str) -> str | None:
     return _ESCAPED.sub(r"\1", pattern)
 
 
-def is_glob(pattern: str) -> bool:
-    return literal_name(pattern) is None
-
-
 def literal_base(pattern: str) -> str:
     """The folders that lead to the first wildcard, or else to the last name."""
     base = []

@@ -145,13 +145,8 @@ class Attempt:
             raise lessons.failure(ending.cause, bench.last_error)
         if not model.tools and bench.last_error:  # what it wrote may be half of what it meant to
             raise lessons.failure("Its script ended in an error.", bench.last_error)
-        words = prompts.read_report(
-            ending.text
-            if model.tools
-            else ""
-            if briefing.way == "prose"
-            else prompts.about_script(ending.text)
-        )
+        said = ending.text if model.tools else prompts.about_script(ending.text)
+        words = prompts.read_report("" if briefing.way == "prose" else said)
         longest = summary_tokens(model, self._job.config) * 3
         return Report(
             summary=one_line(words["summary"], longest),

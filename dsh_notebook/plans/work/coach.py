@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from dsh_notebook.harness.loop import Advice, Round
+from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.work import lessons, prompts, verdict
@@ -17,7 +18,6 @@ from dsh_notebook.text import some
 from dsh_notebook.tools.workbench import Workbench
 
 MOST_SCRIPTS = 2  # without tools, a fresh start does better than a longer string of repairs
-FRESH_SAMPLING = 0.7
 
 
 class Coach:
@@ -43,7 +43,7 @@ class Coach:
         if model.temperature is not None or model.tools:
             temperature = model.temperature
         else:
-            temperature = FRESH_SAMPLING if self._vary or self._rounds else 0.0
+            temperature = FRESH_TEMPERATURE if self._vary or self._rounds else 0.0
         return Advice(
             message=message,
             max_tokens=reply_tokens(model, self._job.config),
@@ -89,11 +89,15 @@ class Coach:
         if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
             return None
         cut = "Your reply was too long." if last.cut_off else ""
-        hint = lessons.known_error(self._bench.last_error)
-        lost = "FileNotFoundError" in self._bench.last_error and self._job.inputs
-        rule = f"Read only {some(self._job.inputs)}." if lost else hint[0] if hint else ""
-        told = (cut, problem, rule, f"Mend that. {self._briefing.form}")
+        told = (cut, problem, self._hint(), f"Mend that. {self._briefing.form}")
         return self.advice("\n".join(filter(None, told)))
+
+    def _hint(self) -> str:
+        error = self._bench.last_error
+        if "FileNotFoundError" in error and self._job.inputs:
+            return f"Read only {some(self._job.inputs)}."
+        known = lessons.known_error(error)
+        return known[0] if known else ""
 
     def _unchanged(self) -> str:
         name = self._briefing.document

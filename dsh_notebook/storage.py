@@ -1,7 +1,9 @@
-"""The user's home for dsh-notebook, and how files are saved."""
+"""The user's home for dsh-notebook, and how files are read and saved."""
 
 import os
 from pathlib import Path
+
+from dsh_notebook.errors import BadInput
 
 
 def home() -> Path:
@@ -25,3 +27,19 @@ def save(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def keep_out_of_git(folder: Path) -> None:
+    """Make a folder for copies of the user's data, which may be data that Git is not to have."""
+    folder.mkdir(exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

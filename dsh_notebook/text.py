@@ -1,7 +1,15 @@
-"""Shortening text for prompts and messages."""
+"""Small jobs on text that several layers share."""
 
+import re
 from collections.abc import Collection
 from itertools import islice
+
+_SECONDS = {
+    "ms": 0.001,
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+}
 
 
 def clip(text: str, limit: int) -> str:
@@ -22,3 +30,17 @@ def some(names: Collection[str], most: int = 5) -> str:
     """A list such as `a, b and 7 more`."""
     shown = ", ".join(islice(names, most))
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def fence_for(text: str) -> str:
+    """A Markdown fence that nothing in the text can close."""
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def seconds_in(text: str) -> float:
+    """The length of a time such as `90`, `10m` or `1h 30m`; 0 for what is none."""
+    part, text = r"(\d*+\.?\d++|\d++)\s*+([a-z]*+)\s*+", text.lower()
+    parts = re.findall(part, text) if re.fullmatch(f"(?:{part}){{1,3}}", text) else []
+    if not all(unit in _SECONDS and (unit or len(parts) == 1) for _, unit in parts):
+        return 0
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)

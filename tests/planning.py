@@ -60,7 +60,8 @@ def prompt(request):
 
 
 def has_acted(request):
-    return any(message["role"] == "assistant" for message in request["messages"])
+    replies = sum(message["role"] == "assistant" for message in request["messages"])
+    return replies > ("each task" in request["messages"][0]["content"])  # an example is none
 
 
 def worker(act):

@@ -7,7 +7,7 @@ from pathlib import Path
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import CELL_ROWS, load_config
 from dsh_notebook.harness.plugins import PluginError, Row
-from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.files.extensions import use_plugins
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.storage import home, save
 

@@ -12,7 +12,7 @@ KEPT_CHARACTERS = 20_000
 Answer = tuple[bool, str]
 
 
-class Job:
+class BackgroundJob:
     def __init__(self, bench: Workbench, command: str) -> None:
         self.command = command
         self._printed = ""
@@ -39,12 +39,12 @@ class Job:
 class Jobs:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, BackgroundJob] = {}
 
     def job_start(self, command: str) -> Answer:
         if sum(job.thread.is_alive() for job in self._jobs.values()) >= MOST_RUNNING:
             return False, f"{MOST_RUNNING} jobs are running. Wait for one, or kill one."
-        self._jobs[len(self._jobs) + 1] = Job(self._bench, command)
+        self._jobs[len(self._jobs) + 1] = BackgroundJob(self._bench, command)
         return True, f"Started job {len(self._jobs)}."
 
     def job_output(self, job_id: int, wait_s: float = 0) -> Answer:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.log import Event, SessionLog, read_events
-from dsh_notebook.plans.record.catalog import find_plan
+from dsh_notebook.plans.record.catalog import find_journal
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.storage import home
 from dsh_notebook.text import one_line, some
@@ -60,7 +60,7 @@ def logs_of(folder: Path, name: str) -> list[Path]:
     except BadInput:
         if not (name and any(folder.glob(".plan-*"))):
             raise
-        return [*find_plan(folder, name).root.glob("sessions/*/*.jsonl")]
+        return [*find_journal(folder, name).root.glob("sessions/*/*.jsonl")]
     if name:
         return with_executors(log)
     if log.parent == conversations(folder):

@@ -21,7 +21,7 @@ from dsh_notebook.harness.session import SessionSpec, run_session
 from dsh_notebook.harness.transcripts import spelled
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens
 from dsh_notebook.models.types import Model, ModelError, ModelSettings, ToolsUnsupported, Usage
-from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.files.extensions import use_plugins
 from dsh_notebook.plans.work.briefing import reply_tokens
 from dsh_notebook.plans.work.prompts import sections
 from dsh_notebook.text import clip, one_line
@@ -139,10 +139,10 @@ class Turn:
         advice = Advice(max_tokens=reply_tokens(model, config), fences=not model.tools)
         rounds: list[Round] = []
 
-        def finish(done: object) -> Advice | None:
-            rounds.append(msgspec.convert(done, Round))
-            nudge = "" if model.tools or rounds[-1].failed else AFTER_A_SCRIPT
-            return replace(advice, message=nudge) if rounds[-1].calls else None
+        def finish(done: Round) -> Advice | None:
+            rounds.append(done)
+            nudge = "" if model.tools or done.failed else AFTER_A_SCRIPT
+            return replace(advice, message=nudge) if done.calls else None
 
         def spent(**usage: int) -> None:
             if role == "chat":

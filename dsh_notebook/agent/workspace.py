@@ -12,10 +12,11 @@ from dsh_notebook.plans.record.commit import finish_moves, land
 from dsh_notebook.plans.record.history import file_diff
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.state import Entry, Move
-from dsh_notebook.plans.record.store import Store, file_digest
+from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.work import verdict
 from dsh_notebook.sandbox.staging import Stage, Stamp, stamp
+from dsh_notebook.storage import keep_out_of_git
 from dsh_notebook.text import clip, some
 
 BACKUPS = ".dsh-agent/backups"
@@ -28,10 +29,7 @@ _ANY_FILE = Step(number=1, key="", title="", line=0, text="", instructions="", a
 class Workspace:
     def __init__(self, folder: Path, area: Path, inputs: Sequence[str], confined: bool) -> None:
         self.folder = folder
-        self._journal = journal = Journal(folder, "")
-        journal.root = conversations(folder) / "commits"
-        journal.path = journal.root / "journal.jsonl"
-        journal.store = Store(folder / BACKUPS)
+        self._journal = Journal(folder, "", conversations(folder) / "commits", BACKUPS)
         self.inputs = _inputs(folder, inputs)
         files = {name: folder / name for name in self.inputs}
         self._seen = {name: self._stamp(name) for name in files}
@@ -56,13 +54,13 @@ class Workspace:
         crop, store = verdict.harvest(_ANY_FILE, self.stage), self._journal.store
         self._gathered = True
         self.left = dict.fromkeys(
-            crop.dropped, "hidden files, notebooks and plans are never written"
+            crop.dropped, "hidden files, keys, notebooks and plans are never written"
         )
         for name in sorted([*crop.written, *crop.removed]):
             path = self.folder / name
             if file_digest(self.stage.path / name) == file_digest(path):
                 continue
-            store.root.mkdir(parents=True, exist_ok=True)
+            keep_out_of_git(store.root.parent)
             new = store.take(self.stage.path / name) if name in crop.written else None
             if self._may_change(name, new):
                 self.moves.append(Move(name, store.copy(path) if path.exists() else None, new))

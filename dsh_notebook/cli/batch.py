@@ -17,15 +17,15 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from dsh_notebook.cli.cells import SHOWN_TYPE, Edit, Shown, apply, edits, inserted
-from dsh_notebook.cli.commands import Options, read_text
+from dsh_notebook.cli.commands import Options
 from dsh_notebook.cli.consent import consents
 from dsh_notebook.cli.layout import outcome
 from dsh_notebook.cli.progress import progress
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput
-from dsh_notebook.harness.config import load_config
+from dsh_notebook.harness.config import PATCHES, load_config
 from dsh_notebook.plans.views import PlanView
-from dsh_notebook.storage import save
+from dsh_notebook.storage import read_text, save
 
 notebooks: Any = nbformat  # which has no type annotations
 
@@ -103,8 +103,8 @@ class _Client(NotebookClient):
         self._latest: PlanView | None = None
 
     def run(self, folder: Path) -> CellExecutionError | None:
-        patches = [os.environ.get("DSH_NOTEBOOK_PATCH"), *(p.absolute() for p in self._given.patch)]
-        env = os.environ | {"DSH_NOTEBOOK_PATCH": os.pathsep.join(map(str, filter(None, patches)))}
+        patches = [os.environ.get(PATCHES), *(p.absolute() for p in self._given.patch)]
+        env = os.environ | {PATCHES: os.pathsep.join(map(str, filter(None, patches)))}
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with self.setup_kernel(cwd=str(folder), env=env, cleanup_kc=True, **quiet):
             try:

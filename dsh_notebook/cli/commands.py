@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from dsh_notebook.cli import harness_commands as harness
 from dsh_notebook.errors import BadInput
+from dsh_notebook.storage import read_text
 
 if TYPE_CHECKING:
     from dsh_notebook.plans.api import PlanHandle
@@ -144,7 +145,7 @@ COMMANDS = {
 }
 
 
-class Tool(NamedTuple):
+class Utility(NamedTuple):
     """A command that needs no plan."""
 
     help: str
@@ -199,34 +200,36 @@ def _export(given: Options) -> str:
     return plan.export(given.name or f"{plan.slug}-export.ipynb")
 
 
-PLAN_TOOLS = {
-    "draft": Tool("Have the planner write a plan for GOAL", _draft, "GOAL"),
-    "revise": Tool("Have the planner change the plan", _revise, "FEEDBACK", ("--plan",)),
-    "export": Tool(
+PLAN_UTILITIES = {
+    "draft": Utility("Have the planner write a plan for GOAL", _draft, "GOAL"),
+    "revise": Utility("Have the planner change the plan", _revise, "FEEDBACK", ("--plan",)),
+    "export": Utility(
         "Write a notebook or a .py script that makes the outputs with no model",
         _export,
         "FILE",
         ("--plan",),
     ),
-    "list": Tool("List your plans, in every folder", _list),
+    "list": Utility("List your plans, in every folder", _list),
 }
-DSH_TOOLS = {
-    "settings": Tool("Show the settings; in a notebook, change them too", _settings),
-    "doctor": Tool("Check the model, the sandbox, the interpreters and the widgets", _doctor),
-    "download": Tool("Download the embedded model", _download, takes="MODEL"),
-    "config": Tool("Print the composed configuration, with secrets hidden", harness.config),
-    "plugins": Tool("List the plugins, or switch a cell's", harness.plugins, harness.PLUGINS_USAGE),
-    "sessions": Tool(
+DSH_UTILITIES = {
+    "settings": Utility("Show the settings; in a notebook, change them too", _settings),
+    "doctor": Utility("Check the model, the sandbox, the interpreters and the widgets", _doctor),
+    "download": Utility("Download the embedded model", _download, takes="MODEL"),
+    "config": Utility("Print the composed configuration, with secrets hidden", harness.config),
+    "plugins": Utility(
+        "List the plugins, or switch a cell's", harness.plugins, harness.PLUGINS_USAGE
+    ),
+    "sessions": Utility(
         "List, show, export or fork sessions", harness.sessions, harness.SESSIONS_USAGE
     ),
-    "record": Tool("Save the replies of a plan or conversation", harness.record, "FILE [NAME]"),
+    "record": Utility("Save the replies of a plan or conversation", harness.record, "FILE [NAME]"),
 }
 # These last as long as their process, so only a kernel has them.
-KERNEL_TOOLS = {
-    **DSH_TOOLS,
-    "patch": Tool("Apply a patch in this kernel; `off` drops them all", harness.patch, "FILE"),
-    "profile": Tool("Apply a profile in this kernel; `off` drops it", harness.profile, "NAME"),
-    "replay": Tool(
+KERNEL_UTILITIES = {
+    **DSH_UTILITIES,
+    "patch": Utility("Apply a patch in this kernel; `off` drops them all", harness.patch, "FILE"),
+    "profile": Utility("Apply a profile in this kernel; `off` drops it", harness.profile, "NAME"),
+    "replay": Utility(
         "Answer from a recording; `off` returns to a live model", harness.replay, "FILE"
     ),
 }
@@ -247,7 +250,7 @@ class Parser(argparse.ArgumentParser):
 def parse(
     program: str,
     words: Sequence[str],
-    table: Mapping[str, Command | Tool],
+    table: Mapping[str, Command | Utility],
     extra: Callable[[str], tuple[str, ...]],
 ) -> Options:
     """Read a command line. `extra` names the options that this front end adds to a command."""
@@ -301,12 +304,3 @@ def cluster_of(given: Options) -> object:
 def chosen_plan(given: Options) -> "PlanHandle":
     """The plan of a command whose own words mean something else, so that `--plan` names it."""
     return find_plan(Options(name=given.plan, patch=given.patch, variables=given.variables))
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

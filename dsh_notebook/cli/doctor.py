@@ -10,7 +10,7 @@ from jupyter_core.paths import jupyter_path
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import Config, load_config
 from dsh_notebook.models.discovery import is_back
-from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.files.extensions import use_plugins
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.interpreters import interpreter_path, run_code
 from dsh_notebook.sandbox.types import Language

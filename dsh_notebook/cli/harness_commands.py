@@ -60,7 +60,7 @@ def profile(given: "Options") -> str:
 def _try(variable: str, value: str) -> tuple[str, ...]:
     """Set a variable, unless the configuration would then not load. Returns its warnings."""
     from dsh_notebook.harness.config import load_config
-    from dsh_notebook.plans.files.checks import use_plugins
+    from dsh_notebook.plans.files.extensions import use_plugins
 
     before = os.environ.get(variable, "")
     os.environ[variable] = value
@@ -118,7 +118,7 @@ def record(given: "Options") -> str:
     from dsh_notebook.models.replay import DEFAULT_FILE
 
     file, *names = given.words or [DEFAULT_FILE]
-    if not file.endswith(DEFAULT_FILE):
+    if not f".{os.path.basename(file)}".endswith(f".{DEFAULT_FILE}"):
         raise BadInput(
             f"Give the file first, with a name such as lesson.{DEFAULT_FILE}. "
             "That ending keeps it out of what a step sees."

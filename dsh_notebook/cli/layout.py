@@ -104,7 +104,7 @@ def next_commands(view: PlanView, program: str, quote: str = "") -> str:
 def items_line(items: ItemsView) -> str:
     return joined(
         f"{items.ok:,} of {counted(items.total, 'item')} verified",
-        f"{len(items.failed):,} failed" if items.failed else "",
+        f"{items.failed:,} failed" if items.failed else "",
         f"{len(items.skipped):,} skipped" if items.skipped else "",
     )
 
@@ -197,7 +197,7 @@ def _scope(step: Step, outside: tuple[str, ...] = ()) -> Node:
 
 def _items(items: ItemsView, seconds_left: float | None) -> Node:
     left = f"about {duration(seconds_left)} left" if seconds_left else ""
-    failed = list(items.failed.items())
+    failed = list(items.causes.items())
     return node(
         ".items",
         node("progress.bar", value=str(items.ok), max=str(items.total)),

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from dsh_notebook.cli.commands import (
     COMMANDS,
-    DSH_TOOLS,
-    PLAN_TOOLS,
+    DSH_UTILITIES,
+    PLAN_UTILITIES,
     Command,
     Options,
-    Tool,
+    Utility,
     find_plan,
     parse,
 )
@@ -31,17 +31,17 @@ def _demo(given: Options) -> str:
     return demo(given)
 
 
-TOOLS = {
-    **PLAN_TOOLS,
-    **DSH_TOOLS,
-    "demo": Tool(
+UTILITIES = {
+    **PLAN_UTILITIES,
+    **DSH_UTILITIES,
+    "demo": Utility(
         "Copy the examples to FOLDER and open the first",
         _demo,
         "FOLDER",
         ("--terminal", "--unconfined"),
     ),
 }
-TABLE: dict[str, Command | Tool] = {**COMMANDS, **TOOLS}
+TABLE: dict[str, Command | Utility] = {**COMMANDS, **UTILITIES}
 _LAYERS = ("--patch", "--profile")
 
 
@@ -63,8 +63,8 @@ def _main(words: list[str]) -> int:
         given = parse("dsh-notebook", words, TABLE, _extra_options)
         if given.profile:
             os.environ["DSH_NOTEBOOK_PROFILE"] = given.profile
-        if given.command in TOOLS:
-            print(visible(TOOLS[given.command].act(given)))
+        if given.command in UTILITIES:
+            print(visible(UTILITIES[given.command].act(given)))
             return 0
         if given.command == "run" and given.name.lower().endswith(".ipynb"):
             from dsh_notebook.cli.batch import run_notebook

@@ -2,6 +2,8 @@
 
 import re
 
+from dsh_notebook.text import fence_for
+
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 # Terminal controls, overrides of writing direction, and halves of characters.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,7 +30,7 @@ def literal(text: str) -> str:
 
 def fenced(text: str, language: str = "text") -> str:
     """A Markdown code block that nothing inside it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = fence_for(text)
     return f"{fence}{language}\n{visible(text).rstrip()}\n{fence}"
 
 

@@ -16,6 +16,7 @@ BUILT_IN = (
     Row("sandbox", f"{_TOOLS}.sandbox", roles=("kernel",)),
     Row("approval", f"{_TOOLS}.approval"),
     Row("presets", f"{_TOOLS}.presets", roles=("kernel",)),
+    # It holds all the runner's settings. Of those, a session needs only the guard against loops.
     Row("plan-runner", f"{_TOOLS}.loop_guard"),
     Row("interpreters", f"{_TOOLS}.interpreters"),
     Row("shell", f"{_TOOLS}.shell"),

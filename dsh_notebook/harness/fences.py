@@ -4,6 +4,7 @@ import ast
 import re
 
 from dsh_notebook.models.types import ToolCall
+from dsh_notebook.sandbox.types import LANGUAGES
 
 FENCE = re.compile(
     r"^(?P<indent>[ \t]*)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[^\n`]*\n"
@@ -11,9 +12,9 @@ FENCE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 TOOL_AND_ARGUMENT = {
-    **dict.fromkeys(("python", "py", "python3"), ("run_python", "code")),
-    **dict.fromkeys(("javascript", "js", "node"), ("run_node", "code")),
-    **dict.fromkeys(("bash", "sh", "shell"), ("bash", "command")),
+    "python": ("run_python", "code"),
+    "node": ("run_node", "code"),
+    "sh": ("bash", "command"),
 }
 PROSE = ("text", "txt", "markdown", "md", "plaintext")
 
@@ -25,7 +26,8 @@ def fenced_call(
     blocks: dict[str, list[str]] = {}
     for match in FENCE.finditer(text):
         body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
-        blocks.setdefault(match["language"].lower(), []).append(body)
+        label = match["language"].lower()
+        blocks.setdefault(LANGUAGES.get(label, label), []).append(body)
     if not blocks and not cut_off and _is_script(text):
         blocks["python"] = [f"{text.strip()}\n"]
     source = blocks.get("python", [""])[0]
@@ -36,8 +38,10 @@ def fenced_call(
     for language, (tool, argument) in TOOL_AND_ARGUMENT.items():
         if language in blocks:
             return ToolCall(call_id, tool, {argument: "\n".join(blocks[language])})
-    if prose := _prose(text, blocks) if document else "":
-        return ToolCall(call_id, "write", {"file_path": document, "content": f"{prose}\n"})
+    if document and (
+        content := _object(text) if document.endswith(".json") else _prose(text, blocks)
+    ):
+        return ToolCall(call_id, "write", {"file_path": document, "content": f"{content}\n"})
     if "" in blocks:
         return ToolCall(call_id, "run_python", {"code": blocks[""][0]})
     return None
@@ -50,6 +54,11 @@ def _is_script(text: str) -> bool:
     except (SyntaxError, ValueError):
         return False
     return isinstance(first, ast.Import | ast.ImportFrom) and bool(rest)
+
+
+def _object(text: str) -> str:
+    whole = re.search(r"\{.*\}", text, re.DOTALL)
+    return whole[0] if whole else ""
 
 
 def _prose(text: str, blocks: dict[str, list[str]]) -> str:

@@ -46,7 +46,7 @@ class SessionLog:
     ) -> None:
         self.path = path
         self._on_event = on_event
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.events = read_events(path) if path.exists() else []
         with path.open("a+b") as file:
             file.seek(0)
@@ -139,13 +139,14 @@ def history(events: Sequence[Event]) -> list[Said]:
 def request_from(events: Sequence[Event]) -> Request:
     """The request that follows these events."""
     header = next(e.data["request"] for e in reversed(events) if e.type == "request/header")
-    messages: list[Message] = []
+    request = msgspec.convert(header, Request)
+    messages = list(request.messages)
     for _, _, message in history(events):
         # Many chat templates insist that the roles alternate.
         if message.role == "user" and messages and messages[-1].role == "user":
             message = Message("user", f"{messages.pop().content}\n\n{message.content}")
         messages.append(message)
-    return msgspec.structs.replace(msgspec.convert(header, Request), messages=tuple(messages))
+    return msgspec.structs.replace(request, messages=tuple(messages))
 
 
 def sent_requests(events: Sequence[Event]) -> Iterator[tuple[Event, Request]]:

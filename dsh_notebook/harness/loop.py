@@ -34,7 +34,6 @@ class Advice(Struct, frozen=True, kw_only=True):
     message: str = ""
     max_tokens: int
     temperature: float | None = None
-    stop: tuple[str, ...] = ()
     fences: bool = False  # whether a fenced block in the reply is carried out
 
 
@@ -122,10 +121,10 @@ class Agent:
         system = "\n\n".join(filter(None, [spec.preset.persona, spec.system]))
         request = Request(
             system=self.registry.waterfall("system-prompt/assemble", system, str),
+            messages=spec.example,
             tools=tuple(tools[name].schema for name in offered if name not in spec.unlisted),
             max_tokens=advice.max_tokens,
             temperature=advice.temperature,
-            stop=advice.stop,
         )
         header = msgspec.to_builtins({"model": spec.model, "request": request})
         earlier = (e.data for e in reversed(self.log.events) if e.type == "request/header")

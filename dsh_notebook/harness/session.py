@@ -16,9 +16,9 @@ from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Registry, Row
 from dsh_notebook.models import types as model_types
 from dsh_notebook.models.providers import PROVIDERS
-from dsh_notebook.models.types import Model
+from dsh_notebook.models.types import Message, Model
 from dsh_notebook.sandbox.channel import Channel
-from dsh_notebook.sandbox.sessions import start_session
+from dsh_notebook.sandbox.sessions import SessionProcess
 from dsh_notebook.sandbox.types import Access
 from dsh_notebook.storage import home
 
@@ -31,6 +31,7 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     rows: tuple[Row, ...]
     log: str  # a log that exists is resumed
     system: str
+    example: tuple[Message, ...] = ()  # turns that stand before the conversation
     opening: Advice
     max_rounds: int
     access: Access | None = None  # None: no tools at all
@@ -68,7 +69,7 @@ def run_session(
     spec: SessionSpec, handlers: Mapping[str, Callable[..., object]], over: Callable[[], bool]
 ) -> Ending:
     """Answer a new session until it ends or is `over`. Its model errors are raised here."""
-    with start_session(f"{__name__}:serve", PRELOAD) as session, ExitStack() as adopted:
+    with SessionProcess(f"{__name__}:serve", PRELOAD) as session, ExitStack() as adopted:
         handlers = {**handlers, "adopt": lambda pid: _adopt(pid, adopted)}
         ended = False
         try:
@@ -82,6 +83,8 @@ def run_session(
                     return msgspec.convert(arguments["ending"], Ending)
                 if method == "raise":
                     raise getattr(model_types, arguments["kind"], DshError)(arguments["message"])
+                if method == "finish":
+                    arguments = {"done": msgspec.convert(arguments["done"], Round)}
                 answer = handlers[method](**arguments)
                 if kind == "ask" and not over():
                     session.channel.send(answer)

@@ -13,6 +13,8 @@ def transcript(events: Iterable[Event]) -> str:
         if event.type == "request/header" and event.data["request"]["system"] != system:
             system = event.data["request"]["system"]
             parts.append(f"[system]\n{system}")
+            example = event.data["request"].get("messages", ())
+            parts += [f"[example {turn['role']}]\n{turn['content']}" for turn in example]
         elif event.type == "turn/start":
             turns += 1
             parts += [f"=== turn {turns} ==="] * (turns > 1)

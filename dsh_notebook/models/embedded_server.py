@@ -40,7 +40,7 @@ class Engine:
         self._request = mistralrs.ChatCompletionRequest
         self._runner = mistralrs.Runner(
             which=mistralrs.Which.Plain(model_id=weights),  # type: ignore[arg-type]
-            in_situ_quant="Q8_0",
+            in_situ_quant="Q6K",  # with AVX2 alone, Q8_0 reads a prompt at a quarter the speed
             prefix_cache_n=CACHED_PROMPTS,
             token_source="none",
         )

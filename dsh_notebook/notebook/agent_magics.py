@@ -14,7 +14,7 @@ from dsh_notebook.cli.commands import Parser
 from dsh_notebook.cli.text import counted, joined, uncoloured, visible
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.notebook.kernel import caller
-from dsh_notebook.notebook.magics import _words, calm
+from dsh_notebook.notebook.lines import calm, is_variable_name, words_of
 
 if TYPE_CHECKING:
     from dsh_notebook.agent.conversation import Outcome
@@ -77,7 +77,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         from dsh_notebook.cli.harness_commands import patch_text
 
         with calm(), plain_errors():
-            match _words(line):
+            match words_of(line):
                 case ["plugin", name]:
                     print(visible(cell_plugins.define(name, cell)))
                 case ["patch"]:
@@ -92,9 +92,9 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         parser = Parser(prog=f"%%{magic}")
         for name, option in _OPTIONS.items():
             parser.add_argument(name, **option)
-        given = vars(parser.parse_args(_words(line)))
+        given = vars(parser.parse_args(words_of(line)))
         new, variable = given.pop("new", False), given.pop("out", None)
-        if variable is not None and not variable.isidentifier():
+        if variable is not None and not is_variable_name(variable):
             raise BadInput(f"--out needs a variable name, not {variable!r}.")
         asker = caller(self.shell)
         screen = Screen(asker.in_kernel)

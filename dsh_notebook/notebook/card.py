@@ -151,7 +151,7 @@ class Card:
             return None
         now, left = (
             time.monotonic(),
-            items.total - items.ok - len(items.failed) - len(items.skipped),
+            items.total - items.ok - items.failed - len(items.skipped),
         )
         since, at_first = self._first_seen.setdefault(step.step.number, (now, left))
         return left * (now - since) / (at_first - left) if left < at_first else None

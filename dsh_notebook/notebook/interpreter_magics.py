@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import keyword
 import os
 import re
 import sys
@@ -16,6 +15,8 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import DshError
+from dsh_notebook.notebook.lines import is_variable_name
+from dsh_notebook.text import seconds_in
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
 _OPTIONS = ("cwd", "timeout", "access", "out")
 _OPTION = re.compile(r"""\s*--([a-zA-Z][\w-]*)(?:(?:=|\s+)(?!--)("[^"]*"|'[^']*'|\S+))?(?!\S)""")
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)(ms|s|m|h|)")
-_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
 _HELP = """Run {name} code in a fresh process, which sees no notebook variables.
 
     %run_{language} [OPTIONS] CODE
@@ -66,7 +65,7 @@ class InterpreterMagics(Magics):
         if cell is None and not rest:
             raise UsageError(f"There is no code to run. See %run_{language}? for examples.")
         variable = options.get("out")
-        if variable is not None and (not variable.isidentifier() or keyword.iskeyword(variable)):
+        if variable is not None and not is_variable_name(variable):
             raise UsageError(f"--out needs a variable name, not {variable!r}.")
         try:
             result = self._execute(language, rest if cell is None else cell, options)
@@ -147,10 +146,9 @@ def _parse(line: str) -> tuple[dict[str, str], str]:
 
 
 def _seconds(text: str) -> float:
-    match = _DURATION.fullmatch(text)
-    if not match or not float(match[1]):
+    if not (seconds := seconds_in(text)):
         raise UsageError(f"--timeout needs a time above zero, such as 90s or 10m, not {text!r}.")
-    return float(match[1]) * _SECONDS[match[2]]
+    return seconds
 
 
 def _policy(access: str, cwd: str, cleanup: ExitStack) -> Policy:

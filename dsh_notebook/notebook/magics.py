@@ -1,9 +1,8 @@
 """`%%plan`, `%plan` and `%dsh`. Loading them imports nothing of the runner."""
 
 import re
-import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from textwrap import dedent, indent
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,18 +11,20 @@ from traitlets import Bool, Int, Unicode
 
 from dsh_notebook.cli.commands import (
     COMMANDS,
-    KERNEL_TOOLS,
-    PLAN_TOOLS,
+    KERNEL_UTILITIES,
+    PLAN_UTILITIES,
     Command,
     Options,
     Parser,
-    Tool,
+    Utility,
     cluster_of,
     find_plan,
     parse,
 )
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.notebook import agent_magics, completion
+from dsh_notebook.notebook.completion import CELL_OPTIONS, PLAN_TABLE, extra_options
 from dsh_notebook.notebook.interpreter_magics import InterpreterMagics
 from dsh_notebook.notebook.kernel import (
     CONTROL_MESSAGE,
@@ -34,13 +35,12 @@ from dsh_notebook.notebook.kernel import (
     replace_cell,
     say_busy,
 )
+from dsh_notebook.notebook.lines import calm, words_of
 
 if TYPE_CHECKING:
     from dsh_notebook.notebook.card import Card
     from dsh_notebook.plans.api import PlanHandle
 
-_PLAN_TABLE: dict[str, Command | Tool] = {**COMMANDS, **PLAN_TOOLS}
-_CELL_OPTIONS = ("--yes", "--background", "--unconfined", "--dask")
 _FREE_TEXT = re.compile(
     r"""\s*(?P<command>draft|revise)(?!\S|\s+(-h|--help)\s*$)
     (\s+--plan[\s=]+(?P<plan>"[^"]*"|\S+))? (?P<text>.*)""",
@@ -53,35 +53,13 @@ class PlanNotDone(DshError):
 
 
 def register(shell: Any) -> None:
-    from dsh_notebook.notebook import agent_magics  # it imports this module
-
     shell.register_magics(PlanMagics(shell), InterpreterMagics)
     agent_magics.register(shell)
-    for name, table in (("%plan", _PLAN_TABLE), ("%dsh", KERNEL_TOOLS)):
-        shell.set_hook("complete_command", _completer(table), str_key=name)
-    first_words = [*_CELL_OPTIONS, "draft", "revise"]
-    shell.set_hook("complete_command", lambda _, event: first_words, str_key="%%plan")
-    for name in ("%run_python", "%run_node", "%%run_python", "%%run_node"):
-        shell.set_hook("complete_command", _complete_interpreter, str_key=name)
+    completion.register(shell)
     shell.input_transformer_manager.token_transformers.append(FreeText)
 
 
-@contextmanager
-def calm() -> Iterator[None]:
-    """Show an expected error as its message, with no traceback."""
-    try:
-        yield
-    except (DshError, KeyboardInterrupt) as error:
-        lines = [visible(str(error)) or "Interrupted. What was verified is kept."]
-        # A front end sees only the name of the error's class.
-        shown: Any = BadInput(str(error)) if isinstance(error, BadInput) else error
-        shown._render_traceback_ = lambda: lines
-        raise shown from None
-    except SystemExit:  # --help has been printed
-        return
-
-
-def _listed(table: Mapping[str, Command | Tool]) -> str:
+def _listed(table: Mapping[str, Command | Utility]) -> str:
     return "\n".join(f"  {name:<14}{command.help}" for name, command in table.items())
 
 
@@ -113,10 +91,10 @@ class PlanMagics(Magics):
             if cell is not None:
                 self._load(line, cell)
                 return
-            given = parse("%plan", _words(line), _PLAN_TABLE, _extra_options)
+            given = parse("%plan", words_of(line), PLAN_TABLE, extra_options)
             given.variables = self.shell.user_ns
-            if given.command in PLAN_TOOLS:
-                print(visible(PLAN_TOOLS[given.command].act(given)))
+            if given.command in PLAN_UTILITIES:
+                print(visible(PLAN_UTILITIES[given.command].act(given)))
             else:
                 self._command(given, line)
 
@@ -142,22 +120,22 @@ For several lines, use %%plan draft or %%plan revise.
 
 %plan COMMAND [PLAN] acts on the latest plan or a named one; %plan COMMAND --help tells more.
 
-{_listed(_PLAN_TABLE)}"""
+{_listed(PLAN_TABLE)}"""
 
     @no_var_expand
     @line_magic
     def dsh(self, line: str) -> None:
         with calm():
-            given = parse("%dsh", _words(line), KERNEL_TOOLS, _extra_options)
+            given = parse("%dsh", words_of(line), KERNEL_UTILITIES, extra_options)
             asker = caller(self.shell)
             if given.command == "settings" and asker.in_kernel and asker.interactive:
                 from dsh_notebook.notebook.settings_form import SettingsForm
 
                 SettingsForm(self._apply_settings).show()
             else:
-                print(visible(KERNEL_TOOLS[given.command].act(given)))
+                print(visible(KERNEL_UTILITIES[given.command].act(given)))
 
-    dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(KERNEL_TOOLS)}"
+    dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(KERNEL_UTILITIES)}"
 
     def _apply_settings(self) -> None:
         """Have each open card find its models anew."""
@@ -187,8 +165,8 @@ For several lines, use %%plan draft or %%plan revise.
         from dsh_notebook.plans.api import load_plan
 
         parser = Parser(prog="%%plan")
-        parser.add_options(_CELL_OPTIONS)
-        given = parser.parse_args(_words(line), Options(command="run"))
+        parser.add_options(CELL_OPTIONS)
+        given = parser.parse_args(words_of(line), Options(command="run"))
         given.unconfined |= self.unconfined
         given.yes |= self.yes
         given.dask, given.variables = given.dask or self.dask, self.shell.user_ns
@@ -322,37 +300,3 @@ def _unapproved(needs_unconfined: bool, asker: Caller) -> str:
     return (
         f"This plan is not approved, and no one is here to click. Read it, then add --yes{extra}."
     )
-
-
-def _extra_options(name: str) -> tuple[str, ...]:
-    waits = name in COMMANDS and COMMANDS[name].runs and name != "wait"
-    return ("--background",) if waits else ()
-
-
-def _words(line: str) -> list[str]:
-    try:
-        return shlex.split(line, comments=True)
-    except ValueError as error:
-        raise BadInput(f"{error} in: {line}") from error
-
-
-def _complete_interpreter(shell: Any, event: Any) -> list[str]:
-    from dsh_notebook.sandbox.types import ACCESS_LEVELS
-
-    if event.text_until_cursor.removesuffix(event.symbol).split()[-1:] == ["--access"]:
-        return list(ACCESS_LEVELS)
-    return ["--cwd", "--timeout", "--access", "--out"]
-
-
-def _completer(table: Mapping[str, Command | Tool]) -> Any:
-    def complete(shell: Any, event: Any) -> list[str]:
-        from dsh_notebook.plans.record.catalog import list_plans
-
-        words = event.text_until_cursor.split()[1:]
-        if not words or words[0] not in table or words == [event.symbol]:
-            return list(table)
-        command = table[words[0]]
-        plans = list_plans() if isinstance(command, Command) else []
-        return [*command.options, *_extra_options(words[0]), *(entry.slug for entry in plans)]
-
-    return complete

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.plans.drafting.planner import draft_plan
-from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.files.extensions import use_plugins
 from dsh_notebook.plans.handle import PlanHandle
 from dsh_notebook.plans.language.format import parse_plan
 from dsh_notebook.plans.record import catalog
@@ -71,7 +71,7 @@ def open_plan(
     A plan that is open keeps its cluster unless `dask` names another, or is "" for none.
     """
     scheduler = scheduler_of(dask)
-    journal = catalog.find_plan(_folder(folder), name)
+    journal = catalog.find_journal(_folder(folder), name)
     if handle := _handles.get((journal.folder, journal.slug)):
         if handle.busy:
             return handle

@@ -16,10 +16,12 @@ from dsh_notebook.plans.record import catalog, history
 from dsh_notebook.plans.record.commit import Answer, Committer
 from dsh_notebook.plans.record.state import Standing
 from dsh_notebook.plans.record.transitions import require
+from dsh_notebook.plans.record.undo import reopen, undo
 from dsh_notebook.plans.running import endings, export
-from dsh_notebook.plans.running.desk import Desk, can_freeze
-from dsh_notebook.plans.running.execution import Execution
+from dsh_notebook.plans.running.desk import Desk
 from dsh_notebook.plans.running.freeze import frozen_text
+from dsh_notebook.plans.running.overview import can_freeze, plan_view
+from dsh_notebook.plans.running.run_thread import RunThread
 from dsh_notebook.plans.running.survey import Survey
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import PlanView
@@ -36,9 +38,9 @@ class PlanHandle:
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
         self._lock = threading.RLock()
-        self._latest: Execution | None = None
-        self._unreported: Execution | None = None  # a run whose end `wait` has yet to tell of
-        self._awaited: Execution | None = None  # a run that will resume by itself
+        self._latest: RunThread | None = None
+        self._unreported: RunThread | None = None  # a run whose end `wait` has yet to tell of
+        self._awaited: RunThread | None = None  # a run that will resume by itself
         self._waits = 0
         self._subscribers: list[Callable[[], None]] = []
 
@@ -56,7 +58,7 @@ class PlanHandle:
         return bool(self.live or self._awaited)
 
     @property
-    def live(self) -> Execution | None:
+    def live(self) -> RunThread | None:
         latest = self._latest
         return latest if latest and latest.standing.phase == "running" else None
 
@@ -95,7 +97,7 @@ class PlanHandle:
             if live := self.live:
                 return live.view()
             usage = self._latest.run.usage if self._latest else Usage()
-            return self.desk.view(self.desk.survey(), usage)
+            return plan_view(self.desk, self.desk.survey(), usage)
 
     def _standing(self, command: str, survey: Survey | None = None) -> Standing:
         standing = self.desk.standing(self.desk.step_views(survey or self.desk.survey()))
@@ -150,25 +152,25 @@ class PlanHandle:
                 if again is False
                 else [desk.plan.step(again)]
             )
-            if history.reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
+            if reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
                 survey = desk.survey()
             answer: Answer = "keep" if command == "skip" else "replace"
             committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
             catalog.remember(desk.journal)
             on_end = self._await_return if auto_resume else lambda _: self._notify()
-            execution = Execution(desk, survey, held, committer, self._lock, on_end)
-            self._latest = self._unreported = execution
-        return execution.view() if background else self._wait_for(execution, None)
+            thread = RunThread(desk, survey, held, committer, self._lock, on_end)
+            self._latest = self._unreported = thread
+        return thread.view() if background else self._wait_for(thread, None)
 
-    def _await_return(self, execution: Execution) -> None:
+    def _await_return(self, thread: RunThread) -> None:
         def resume_when_back() -> None:
             # Growing gaps, since a server may answer a probe and still refuse to chat.
             for gap in (min(1.5**n, LONGEST_RETRY_GAP_S) for n in range(self._waits, 1_500)):
                 time.sleep(gap)
                 self._waits += 1
-                back = self._awaited is execution and execution.can_go_on()
+                back = self._awaited is thread and thread.can_go_on()
                 with suppress(DshError), self._lock:
-                    if self._awaited is not execution:
+                    if self._awaited is not thread:
                         return
                     if back:
                         self._awaited = None
@@ -176,8 +178,8 @@ class PlanHandle:
                             self.resume(background=True, auto_resume=True)
             self._awaited = None
 
-        if execution.standing.phase == "waiting":
-            self._awaited = execution
+        if thread.standing.phase == "waiting":
+            self._awaited = thread
             threading.Thread(target=resume_when_back, name="dsh resume", daemon=True).start()
         else:
             self._waits = 0
@@ -185,24 +187,24 @@ class PlanHandle:
 
     def wait(self, timeout: float | None = None) -> PlanView:
         """Block while the plan runs, here or elsewhere. An interrupt stops a run that is here."""
-        if execution := self.live or self._unreported:
-            return self._wait_for(execution, timeout)
+        if thread := self.live or self._unreported:
+            return self._wait_for(thread, timeout)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while self.desk.journal.is_locked() and time.monotonic() < deadline:
             time.sleep(POLL_S)
         return self.view()
 
-    def _wait_for(self, execution: Execution, timeout: float | None) -> PlanView:
+    def _wait_for(self, thread: RunThread, timeout: float | None) -> PlanView:
         try:
-            execution.ended.wait(timeout)
+            thread.ended.wait(timeout)
         except KeyboardInterrupt:
             self.desk.journal.request("stop")
-            execution.ended.wait()
+            thread.ended.wait()
             raise
         with self._lock:
-            if execution.ended.is_set():
+            if thread.ended.is_set():
                 self._unreported = None
-            return execution.view()
+            return thread.view()
 
     def pause(self) -> None:
         """Let the work under way finish, and start no more."""
@@ -275,7 +277,7 @@ class PlanHandle:
     def undo(self, step: int | None = None, force: bool = False) -> str:
         """Revert the last step, or this one and all after it. `force` reverts your edits too."""
         with self._command() as desk, desk.locked():
-            return history.undo(desk.journal, self._steps_from(step), force)
+            return undo(desk.journal, self._steps_from(step), force)
 
     def diff(self, step: int | None = None) -> str:
         """What `undo` would take back, as a unified diff."""

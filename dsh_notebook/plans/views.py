@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans.types import CheckResult, Step
@@ -39,7 +40,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
 class ItemsView(Struct, frozen=True):
     total: int
     ok: int
-    failed: dict[str, str]  # item to cause
+    failed: int
+    causes: dict[str, str]  # of the first items that failed
     skipped: tuple[str, ...]
 
 
@@ -100,7 +102,7 @@ class PlanView(Struct, frozen=True, kw_only=True):
                 }
                 for view in self.steps
             ],
-            "usage": {name: getattr(self.usage, name) for name in Usage.__struct_fields__},
+            "usage": asdict(self.usage),
         }
 
 

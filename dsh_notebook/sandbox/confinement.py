@@ -16,7 +16,7 @@ from dsh_notebook.sandbox.execution import execute
 from dsh_notebook.sandbox.grants import grants
 from dsh_notebook.sandbox.installations import describe_python
 from dsh_notebook.sandbox.types import Policy
-from dsh_notebook.sandbox.workers import Job
+from dsh_notebook.sandbox.workers import Launch
 
 _ATTEMPTS = """
 import _socket, os
@@ -48,7 +48,7 @@ class Confinement(Struct, frozen=True):
     def enforced(self) -> bool:
         return self.name != "none"
 
-    def apply(self, job: Job, paths: dict[str, list[str]], *, network: bool) -> None:
+    def apply(self, job: Launch, paths: dict[str, list[str]], *, network: bool) -> None:
         if self.name == "landlock":
             job.landlock = {"abi": self.abi, "paths": paths, "network": network}
         elif self.name == "seatbelt":
@@ -94,10 +94,10 @@ def _probe(choice: str) -> Confinement:
     return Confinement(name, description + gaps, abi)
 
 
-def _trial(candidate: Confinement, stage: str) -> Job:
+def _trial(candidate: Confinement, stage: str) -> Launch:
     python = describe_python(sys.executable)
     env = {k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "PYTHONHOME")}
-    job = Job([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
+    job = Launch([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
     candidate.apply(job, grants(Policy(scratch=stage), python, (), ()), network=False)
     return job
 

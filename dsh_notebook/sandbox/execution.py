@@ -9,16 +9,16 @@ from contextlib import closing
 from dsh_notebook.sandbox.output import Output
 from dsh_notebook.sandbox.types import Result
 from dsh_notebook.sandbox.windows import FileWorker
-from dsh_notebook.sandbox.workers import Job, Worker
+from dsh_notebook.sandbox.workers import Launch, Worker
 
 _CANCEL_POLL_S = 0.02
-_start: Callable[[Job, bytes], Worker | FileWorker] = (
+_start: Callable[[Launch, bytes], Worker | FileWorker] = (
     FileWorker if sys.platform == "win32" else Worker.start
 )
 
 
 def execute(
-    make_job: Callable[[], Job],
+    make_job: Callable[[], Launch],
     code: str,
     timeout_s: float,
     cancel: threading.Event | None = None,

@@ -64,7 +64,7 @@ def grants(
         for paths in ((*policy.read, *extra), (policy.scratch, *policy.write))
     )
     return {
-        "list": [*listed, *readable, *writable],
+        "list": [*listed, *policy.listed, *readable, *writable],
         "read": [*read, *_without(readable, secrets)],
         "write": list(_without(writable, secrets)),
         "use": [path for path in _DEVICES.split() if not any(inside(p, path) for p in closed)],

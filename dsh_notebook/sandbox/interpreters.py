@@ -16,7 +16,7 @@ from dsh_notebook.sandbox.grants import grants
 from dsh_notebook.sandbox.installations import Python, describe_python, node_executable, stamp
 from dsh_notebook.sandbox.preloading import modules_to_preload
 from dsh_notebook.sandbox.types import Interpreters, Language, Policy, Result
-from dsh_notebook.sandbox.workers import Job
+from dsh_notebook.sandbox.workers import Launch
 
 # Each reads all of the code before it runs any, so the code finds its input at an end.
 _ARGUMENTS: dict[Language, list[str]] = {
@@ -70,7 +70,7 @@ def run_code(
     this thread with the stream's name and new text.
     """
 
-    def make_job() -> Job:
+    def make_job() -> Launch:
         job = _plain_job(language, code, interpreters, os.path.abspath(cwd))
         if policy is None:
             job.env = {**os.environ, **env}
@@ -107,7 +107,7 @@ def explain_denial(result: Result, policy: Policy) -> str:
     )
 
 
-def _plain_job(language: Language, code: str, interpreters: Interpreters, cwd: str) -> Job:
+def _plain_job(language: Language, code: str, interpreters: Interpreters, cwd: str) -> Launch:
     program = interpreter_path(language, interpreters)
     if not (os.path.isabs(program) and os.path.isfile(program) and os.access(program, os.X_OK)):
         raise OSError(f"Could not start {program}: no such program. {_REMEDIES[language]}")
@@ -115,9 +115,9 @@ def _plain_job(language: Language, code: str, interpreters: Interpreters, cwd: s
         raise OSError(f"Could not start in {cwd}: no such folder.")
     arguments = _ARGUMENTS[language]
     if language != "python":
-        return Job([program, *arguments], cwd, {}, sys.executable, stamp=stamp([program]))
+        return Launch([program, *arguments], cwd, {}, sys.executable, stamp=stamp([program]))
     python = describe_python(program)
-    return Job(
+    return Launch(
         [python.executable, *arguments],
         cwd,
         {},
@@ -129,7 +129,7 @@ def _plain_job(language: Language, code: str, interpreters: Interpreters, cwd: s
 
 
 def _confine(
-    job: Job, code: str, interpreters: Interpreters, policy: Policy, env: Mapping[str, str]
+    job: Launch, code: str, interpreters: Interpreters, policy: Policy, env: Mapping[str, str]
 ) -> None:
     python: Python | None = None
     node = interpreter_path("node", interpreters)

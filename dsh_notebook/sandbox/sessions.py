@@ -22,9 +22,14 @@ _KEPT_OUTPUT = 4000
 
 
 class SessionProcess:
-    """A running session. It ends with `close`, or when this process does."""
+    """Call `entry`, given as "package.module:function", with a Channel in a new process.
 
-    def __init__(self, entry: str, preload: Sequence[str]) -> None:
+    The process has this one's environment and current directory. On Linux it is forked from a
+    server that has imported `preload` and the entry's module. It ends with `close`, or with
+    this process.
+    """
+
+    def __init__(self, entry: str, preload: Sequence[str] = ()) -> None:
         self._closing = threading.Lock()
         self._last_output = ""
         with ExitStack() as cleanup:
@@ -94,15 +99,6 @@ class SessionProcess:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def start_session(entry: str, preload: Sequence[str] = ()) -> SessionProcess:
-    """Call `entry`, given as "package.module:function", with a Channel in a new process.
-
-    The process has this one's environment and current directory. On Linux it is forked from a
-    server that has imported `preload` and the entry's module.
-    """
-    return SessionProcess(entry, preload)
 
 
 def import_path() -> list[str]:

@@ -5,6 +5,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Language = Literal["python", "node", "sh"]
+LANGUAGES = {
+    **dict.fromkeys(("python", "python3", "py"), "python"),
+    **dict.fromkeys(("node", "nodejs", "javascript", "js"), "node"),
+    **dict.fromkeys(("sh", "shell", "bash"), "sh"),
+}
 Access = Literal["read", "read-shell", "write", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = ("read", "read-shell", "write", "full")
 
@@ -23,6 +28,7 @@ class Policy(Struct, frozen=True):
     scratch: str  # an existing, writable folder that holds its TMPDIR and HOME
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
+    listed: tuple[str, ...] = ()  # folders of which only the names can be read
     network: bool = False
     enforced: bool = True  # False after `--unconfined`: only the environment is scrubbed
     folder: str = ""  # the real working folder: closed, wherever it lies, unless listed above

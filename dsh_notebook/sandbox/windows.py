@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
-from dsh_notebook.sandbox.workers import Job
+from dsh_notebook.sandbox.workers import Launch
 
 _EXTENDED_LIMITS, _KILL_ON_CLOSE, _SET_QUOTA_AND_TERMINATE = 9, 0x2000, 0x0101
 
@@ -52,7 +52,7 @@ def _bind_to_job(pid: int) -> Callable[[], object]:
 class FileWorker:
     """A Worker whose streams are files, because Windows cannot poll a pipe."""
 
-    def __init__(self, job: Job, code: bytes) -> None:
+    def __init__(self, job: Launch, code: bytes) -> None:
         with ExitStack() as files, ExitStack() as theirs:
             folder = files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             streams: dict[str, IO[bytes]] = {

@@ -19,7 +19,7 @@ _PIPE_LIMIT = 1 << 20  # the most that a pipe can hold, so one read empties it
 
 
 @dataclass
-class Job:
+class Launch:
     """A command that reads its code from stdin."""
 
     argv: list[str]
@@ -52,7 +52,7 @@ class Job:
 class Worker:
     """Started ahead: `start` takes the one that waits, and orders the next."""
 
-    def __init__(self, job: Job, env: dict[str, str], early: bytes) -> None:
+    def __init__(self, job: Launch, env: dict[str, str], early: bytes) -> None:
         stdin, self._stdin = _pipe()
         (out, stdout), (err, stderr) = _pipe(), _pipe()
         self._outputs = {"stdout": out, "stderr": err}
@@ -73,7 +73,7 @@ class Worker:
         self._send()
 
     @classmethod
-    def start(cls, job: Job, code: bytes) -> "Worker":
+    def start(cls, job: Launch, code: bytes) -> "Worker":
         env = {name: value for name, value in job.env.items() if not name.startswith(_PER_JOB)}
         env |= job.server_env
         forks = job.forks()

@@ -3,17 +3,14 @@
 from typing import Any
 
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.harness.tool import ToolError
+from dsh_notebook.tools.hosted import ask_host
 
 inject = ("host",)
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     def change(action: str, **arguments: object) -> str:
-        text = str(ctx.get("host").ask("sketch", action=action, arguments=arguments))
-        if text.startswith("REFUSED:"):
-            raise ToolError(text)
-        return text
+        return ask_host(ctx, "sketch", action=action, arguments=arguments)
 
     def plan_begin(name: str, objective: str) -> str:
         """Start the plan."""

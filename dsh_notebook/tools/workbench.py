@@ -1,5 +1,7 @@
 """The host's side of the tools: all code of an attempt runs here, confined to its stage."""
 
+import json
+import shlex
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +10,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from dsh_notebook.sandbox.interpreters import explain_denial, run_code
+from dsh_notebook.sandbox.interpreters import explain_denial
 from dsh_notebook.sandbox.staging import Stage
 from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
 
@@ -24,7 +26,8 @@ class Bounds:
     env: Mapping[str, str]
     cancel: threading.Event
     deadline: float  # on the monotonic clock
-    sandbox: Callable[..., Result] = run_code
+    sandbox: Callable[..., Result]
+    listed: tuple[str, ...] = ()  # the folders that hold those inputs
 
     @property
     def seconds_left(self) -> float:
@@ -58,6 +61,7 @@ class Workbench:
             scratch=str(self.stage.scratch),
             read=(*stage, *self._shared),
             write=stage if self.access in ("write", "full") else (),
+            listed=self.bounds.listed,
             network=self.access == "full",
             enforced=self.bounds.confined,
             folder=str(self.bounds.folder),
@@ -104,15 +108,26 @@ class Workbench:
             language, self.whole(language, code), self.bounds.interpreters.timeout_ms, cwd
         )
         self.mended += mended if result.ok else ()
-        return {"result": result, "hint": self.note(language, code, result)}
+        return {"result": result, "hint": self.note(language, _from(cwd, language) + code, result)}
 
     def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
         """Answers the file tools."""
-        shared = [*self._shared, str(self.stage.scratch)]
+        shared = [*self._shared, *self.bounds.listed, str(self.stage.scratch)]
         script = f"{_file_script()}\nmain({shared!a}, {action!a}, {arguments!a})\n"
         result = self.execute("python", script, self.bounds.interpreters.timeout_ms, quiet=True)
-        self.typed |= result.ok and action in ("write", "edit")
+        if result.ok and action in ("write", "edit"):
+            self.typed, self.last_error = True, ""
         return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)
+
+
+def _from(cwd: str, language: Language) -> str:
+    """What lets code that ran in `cwd` be frozen or exported, and run from the top folder."""
+    changes = {
+        "python": f"import os; os.chdir({cwd!r})\n",
+        "node": f"process.chdir({json.dumps(cwd)});\n",
+        "sh": f"cd {shlex.quote(cwd)}\n",
+    }
+    return changes[language] if cwd.strip("./") else ""
 
 
 @cache

@@ -144,7 +144,7 @@ def test_previews_are_bounded_and_stay_text(tmp_path):
 
 def test_the_card_marks_outside_inputs_and_counts_items():
     step = replace(PLAN.steps[0], inputs=("/data/x.csv",))
-    items = ItemsView(1200, 3, {"b.txt": "too short"}, ())
+    items = ItemsView(1200, 3, 1, {"b.txt": "too short"}, ())
     steps = (StepView(step=step, status="todo", outside=step.inputs, items=items),)
     text = as_text(layout(view(steps=steps, approved=False)))
     assert "/data/x.csv (outside the folder, read-only)" in text

@@ -75,6 +75,8 @@ def test_a_stopped_plan_takes_no_split_but_can_go_on(failed_twice, model, comman
         ("VERDICT: PROBLEMS - hm. No, wait.\nVERDICT: OK", True),
         ("VERDICT: OK\nOn second thoughts:\nVERDICT: PROBLEMS - too short", False),
         ("VERDICT: OK? No.", False),
+        ("VERDICT: OK - but the total is wrong", False),
+        ("It would be VERDICT: OK\nif the total were right.", False),
         ("Looks good to me.", False),
     ],
 )

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.files.paths import split_names
+from dsh_notebook.plans.files.paths import spell_paths, split_names
 from dsh_notebook.plans.language.format import parse_plan
-from dsh_notebook.plans.language.rewrite import render_step, replace_step, spell_paths, step_fields
+from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
 
 PLAN = """\
 # P

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from planning import files, prompt, run, statuses, step
+from planning import approved, files, prompt, run, statuses, step
 
 from dsh_notebook.harness.fences import fenced_call
 
@@ -94,3 +94,38 @@ def test_a_python_output_is_given_as_it_is_and_tested(folder, model):
     assert files(folder)["half.py"] == "def half(n): return n / 2\n"
     assert "# the end" in prompt(model.requests[0])
     assert "AssertionError" in model.requests[1]["messages"][-1]["content"]
+
+
+def test_the_example_stands_before_the_task_as_earlier_turns(model):
+    model.script = [block("open('a.json', 'w').write('{\"units\": 7}')")]
+    handle = approved(COUNT)
+    handle.run()
+    roles = [message["role"] for message in model.requests[0]["messages"]]
+    assert roles == ["system", "user", "assistant", "user"]
+    assert "[example assistant]" in handle.log(1)
+
+
+def test_a_good_text_after_a_failed_script_counts(folder, model):
+    model.script = [block("1 / 0"), '{"answer": "Hello."}']
+    assert statuses(run(step("Greet", "inputs: none", "outputs: a.md"))) == ["ok"]
+    assert files(folder)["a.md"] == "Hello.\n"
+
+
+READ = step("Read", "for_each: *.txt", "outputs: {{stem}}.json", "keys: {{stem}}.json :: total")
+
+
+@pytest.mark.parametrize("spelling", ["1,250.50", "1.250,50", "1 250,5", "12 1250.5"])
+def test_facts_of_a_document_are_given_as_json(folder, model, spelling):
+    (folder / "bill.txt").write_text(f"Please pay {spelling} euros.")
+    model.script = ['```json\n{"total": 1250.5}\n```']
+    assert statuses(run(READ)) == ["ok"]
+    assert json.loads(files(folder)["bill.json"]) == {"total": 1250.5}
+
+
+def test_a_number_that_the_document_does_not_state_is_left_to_code(folder, model):
+    (folder / "bill.txt").write_text("3\n4\n")
+    code = "json.dump({'total': sum(map(int, open('bill.txt')))}, open('bill.json', 'w'))"
+    model.script = ['{"total": 8}', block(code)]
+    assert statuses(run(READ)) == ["ok"]
+    assert "8, which no input states" in prompt(model.requests[1])
+    assert json.loads(files(folder)["bill.json"]) == {"total": 7}

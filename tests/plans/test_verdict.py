@@ -79,7 +79,9 @@ def test_the_retry_starts_clean_with_the_cause_and_a_lesson(folder, model):
     retry = model.requests[3]
     assert len(retry["messages"]) == 2
     assert "out.csv was not written" in prompt(retry)
-    assert view.lessons == ("The module no_such_module is not installed: do without it.",)
+    assert view.lessons == (
+        "The module no_such_module is not installed: do without it, unless it is among your files.",
+    )
     assert view.lessons[0] in prompt(retry)
     assert "junk" not in model.requests[4]["messages"][-1]["content"]
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from planning import until
 
-from dsh_notebook.sandbox.sessions import start_session
+from dsh_notebook.sandbox.sessions import SessionProcess
 
 pytestmark = pytest.mark.usefixtures("spawn")
 ENTRY = """
@@ -31,7 +31,7 @@ def entries(tmp_path, folder, monkeypatch):
 
 @pytest.fixture
 def session():
-    with start_session("entry:evaluate") as session:
+    with SessionProcess("entry:evaluate") as session:
         yield session
 
 
@@ -85,7 +85,7 @@ def test_close_kills_and_wakes_a_reader(session):
 
 
 def test_only_a_fork_has_imported_ahead(spawn):
-    with start_session("entry:evaluate", preload=["colorsys", "no_such_module"]) as session:
+    with SessionProcess("entry:evaluate", preload=["colorsys", "no_such_module"]) as session:
         ahead = ask(session, "['colorsys' in sys.modules, IMPORTED_IN != os.getpid()]")
     assert ahead == [spawn == "forked" and sys.platform == "linux"] * 2
 
@@ -93,7 +93,7 @@ def test_only_a_fork_has_imported_ahead(spawn):
 def test_environment_is_that_of_the_call(monkeypatch, folder):
     for key in ("one", "two"):
         monkeypatch.setenv("SOME_KEY", key)
-        with start_session("entry:evaluate") as session:
+        with SessionProcess("entry:evaluate") as session:
             assert ask(session, "[dict(os.environ), os.getcwd()]") == [os.environ, str(folder)]
 
 
@@ -102,7 +102,7 @@ def test_nothing_is_imported_from_the_folder(folder, monkeypatch):
         (folder / f"{name}.py").write_text("raise SystemExit")
     monkeypatch.setenv("PYTHONPATH", f"{folder}:.")
     monkeypatch.setattr(sys, "path", ["", str(folder), *sys.path])
-    with start_session("entry:evaluate") as session:
+    with SessionProcess("entry:evaluate") as session:
         assert ask(session, "__import__('colorsys').ONE_THIRD") == 1 / 3
         assert ask(session, "__import__('importlib.util').util.find_spec('planted')") is None
 
@@ -112,8 +112,8 @@ def test_survives_an_interrupt_and_dies_with_the_kernel(entries):
         code = f"""
 import signal, sys
 sys.path.append({str(entries)!r})
-from dsh_notebook.sandbox.sessions import start_session
-session = start_session("entry:evaluate")
+from dsh_notebook.sandbox.sessions import SessionProcess
+session = SessionProcess("entry:evaluate")
 signal.signal(signal.SIGINT, lambda *_: None)
 print(session.pid)
 input()

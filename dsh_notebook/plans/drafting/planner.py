@@ -18,11 +18,13 @@ from dsh_notebook.plans.drafting.outline_reply import FILE_NAME, take_outline
 from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, refusal
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.checks import KINDS
+from dsh_notebook.plans.files.extensions import use_plugins
 from dsh_notebook.plans.record.catalog import slug_in
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.running.vetting import vet
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import previews, reply_tokens
@@ -100,7 +102,7 @@ class Planner:
     def _vet(self, plan: Plan) -> None:
         journal = Journal(self._folder, slug_in(self._folder, plan))
         journal.refresh()
-        Survey(replace(plan, slug=journal.slug), journal, self._cast, self._variables).vet()
+        vet(Survey(replace(plan, slug=journal.slug), journal, self._variables), self._cast)
 
     def draft(self, model: Model) -> str:
         config = replace(self._cast.config, rows=(*self._cast.config.rows, TOOLS))
@@ -134,9 +136,15 @@ class Planner:
     @contextmanager
     def _bench(self, model: Model) -> Iterator[Workbench]:
         config = self._cast.config
-        deadline = time.monotonic() + config.runner.step_timeout_ms / 1000
         bounds = Bounds(
-            self._folder, (), probe().enforced, config.interpreters, {}, self.watch.cancel, deadline
+            folder=self._folder,
+            outside=(),
+            confined=probe().enforced,
+            interpreters=config.interpreters,
+            env={},
+            cancel=self.watch.cancel,
+            deadline=time.monotonic() + config.runner.step_timeout_ms / 1000,
+            sandbox=use_plugins(config).require("sandbox"),
         )
         files = self._files if model.tools else {}
         # Links will do: at `read` access nothing can write through them.
@@ -166,31 +174,30 @@ class Planner:
             prompts.OUTLINE_CHANGES if self._old and not model.tools else "",
         )
 
-    def _change(self, action: str, arguments: dict[str, str]) -> str:
+    def _change(self, action: str, arguments: dict[str, str]) -> tuple[bool, str]:
         try:
             if action == "add":
-                return self._sketch.add(msgspec.convert(arguments, Proposal))
-            return str(getattr(self._sketch, action)(**arguments))
+                return True, self._sketch.add(msgspec.convert(arguments, Proposal))
+            return True, str(getattr(self._sketch, action)(**arguments))
         except BadInput as error:
-            return f"REFUSED: {refusal(error)}"
+            return False, f"REFUSED: {refusal(error)}"
 
-    def _finish(self, done: object) -> Advice | None:
-        last = msgspec.convert(done, Round)
-        if last.calls:
+    def _finish(self, done: Round) -> Advice | None:
+        if done.calls:
             self._problems = []
             return self._advice
         self._replies += 1
-        if "{" not in last.text or (self._changed() and not self._problems):
+        if "{" not in done.text or (self._changed() and not self._problems):
             if self._changed() or self._replies > 1:
                 return None
             return replace(
                 self._advice, message="There is no plan yet. Record it as you were told."
             )
         self._sketch = Sketch(self._vet, self._old)
-        if last.cut_off:
+        if done.cut_off:
             self._problems = ["It was too long. Use fewer steps."]
         else:
-            self._problems = take_outline(self._sketch, last.text, self._goal, self._files)
+            self._problems = take_outline(self._sketch, done.text, self._goal, self._files)
         if not self._problems or self._replies >= MOST_OUTLINES:
             return None
         message = f"REFUSED: {' '.join(self._problems)}\nGive the whole corrected JSON."

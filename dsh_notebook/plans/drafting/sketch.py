@@ -13,6 +13,7 @@ from dsh_notebook.plans.files.patterns import may_overlap
 from dsh_notebook.plans.language.format import PlanErrors, parse_plan
 from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
 from dsh_notebook.plans.types import Plan, Step
+from dsh_notebook.plans.work.briefing import ADD_CHUNK
 
 Names = str | list[str] | None
 SHORTEST_INSTRUCTIONS = 20
@@ -72,7 +73,7 @@ class Sketch:
         try:
             self._accept(self._with(proposal, fields, old))
         except PlanErrors as errors:
-            if "`chunk: yes`" not in str(errors):
+            if ADD_CHUNK not in str(errors):
                 raise
             self._accept(self._with(proposal, [*fields, ("chunk", "yes")], old))
         return f"{'Replaced' if old else 'Added'}. Go on, or reply `Done` if the plan is complete."

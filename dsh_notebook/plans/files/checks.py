@@ -9,17 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.harness.active import ACTIVE
-from dsh_notebook.harness.config import Config
-from dsh_notebook.harness.plugins import CheckFunction, Registry
-from dsh_notebook.plans.files.paths import (
-    CODE_SPAN,
-    clean_path,
-    quote,
-    spell_paths,
-    split_names,
-    unquote,
-)
+from dsh_notebook.harness.plugins import CheckFunction
+from dsh_notebook.plans.files.check_syntax import COMMAND, MINIMUM, NAMES, PATHS, TEXT, Syntax
 from dsh_notebook.plans.files.patterns import literal_name, matches
 from dsh_notebook.plans.files.tables import open_table
 from dsh_notebook.plans.files.texts import count_words, holds, open_text, read_document, read_json
@@ -32,13 +23,6 @@ Verdict = tuple[bool, str]
 
 # Counting goes on this far past a minimum, so that the detail usually has the exact figure.
 _EXACT_UP_TO = 100_000
-
-
-class Syntax(NamedTuple):
-    """How the text after a check's name is read and written."""
-
-    parse: Callable[[str, str, int], list[Check]]  # kind, text and line; raises BadInput
-    spell: Callable[[Check], str]
 
 
 class Kind(NamedTuple):
@@ -78,72 +62,6 @@ def run_check(
     except BadInput as error:
         passed, detail = False, str(error)
     return CheckResult(describe(check), passed, detail)
-
-
-def _target(text: str) -> str:
-    names = split_names(text, paths=True)
-    if len(names) != 1:
-        raise BadInput("This check takes one path. Backticks keep a name with a comma whole.")
-    return clean_path(names[0], "check")
-
-
-def _split(text: str, operator: str, sign: str) -> tuple[str, str]:
-    found = re.fullmatch(rf"(?P<path>(?>{CODE_SPAN})?.*?)(?:{operator})(?P<rest>.*)", text)
-    if not found:
-        raise BadInput(f"This check needs `{sign}` after its path.")
-    return _target(found["path"]), found["rest"].strip()
-
-
-def _parse_paths(kind: str, text: str, line: int) -> list[Check]:
-    if re.search("::|[<>]=|≥", re.sub(CODE_SPAN, "", text)):
-        raise BadInput("This check takes only a path.")
-    names = split_names(text, paths=True)
-    return [Check(kind, clean_path(name, "check"), line) for name in names or [_target(text)]]
-
-
-def _parse_minimum(kind: str, text: str, line: int) -> list[Check]:
-    target, number = _split(text, "[>＞][=＝]|[≥⩾≧]", ">=")
-    found = re.fullmatch(
-        r"(\d{1,15}|\d{1,3}(?:[,_]\d{3}){1,4})(?: (?:word|row|file)s?)?\.?", unquote(number)
-    )
-    if not found:
-        raise BadInput("A whole number must follow `>=`.")
-    return [Check(kind, target, line, minimum=int(re.sub("[,_]", "", found[1])))]
-
-
-def _parse_text(kind: str, text: str, line: int) -> list[Check]:
-    target, rest = _split(text, "[:：]{2}", "::")
-    if not unquote(rest).strip():
-        raise BadInput("The text to look for must follow `::`.")
-    return [Check(kind, target, line, values=(unquote(rest),))]
-
-
-def _parse_names(kind: str, text: str, line: int) -> list[Check]:
-    target, rest = _split(text, "[:：]{2}", "::")
-    if not (names := split_names(rest)):
-        raise BadInput("At least one name must follow `::`.")
-    return [Check(kind, target, line, values=tuple(names))]
-
-
-def _parse_command(kind: str, text: str, line: int) -> list[Check]:
-    if not unquote(text).strip("` "):
-        raise BadInput("The command must stand on the same line.")
-    return [Check(kind, unquote(text), line)]
-
-
-def _spell_target(check: Check) -> str:
-    return spell_paths([check.target])
-
-
-def _spell_text(text: str) -> str:
-    return text if unquote(text) == text else quote(text)
-
-
-PATHS = Syntax(_parse_paths, _spell_target)
-MINIMUM = Syntax(_parse_minimum, lambda c: f"{_spell_target(c)} >= {c.minimum}")
-TEXT = Syntax(_parse_text, lambda c: f"{_spell_target(c)} :: {_spell_text(c.values[0])}")
-NAMES = Syntax(_parse_names, lambda c: f"{_spell_target(c)} :: {spell_paths(c.values)}")
-COMMAND = Syntax(_parse_command, lambda c: _spell_text(c.target))
 
 
 def _shown(pattern: str) -> str:
@@ -186,7 +104,7 @@ def each_file(
 def _exists(check: Check, files: Files, run_command: RunCommand) -> Verdict:
     size = 0
     for name in _required(check, files):
-        with open_text(name, files[name]):
+        with open_text(name, files[name]):  # only to see that it can be opened
             size += files[name].stat().st_size
     return size > 0, f"{_shown(check.target)} " + (f"has {size:,} bytes." if size else "is empty.")
 
@@ -294,22 +212,12 @@ KINDS: dict[str, Kind] = {
 }
 
 
-def use_plugins(config: Config) -> Registry:
-    """Load a configuration's plugins into this process, with the checks that they add."""
-
-    def as_kind(kind: str, function: CheckFunction) -> Kind:
-        meaning = (function.__doc__ or "").strip() or f"passes the check `{kind}`"
-        return _plugin_kind(meaning, {kind: function})
-
-    return ACTIVE.use(config.rows, KINDS, as_kind)
-
-
 def _kind_of(check: Check, plugged: Mapping[str, CheckFunction] = {}) -> Kind:
     """A plugin's check is not looked up in KINDS, which another plan may have changed since."""
-    return _plugin_kind(check.meaning, plugged) if check.meaning else KINDS[check.kind]
+    return plugin_kind(check.meaning, plugged) if check.meaning else KINDS[check.kind]
 
 
-def _plugin_kind(meaning: str, plugged: Mapping[str, CheckFunction]) -> Kind:
+def plugin_kind(meaning: str, plugged: Mapping[str, CheckFunction]) -> Kind:
     def parse(kind: str, text: str, line: int) -> list[Check]:
         found = (TEXT if re.search("[:：]{2}", text) else PATHS).parse(kind, text, line)
         return [replace(check, meaning=meaning) for check in found]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,12 @@ from dsh_notebook.plans.files.patterns import among, literal_base, literal_name
 
 WHOLE_FOLDER_FILES = 5_000
 WHOLE_FOLDER_BYTES = 1 << 30
+# Notebooks, recorded replies, and the names under which keys are usually kept.
+_NO_DATA = re.compile(
+    r".*\.ipynb|(.*\.)?replay\.json|.*\.(env|pem|p12|pfx)|id_(rsa|ecdsa|ed25519)"
+    r"|(.*credentials|secrets?|client_secret.*|service[-_]account.*|token|kaggle)\.(json|ya?ml|toml)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def is_reserved(name: str) -> bool:
@@ -22,7 +29,7 @@ def is_reserved(name: str) -> bool:
 def is_ordinary(name: str) -> bool:
     """Whether a file counts among "the whole folder"."""
     hidden = any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
-    return not (hidden or name.endswith((".ipynb", "replay.json")) or is_reserved(name))
+    return not (hidden or _NO_DATA.fullmatch(name.rpartition("/")[2]) or is_reserved(name))
 
 
 class Listing:
@@ -49,7 +56,7 @@ class Listing:
     def _names(self, base: str, with_hidden: bool, depth: float) -> list[str]:
         if (key := (base, with_hidden, depth)) not in self._seen:
             prefix = "" if base in ("", ".") else f"{base.rstrip('/')}/"
-            self._seen[key] = sorted(_walk(self._folder, prefix, with_hidden, depth))
+            self._seen[key] = sorted(_walk(self._folder, prefix, with_hidden, depth, links=True))
         return self._seen[key]
 
 
@@ -75,7 +82,9 @@ def find_whole(folder: Path) -> list[str]:
     return names
 
 
-def _walk(folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf) -> Iterator[str]:
+def _walk(
+    folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf, links: bool = False
+) -> Iterator[str]:
     try:
         entries = list(os.scandir(folder / prefix))
     except (FileNotFoundError, NotADirectoryError):
@@ -83,11 +92,18 @@ def _walk(folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf)
     for entry in entries:
         if entry.name.startswith(".") and not with_hidden:
             continue
-        if entry.is_dir(follow_symlinks=False):
-            if depth > 1 and not _is_environment(entry.path):
-                yield from _walk(folder, f"{prefix}{entry.name}/", with_hidden, depth - 1)
+        name = prefix + entry.name
+        if entry.is_dir(follow_symlinks=links):
+            is_loop = entry.is_symlink() and _leads_back(folder, name)
+            if depth > 1 and not (is_loop or _is_environment(entry.path)):
+                yield from _walk(folder, f"{name}/", with_hidden, depth - 1, links)
         elif entry.is_file():
-            yield prefix + entry.name
+            yield name
+
+
+def _leads_back(folder: Path, link: str) -> bool:
+    target = (folder / link).resolve()
+    return any((folder / above).resolve().is_relative_to(target) for above in Path(link).parents)
 
 
 def _is_environment(path: str) -> bool:

@@ -10,8 +10,6 @@ from dsh_notebook.plans.files.table_preview import load_table, preview_table
 from dsh_notebook.plans.files.tables import BINARY_TABLES, TEXT_TABLES, open_table
 from dsh_notebook.plans.files.texts import read_document, read_json, suffix
 
-__all__ = ["FileKind", "kind_of", "preview", "read_document", "table_head"]
-
 FileKind = Literal["table", "document", "picture", "data", "code", "other"]
 
 _PARSED_JSON_BYTES = 5_000_000

@@ -8,29 +8,19 @@ from typing import Any, NamedTuple
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.checks import KINDS, parse_check
 from dsh_notebook.plans.files.paths import clean_path, split_names, unquote
-from dsh_notebook.sandbox.types import ACCESS_LEVELS
+from dsh_notebook.sandbox.types import ACCESS_LEVELS, LANGUAGES
+from dsh_notebook.text import seconds_in
 
 MAX_FIELD_CHARACTERS = 200_000
 MAX_AGREE = 10
 MAX_TIMEOUT_DAYS = 7
 
 STEP_REFERENCE = re.compile(r"step\s+#?(\d{1,9})", re.IGNORECASE)
-LANGUAGES = {
-    **dict.fromkeys(("python", "python3", "py"), "python"),
-    **dict.fromkeys(("node", "nodejs", "javascript", "js"), "node"),
-    **dict.fromkeys(("sh", "shell", "bash"), "sh"),
-}
 LISTS = ("vars", "inputs", "outputs", "for_each")
 
 _FLAGS = {
     **dict.fromkeys(("yes", "true", "on", "y", "是"), True),
     **dict.fromkeys(("no", "false", "off", "n", "否"), False),
-}
-_SECONDS = {
-    "ms": 0.001,
-    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
 }
 # What pasting from a word processor or a web page brings along.
 _PASTED = str.maketrans("\xa0\u202f", "  ", "\u200b\u2060\ufeff")
@@ -40,9 +30,7 @@ _LINE = re.compile(
     r"\s*+[:：](?P<value>.*)"
 )
 _FILE = r"(?:[\w*}]\.[A-Za-z]\w{0,7}\b|\{\{\w+\}\}|\w/\*)"
-_NO_COLON = re.compile(
-    _BULLET + rf"(?P<key>\w+)(?:\s*=\s*|\s+)(?P<value>`?\S{{0,200}}{_FILE}`?\s*(?:(?:,|::|>=).*)?)"
-)
+_NO_COLON = re.compile(_BULLET + r"(?P<key>\w++)(?:\s*+=|\s)(?P<value>.+)")
 _OPERATOR = r"(?:[:：]{2}|[<>=≥＞])"
 
 
@@ -126,13 +114,9 @@ def _agree(text: str) -> int:
 
 
 def _timeout(text: str) -> float:
-    part = r"(\d*+\.?\d++|\d++)\s*+([a-z]*+)\s*+"
-    typed = unquote(text).strip("*").rstrip(".").lower()
-    parts = re.findall(part, typed) if re.fullmatch(f"(?:{part}){{1,3}}", typed) else []
-    if all(unit in _SECONDS and (unit or len(parts) == 1) for _, unit in parts):
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-        if 0 < seconds <= MAX_TIMEOUT_DAYS * 86400:
-            return seconds
+    seconds = seconds_in(unquote(text).strip("*").rstrip("."))
+    if 0 < seconds <= MAX_TIMEOUT_DAYS * 86400:
+        return seconds
     raise BadInput(
         f"`timeout` takes a time such as `90s`, `10m` or `2h`, up to {MAX_TIMEOUT_DAYS} days, "
         f"not `{text}`."
@@ -165,7 +149,7 @@ def read_field(line: str, number: int, *, at_top: bool) -> Field | None:
     line = line.translate(_PASTED)
     found = _LINE.fullmatch(line)
     if not found:
-        return _without_colon(line, number)
+        return _without_colon(line, number, at_top)
     text, bullet = _undecorated(found), bool(found["bullet"])
     key = known_key(found["key"])
     if key is None:
@@ -248,10 +232,17 @@ def _fits(key: str, typed: str, text: str, may_be_field: bool, at_top: bool) -> 
     return not _read(key, text, 0).problem
 
 
-def _without_colon(line: str, number: int) -> Field | None:
+def _without_colon(line: str, number: int, at_top: bool) -> Field | None:
     found = _NO_COLON.fullmatch(line)
-    key = known_key(found["key"]) if found and found["bullet"] else None
-    if found and key and (key in KINDS or key in LISTS):
-        problem = f"A colon is missing. Write `{key}: {found['value'].strip()}`."
-        return Field(key, found["value"], number, problem=problem)
-    return None
+    if not found or not (key := known_key(found["key"])):
+        return None
+    text, bullet = found["value"].strip(), bool(found["bullet"])
+    if key in KINDS and re.match(rf"(?:`?\S{{0,200}}{_FILE}`?\s*)?(?:::|>=?|≥)", text):
+        is_meant = True
+    elif key in KINDS or key in LISTS:
+        is_path = re.fullmatch(rf"`?\S{{0,200}}{_FILE}`?\s*(?:,.*)?", text)
+        is_meant = bullet and bool(is_path or (at_top and found["key"] == "command"))
+    else:
+        is_meant = bullet and at_top and " " not in text and not _read(key, text, 0).problem
+    problem = f"A colon is missing. Write `{key}: {text}`."
+    return Field(key, text, number, problem=problem) if is_meant else None

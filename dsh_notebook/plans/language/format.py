@@ -10,7 +10,7 @@ from typing import Any
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.checks import KINDS
 from dsh_notebook.plans.files.patterns import PLACEHOLDER, may_overlap
-from dsh_notebook.plans.language.fields import LANGUAGES, LISTS, Field
+from dsh_notebook.plans.language.fields import LISTS, Field
 from dsh_notebook.plans.language.items import uses, vet_command, vet_placeholders
 from dsh_notebook.plans.language.outline import (
     NUMBER_PREFIX,
@@ -21,7 +21,7 @@ from dsh_notebook.plans.language.outline import (
     unix_text,
 )
 from dsh_notebook.plans.types import Check, Plan, Step
-from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access
+from dsh_notebook.sandbox.types import ACCESS_LEVELS, LANGUAGES, Access
 
 MAX_PLAN_CHARACTERS = 1_000_000
 MAX_PLAN_LINES = 50_000

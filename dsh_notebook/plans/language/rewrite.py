@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.files.paths import spell_paths, split_names
+from dsh_notebook.plans.files.paths import split_names
 from dsh_notebook.plans.language.fields import STEP_REFERENCE, known_key
 from dsh_notebook.plans.language.outline import (
     HEADING,
@@ -16,8 +16,7 @@ from dsh_notebook.plans.language.outline import (
     unix_text,
 )
 from dsh_notebook.plans.types import Plan, Step
-
-__all__ = ["render_step", "replace_step", "spell_paths", "step_fields"]
+from dsh_notebook.text import fence_for
 
 
 def render_step(
@@ -40,7 +39,7 @@ def render_step(
     head = [f"## {' '.join(title.split())}", *(f"- {key}: {value}" for key, value in written)]
     parts = ["\n".join(head), _as_prose(instructions, keep_blocks=not run)]
     if code:
-        fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", code)))
+        fence = fence_for(code)
         body = unix_text(code).rstrip("\n")
         parts.append(f"{fence}{re.sub(r'[^A-Za-z0-9]', '', language or run)}\n{body}\n{fence}")
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -76,9 +75,7 @@ def replace_step(plan: Plan, number: int, new_steps: Sequence[str]) -> str:
 
     A `step N` inside a new step is left alone, so it counts in the new plan.
     """
-    if not 1 <= number <= len(plan.steps):
-        raise BadInput(f"There is no step {number}: the plan has {len(plan.steps)}.")
-    lines, old, added = plan.text.split("\n"), plan.steps[number - 1], len(new_steps) - 1
+    lines, old, added = plan.text.split("\n"), plan.step(number), len(new_steps) - 1
     for step in plan.steps[number:] if added else ():
         heading = lines[step.line - 1]
         if prefix := _number_prefix(heading):

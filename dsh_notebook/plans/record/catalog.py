@@ -1,5 +1,6 @@
 """Where plans are kept: their files in a folder, and the index in the user's home."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,16 +14,12 @@ from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.transitions import status_of
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.views import PlanEntry, PlanStatus
-from dsh_notebook.storage import home, save
+from dsh_notebook.storage import home, read_text, save
 from dsh_notebook.text import some
 
 
 def plan_file(folder: Path, slug: str) -> Path:
     return folder / f"PLAN-{slug}.md"
-
-
-def read_plan(path: Path) -> Plan:
-    return parse_plan(path.read_text("utf-8-sig", "replace"))
 
 
 def slug_in(folder: Path, plan: Plan) -> str:
@@ -32,7 +29,7 @@ def slug_in(folder: Path, plan: Plan) -> str:
     return longer if taken or Journal(folder, longer).name() == plan.name else plan.slug
 
 
-def find_plan(folder: Path, wanted: str) -> Journal:
+def find_journal(folder: Path, wanted: str) -> Journal:
     """The plan with this name or slug, or else the one that was used last."""
     paths = folder.glob(".plan-*/journal.jsonl")
     journals = [Journal(folder, path.parent.name.removeprefix(".plan-")) for path in paths]
@@ -65,8 +62,23 @@ def forget(journal: Journal) -> None:
     _entry(journal).unlink(missing_ok=True)
 
 
+class _StepSnapshot(msgspec.Struct):
+    outputs: list[str] = []
+
+
 class _Snapshot(msgspec.Struct):
     status: PlanStatus
+    name: str = ""
+    steps: dict[str, _StepSnapshot] = {}
+
+
+def written_by_others(journal: Journal) -> Iterator[tuple[str, str]]:
+    """The files that the folder's other plans have made, each with that plan's name."""
+    for path in journal.folder.glob(".plan-*/state.json"):
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            other = msgspec.json.decode(path.read_bytes(), type=_Snapshot)
+            steps = other.steps.values() if path.parent != journal.root else ()
+            yield from ((name, other.name) for step in steps for name in step.outputs)
 
 
 def _status(journal: Journal) -> PlanStatus:
@@ -92,8 +104,8 @@ def list_plans() -> list[PlanEntry]:
 
 def saved_plan(journal: Journal, source: str) -> Plan:
     if source and (journal.folder / source).is_file():
-        plan = read_plan(journal.folder / source)
+        plan = parse_plan(read_text(journal.folder / source))
         if plan.name == journal.name():
             return replace(plan, slug=journal.slug)
-    plan = read_plan(plan_file(journal.folder, journal.slug))
+    plan = parse_plan(read_text(plan_file(journal.folder, journal.slug)))
     return replace(plan, slug=journal.slug, name=journal.name() or plan.name)

@@ -45,19 +45,20 @@ class Committer:
         self._numbers = {step.key: step.number for step in plan.steps}
         self._asked = journal.state.standing.conflicts
         self._answer = answer
+        self.withdrawn: list[str] = []  # earlier outputs that it has taken out of the folder
         self._writers: dict[int, dict[str, str]] = {}
 
     def _number(self, unit: str) -> int:
         return self._numbers.get(step_of(unit), 0)
 
-    def commit(self, unit: str) -> bool:
+    def commit(self, unit: str) -> None:
         """Put a unit's outputs in place, also where an earlier step has since written over them."""
         finish_moves(self._journal)  # of a commit that an error cut short
         state = self._journal.state
         record, earlier_commit = state.records[unit], state.commits.get(unit)
         names = [n for n in record.outputs if not earlier_commit or self._displaced(n, unit)]
         if earlier_commit and not names:
-            return False
+            return
         now = {name: file_digest(self._journal.folder / name) for name in names}
         edits = {n: d for n, d in now.items() if d and self._is_edit(n, d, record)}
         if edits and not (self._answer and edits.items() <= self._asked.items()):
@@ -95,7 +96,6 @@ class Committer:
                 moves=tuple(moves),
             ),
         )
-        return True
 
     def _displaced(self, name: str, unit: str) -> bool:
         placed = self._journal.state.placed.get(name)
@@ -131,6 +131,7 @@ class Committer:
                 target = record.outputs[name]
                 placed[name] = Placed(target, writer, old.original, name in record.in_place)
             moves.append(Move(name, old.digest, target))
+            self.withdrawn += [name] if old.digest and not target else []
         return moves, placed
 
     def _last_writers(self, number: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What the steps did: `log` and `diff` show it, and `undo` takes it back."""
+"""What the steps did: `log` and `diff` show it."""
 
 import difflib
 import time
@@ -6,17 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.log import read_events
 from dsh_notebook.harness.transcripts import transcript
-from dsh_notebook.plans.record.commit import land
 from dsh_notebook.plans.record.journal import Journal
-from dsh_notebook.plans.record.state import Before, Digest, Entry, Move, Standing, step_of
-from dsh_notebook.plans.record.store import file_digest
+from dsh_notebook.plans.record.state import Before, Digest, step_of
 from dsh_notebook.plans.types import Plan, Step
-from dsh_notebook.text import one_line, some
+from dsh_notebook.text import one_line
 
 LARGEST_DIFF_BYTES = 1 << 20
 SHOWN_ENTRIES = 200
@@ -57,17 +53,17 @@ def chosen_steps(plan: Plan, journal: Journal, first: Step | None) -> list[Step]
     return steps if first else [max(steps, key=lambda step: (runs[step.key], step.number))]
 
 
-def _units(journal: Journal, steps: Sequence[Step]) -> list[str]:
+def committed_units(journal: Journal, steps: Sequence[Step]) -> list[str]:
     numbers = {step.key: step.number for step in steps}
     units = (unit for unit in journal.state.commits if step_of(unit) in numbers)
     return sorted(units, key=lambda unit: numbers[step_of(unit)])
 
 
-def _changes(journal: Journal, steps: Sequence[Step]) -> dict[str, tuple[Before, Digest]]:
+def changes_by(journal: Journal, steps: Sequence[Step]) -> dict[str, tuple[Before, Digest]]:
     """Each file as it was before these steps, and as they left it."""
     state = journal.state
     changes: dict[str, tuple[Before, Digest]] = {}
-    for unit in _units(journal, steps):
+    for unit in committed_units(journal, steps):
         for name, before in state.commits[unit].before.items():
             if name in state.records[unit].outputs:
                 after = state.records[unit].outputs[name]
@@ -80,7 +76,7 @@ def _changes(journal: Journal, steps: Sequence[Step]) -> dict[str, tuple[Before,
 
 
 def diff(journal: Journal, steps: Sequence[Step]) -> str:
-    changes = sorted(_changes(journal, steps).items())
+    changes = sorted(changes_by(journal, steps).items())
     parts = [file_diff(journal, name, old.digest, new) for name, (old, new) in changes]
     return "".join(parts) or "No file was changed."
 
@@ -98,59 +94,3 @@ def file_diff(journal: Journal, name: str, old: Digest, new: Digest) -> str:
             lines = difflib.unified_diff(before, after, *labels)
             return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
     return f"--- {labels[0]}\n+++ {labels[1]}\n{sizes[0]:,} bytes became {sizes[1]:,} bytes\n"
-
-
-def undo(journal: Journal, steps: Sequence[Step], force: bool) -> str:
-    state = journal.state
-    units = dict.fromkeys(_units(journal, steps))
-    moves, placed, edited, left = [], {}, [], []
-    for name, (before, after) in _changes(journal, steps).items():
-        if name in state.placed and state.placed[name].owner not in units:
-            left.append(name)
-            continue
-        now = file_digest(journal.folder / name)
-        if now not in (after, before.digest, None):
-            edited.append(name)
-        moves.append(Move(name, now, before.digest))
-        placed[name] = before.placed
-    if edited and not force:
-        raise DshError(
-            f"Nothing was undone: you have edited {some(edited)} since. "
-            "`undo --force` reverts that too, and keeps your version among the backups."
-        )
-    restored = [move.name for move in moves if move.new and move.old != move.new]
-    removed = [move.name for move in moves if move.old and not move.new]
-    told = f"Undid {some([f'step {step.number} ({step.title})' for step in steps])}."
-    for verb, names in (("Restored", restored), ("Removed", removed)):
-        told += f" {verb} {some(names, 20)}." if names else ""
-    told += f" Left {some(left, 20)}, which another step wrote later." if left else ""
-    land(
-        journal,
-        Entry(
-            event="undo",
-            text=told,
-            standing=Standing("ready", told),
-            records=units,
-            commits=units,
-            placed=placed,
-            moves=tuple(moves),
-        ),
-    )
-    return told
-
-
-def reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:
-    """Before a run: `redo` is verified no more, and what failed is retried unless in `skip`."""
-    state, keys = journal.state, {step.key for step in redo}
-    dropped = dict.fromkeys(unit for unit in state.records if step_of(unit) in keys)
-    troubles = {
-        unit: replace(trouble, skipped=True)
-        if step_of(unit) == skip
-        else replace(trouble, attempts=0, final=False, skipped=False)
-        for unit, trouble in state.troubles.items()
-        if trouble.final and (not trouble.skipped or step_of(unit) in keys)
-    }
-    if dropped or troubles:
-        event = "skip" if skip else "again"
-        journal.append(Entry(event=event, records=dropped, commits=dropped, troubles={**troubles}))
-    return bool(dropped or troubles)

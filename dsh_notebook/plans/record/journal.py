@@ -14,19 +14,21 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.plans.record.state import Entry, State
 from dsh_notebook.plans.record.store import Store
 from dsh_notebook.plans.record.transitions import status_of
-from dsh_notebook.storage import save
+from dsh_notebook.storage import keep_out_of_git, save
 
 VERSION = 1
 _decode = msgspec.json.Decoder(Entry).decode
 
 
 class Journal:
-    def __init__(self, folder: Path, slug: str) -> None:
+    def __init__(
+        self, folder: Path, slug: str, root: Path | None = None, backups: str = ""
+    ) -> None:
         self.folder = folder
         self.slug = slug
-        self.root = folder / f".plan-{slug}"
+        self.root = root or folder / f".plan-{slug}"
         self.path = self.root / "journal.jsonl"
-        self.store = Store(self.root / "backups")
+        self.store = Store(folder / backups if backups else self.root / "backups")
         self._held = False
         self._reset()
 
@@ -105,7 +107,7 @@ class Journal:
 
     @contextmanager
     def locked(self, wait_s: float = 0.5) -> Iterator[None]:
-        self.root.mkdir(exist_ok=True)
+        keep_out_of_git(self.root)
         lock = filelock.FileLock(self.root / "lock", thread_local=False)
         try:
             lock.acquire(timeout=wait_s, poll_interval=0.01)

@@ -132,4 +132,5 @@ class Progress:
             summary = record.report.summary or f"Wrote {some(record.outputs) or 'nothing'}."
         else:
             summary = ""
-        return Earlier(self.step, frozenset(keys), summary, skipped)
+        outputs = tuple(name for key in keys for name in self._journal.state.records[key].outputs)
+        return Earlier(self.step, frozenset(keys), outputs, summary, skipped)

@@ -29,7 +29,9 @@ def sources(plan: Plan) -> dict[int, tuple[Step, ...]]:
         if step.whole_folder:
             return plan.steps[: step.number - 1]
         numbers = set(step.after)
-        for pattern in (*step.inputs, *step.for_each):
+        # A later step may have changed what the items of `step N` wrote.
+        named = [o for n in step.after for o in plan.step(n).outputs if o != "{{out}}"]
+        for pattern in {*step.inputs, *step.for_each, *named}:
             start = literal_start(pattern)
             alike = [*(start[:end] for end in range(len(start))), *starting_with(start, starts)]
             numbers.update(

@@ -39,11 +39,8 @@ def _remembered(path: str, _: Stamp) -> str:
 
 
 def _hash(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
-        while block := file.read(1 << 18):
-            digest.update(block)
-    return digest.hexdigest()[:32]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def move_whole(source: Path, target: Path) -> None:
@@ -99,9 +96,8 @@ class Store:
         finally:
             draft.unlink(missing_ok=True)
 
-    def back_up(self, source: Path, name: str) -> str:
+    def back_up(self, source: Path, name: str) -> None:
         """Keep a file that is about to be replaced, under a name that a person can find."""
         digest = self.copy(source)
         with (self.root / "index.tsv").open("a", encoding="utf-8") as index:
             index.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}\t{digest}\t{name}\n")
-        return digest

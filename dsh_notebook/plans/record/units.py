@@ -70,6 +70,7 @@ class Earlier(Struct, frozen=True):
 
     step: Step
     units: frozenset[str]
+    outputs: tuple[str, ...]
     summary: str
     skipped: tuple[str, ...]
 
@@ -79,9 +80,8 @@ def expand(
 ) -> list[Unit]:
     shared = versions.whole() if step.whole_folder else {}
     shared |= variables.files(step.vars)
-    named = [e.units for e in earlier if e.step.number in step.after]
-    for name, version in versions.made.items() if named else ():
-        if version and any(version.maker in units for units in named):
+    for name in (name for e in earlier if e.step.number in step.after for name in e.outputs):
+        if version := versions.made.get(name):
             shared[name] = version
     maker = _Maker(plan, step, shared, versions, earlier)
     if not step.for_each:
@@ -103,6 +103,10 @@ def _items(step: Step, versions: Versions) -> dict[str, Mapping[str, Version]]:
             items.update((name, {name: version}) for name, version in found.items())
         else:
             raise NoItems(f"`for_each: {entry}` matches no file.")
+    kinds = {PurePosixPath(item).suffix for item, files in items.items() if item in files} - {""}
+    for item, files in items.items():
+        if not files and PurePosixPath(item).suffix in kinds:
+            raise NoItems(f"`for_each` names files, and {item} is missing.")
     if len(items) > MOST_ITEMS:
         raise BadInput(f"`for_each` gives {len(items):,} items; the limit is {MOST_ITEMS:,}.")
     return items

@@ -42,6 +42,10 @@ def description(path: Path) -> str:
         return str(json.loads(file.readline()))
 
 
+class VariableProblem(BadInput):
+    """A variable is not there, or cannot be copied."""
+
+
 class Variables:
     """Takes each variable's copy once, so that a run sees it as it was when the run began."""
 
@@ -65,13 +69,15 @@ class Variables:
     def _copy(self, name: str) -> Version:
         if name not in self._copies:
             if name not in self.namespace:
-                raise BadInput(f"The variable `{name}` is not defined. Run the cell that sets it.")
+                raise VariableProblem(
+                    f"The variable `{name}` is not defined. Run the cell that sets it."
+                )
             value, path = self.namespace[name], Path(self._folder.name, str(len(self._copies)))
             try:
                 data = json.dumps(_tagged(value))
             except (TypeError, RecursionError) as error:
                 what = error if isinstance(error, TypeError) else "itself"
-                raise BadInput(
+                raise VariableProblem(
                     f"The variable `{name}` cannot be copied as data: it holds {what}. "
                     "Use a DataFrame, an array, or lists and dicts of plain values."
                 ) from error

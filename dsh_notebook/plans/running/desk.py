@@ -1,34 +1,31 @@
 """A plan in its folder: its text, state, approval and models, and how they stand together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import load_config
-from dsh_notebook.models.types import Usage
-from dsh_notebook.plans.language.format import parse_plan
-from dsh_notebook.plans.record import catalog, history
+from dsh_notebook.plans.record import catalog
 from dsh_notebook.plans.record.approval import Approval, Terms
 from dsh_notebook.plans.record.commit import finish_moves
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.state import Entry, Standing
 from dsh_notebook.plans.record.store import digest_of
-from dsh_notebook.plans.record.transitions import commands_of, status_of
 from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.running import endings, portray
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.running.vetting import Budgets, vet
 from dsh_notebook.plans.types import Plan
-from dsh_notebook.plans.views import PlanView, SplitView, StepView
+from dsh_notebook.plans.views import StepView
 from dsh_notebook.plans.work.cluster import Scheduler
 from dsh_notebook.plans.work.job import Site
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.storage import save
-from dsh_notebook.text import one_line
 
 
 class Desk:
@@ -49,7 +46,7 @@ class Desk:
         self.approval = Approval(folder, plan.slug)
         self.cast = Cast(load_config(patches))
         self.variables = Variables(namespace)
-        self._budgets: dict[int, tuple[int, int]] = {}
+        self._budgets: Budgets = {}
 
     def afresh(self, plan: Plan | None = None) -> "Desk":
         """With the settings, the models and the variables as they are now."""
@@ -66,12 +63,11 @@ class Desk:
 
     def survey(self) -> Survey:
         self.journal.refresh()
-        return Survey(self.plan, self.journal, self.cast, self.variables)
+        return Survey(self.plan, self.journal, self.variables)
 
     def vet(self) -> Survey:
         survey = self.survey()
-        survey.vet()
-        self._budgets = survey.budgets
+        self._budgets = vet(survey, self.cast)
         return survey
 
     def save(self) -> None:
@@ -142,80 +138,12 @@ class Desk:
         failed = any(step.status == "failed" for step in steps)
         is_mended = last.phase in ("failed", "split", "items") and not failed
         is_edited = last.plan != digest_of(self.plan.text) and last.phase != "ready"
-        if last.phase == "done" or is_mended or is_edited:
+        is_done = all(step.status == "ok" for step in steps)
+        if (last.phase == "done" and not is_done) or is_mended or is_edited:
             last = Standing()
-        if last.phase not in ("paused", "stopped") and all(step.status == "ok" for step in steps):
+        if is_done and last.phase not in ("paused", "stopped", "done"):
             return Standing("done")
         return endings.CUT_OFF if last.phase == "running" else last
 
     def step_views(self, survey: Survey) -> list[StepView]:
         return portray.surveyed(survey, self.journal, self.cast, self._budgets)
-
-    def view(self, survey: Survey, usage: Usage) -> PlanView:
-        steps = self.step_views(survey)
-        terms, approved = self.terms(survey), self.approval.terms()
-        is_approved = bool(approved and approved.covers(terms))
-        view = PlanView(
-            slug=self.plan.slug,
-            name=self.plan.name,
-            objective=self.plan.objective,
-            folder=self.journal.folder,
-            status="ready",
-            reason="",
-            commands={},
-            approved=is_approved,
-            changes=approved.changes_to(terms) if approved and not is_approved else "",
-            hosts=terms.hosts,
-            confinement=probe().description,
-            needs_unconfined=self.needs_unconfined(),
-            notices=self._notices(),
-            steps=(),
-            split=None,
-            lessons=(),
-            usage=usage,
-        )
-        return self.updated(view, steps, self.standing(steps), usage)
-
-    def updated(
-        self, view: PlanView, steps: Sequence[StepView], standing: Standing, usage: Usage
-    ) -> PlanView:
-        commands, reason = dict(commands_of(standing.phase)), standing.reason
-        if standing.phase != "running":
-            if not view.approved:
-                commands = {"approve": "Approve and run"}
-                reason = "Nothing runs until you approve it: on its card, with `approve`, or --yes."
-            with suppress(DshError):  # there is nothing to undo
-                (last,) = history.chosen_steps(self.plan, self.journal, None)
-                undo = f"Undo step {last.number} ({one_line(last.title, 30)})"
-                commands |= {"diff": "Show changes", "undo": undo}
-            if view.approved and any(can_freeze(step) for step in steps):
-                commands["freeze"] = "Freeze as code"
-            if self.journal.state.runs:
-                commands["forget"] = "Forget"
-        split = None
-        if proposed := standing.split:
-            parts = parse_plan(proposed.text).steps[proposed.step - 1 :][: proposed.parts]
-            split = SplitView(proposed.step, parts)
-        return replace(
-            view,
-            status=status_of(standing.phase),
-            reason=reason,
-            commands=commands,
-            steps=tuple(steps),
-            split=split,
-            lessons=tuple(lesson.text for lesson in self.journal.state.lessons),
-            usage=usage,
-        )
-
-    def _notices(self) -> tuple[str, ...]:
-        notices = list(self.cast.config.warnings)
-        for name in {name for step in self.plan.steps for name in self.cast.names(step)}:
-            try:
-                self.cast.find(name)
-            except DshError as error:
-                notices.append(str(error))
-        return tuple(notices)
-
-
-def can_freeze(view: StepView) -> bool:
-    return bool(view.report and view.report.code and not view.step.for_each)

@@ -1,5 +1,8 @@
 """Why a run ended, and what the user can do next."""
 
+import os
+from collections.abc import Collection, Iterable
+
 from dsh_notebook.errors import explain
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.state import Split, Standing, State
@@ -14,6 +17,7 @@ BATTERY = Standing(
     "waiting", "This computer is on battery (`pauseOnBattery`). Plug it in to go on."
 )
 REFUSED = Standing("failed", "You refused the split. Edit the step, or `retry` it as it is.")
+EDIT_OR_RETRY = "Edit the step, or `retry` it."
 
 
 def on_battery() -> bool:
@@ -25,6 +29,26 @@ def on_battery() -> bool:
 
 def error(cause: Exception) -> Standing:
     return Standing("paused", f"{explain(cause)} Once that is mended, `resume` goes on.")
+
+
+def done(withdrawn: Collection[str], steps: Iterable[Progress]) -> Standing:
+    skipped = [unit.item or "" for progress in steps for unit in progress.skipped.values()]
+    notes = [f"Skipped: {some(skipped)}."] * bool(skipped)
+    if withdrawn:
+        notes.append(
+            f"Removed {some(withdrawn)}, which the plan no longer makes. Backups are kept."
+        )
+    return Standing("done", " ".join(notes))
+
+
+def overtaken(steps: Iterable[Progress]) -> Standing | None:
+    """Whether the user saved a declared input during the run. Other files come and go."""
+    for progress in (progress for progress in steps if len(progress.todo) > len(progress.edited)):
+        step = progress.step
+        if step.whole_folder or any(map(os.path.isabs, step.inputs)):
+            return None
+        return Standing("ready", f"{_named(step)} is already out of date. {progress.note}")
+    return None
 
 
 def stop_point(step: Step) -> Standing:
@@ -55,7 +79,7 @@ def failed(progress: Progress, state: State) -> Standing:
     cause = " ".join(clip(state.troubles[next(iter(progress.failed))].cause, 400).split())
     cause += "" if cause.endswith((".", "?", "!")) else "."
     if not progress.step.for_each:
-        return Standing("failed", f"{step} failed. {cause} Edit the step, or `retry` it.")
+        return Standing("failed", f"{step} failed. {cause} {EDIT_OR_RETRY}")
     items = [unit.item or "" for unit in progress.failed.values()]
     return Standing(
         "items",
@@ -70,7 +94,7 @@ def with_split(failure: Standing, split: Split | Exception) -> Standing:
         return failure
     if isinstance(split, Exception):
         return Standing("failed", f"{failure.reason} No usable split was proposed.")
-    reason = failure.reason.removesuffix("Edit the step, or `retry` it.")
+    reason = failure.reason.removesuffix(EDIT_OR_RETRY)
     return Standing(
         "split",
         f"{reason}A split into {split.parts} steps is proposed: `accept-split` or `refuse-split`.",

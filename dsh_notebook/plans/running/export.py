@@ -1,6 +1,5 @@
 """A plain script or notebook that makes a plan's outputs, with no model and no dsh-notebook."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -43,19 +42,13 @@ def render(survey: Survey, state: State, path: Path) -> tuple[str, list[str]]:
             cells.append("\n".join([_comment(title), *_statements(progress, state)]))
     if path.suffix == ".py":
         return "\n\n\n".join(cell.rstrip() for cell in cells) + "\n", left_out
-    blank: dict[str, object] = {
-        "cell_type": "code",
-        "metadata": {},
-        "outputs": [],
-        "execution_count": None,
-    }
-    notebook = {
-        "nbformat": 4,
-        "nbformat_minor": 5,
-        "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
-        "cells": [{**blank, "id": f"cell-{n}", "source": c.rstrip()} for n, c in enumerate(cells)],
-    }
-    return json.dumps(notebook, indent=1) + "\n", left_out
+    from nbformat import v4
+
+    notebook = v4.new_notebook(  # type: ignore[no-untyped-call]
+        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+        cells=[v4.new_code_cell(cell.rstrip()) for cell in cells],  # type: ignore[no-untyped-call]
+    )
+    return f"{v4.writes(notebook)}\n", left_out  # type: ignore[no-untyped-call]
 
 
 def _comment(text: str) -> str:

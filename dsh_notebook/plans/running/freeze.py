@@ -27,7 +27,7 @@ def frozen_text(plan: Plan, progress: Progress, record: Record, config: Config, 
         rendered = render_step(
             step.title,
             step.instructions,
-            fields=[*fields, ("run", code.language)],
+            fields=fields,
             code=code.source,
             language=code.language,
         )
@@ -45,7 +45,11 @@ def frozen_text(plan: Plan, progress: Progress, record: Record, config: Config, 
             cause = f"In a fresh stage its code does not pass. {failure.cause}"
             continue
         # The last script alone will do only if it gives the very same files.
-        if outcome.outputs == record.outputs or code is candidates[-1]:
+        if outcome.outputs == record.outputs:
+            return text
+        if record.report.typed:
+            cause = "Its code gives other results: the model also wrote files by itself."
+        elif code is candidates[-1]:
             return text
     raise DshError(f"Step {step.number} was not frozen. {cause}")
 

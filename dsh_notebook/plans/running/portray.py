@@ -12,6 +12,7 @@ from dsh_notebook.plans.record.history import session_logs
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.state import MOST_FAILURES_SHOWN
+from dsh_notebook.plans.record.variables import VariableProblem
 from dsh_notebook.plans.record.versions import outputs_of
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
@@ -27,11 +28,13 @@ def surveyed(
     for progress in survey.steps:
         step = progress.step
         tokens, limit = budgets.get(step.number, (0, 0))
+        has_files = any(unit.own for unit in progress.units)  # or an item such as /api is a value
+        paths = (*step.inputs, *step.for_each * has_files)
         view = StepView(
             step=step,
             status="todo",
             needs=tuple(source.step.number for source in progress.sources),
-            outside=(*filter(os.path.isabs, step.inputs), *survey.links[step.number]),
+            outside=(*filter(os.path.isabs, paths), *survey.links[step.number]),
             tokens=tokens,
             token_limit=limit,
         )
@@ -57,7 +60,8 @@ def with_progress(
         items = ItemsView(
             total=len(progress.units),
             ok=len(progress.units) - sum(map(len, open_units)),
-            failed={
+            failed=len(progress.failed),
+            causes={
                 unit.item or "": state.troubles[key].cause
                 for key, unit in islice(progress.failed.items(), MOST_FAILURES_SHOWN)
                 if key in state.troubles
@@ -74,6 +78,7 @@ def with_progress(
         outputs = {n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v}
         attempts = max((report.attempts for report in reports), default=0)
         first = next(iter(reports), None)
+        view = replace(view, model=first.model) if first and first.model else view
         return replace(view, status="ok", attempts=attempts, report=first, outputs=outputs)
 
     first_key = next(iter([*islice(progress.running, 1), *islice(progress.failed, 1)]), "")
@@ -87,6 +92,8 @@ def with_progress(
         view = replace(view, note=f"{watch.activity.capitalize()}…", live=watch.live)
     if progress.running:
         return replace(view, status="running", attempts=view.attempts + 1)
+    if isinstance(progress.problem, VariableProblem):  # a terminal has no notebook to look in
+        return replace(view, status="todo", note=str(progress.problem))
     if progress.problem:
         return replace(view, status="failed", failure=str(progress.problem))
     if progress.failed:

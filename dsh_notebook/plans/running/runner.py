@@ -29,7 +29,8 @@ from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.running import endings
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.dispatch import Dispatch, prepare
-from dsh_notebook.plans.running.survey import Survey, links_of, missing_cause
+from dsh_notebook.plans.running.survey import Survey, links_of
+from dsh_notebook.plans.running.vetting import missing_cause
 from dsh_notebook.plans.work.attempt import carry_out
 from dsh_notebook.plans.work.cluster import Cluster
 from dsh_notebook.plans.work.job import Cancelled, Failure, Outcome, Site, Watch
@@ -100,7 +101,7 @@ class Run:
         finally:
             self.cancel.set()
         if self._committed == len(self.plan.steps):
-            return Standing("done")
+            return endings.done(self._committer.withdrawn, self.opened.values())
         return self.halt or endings.STOPPED
 
     def _drain(self, then: Callable[[], None]) -> None:
@@ -268,6 +269,8 @@ class Run:
         self._busy[pool] -= 1
         del progress.running[unit.key]
         progress.todo.appendleft(unit)  # where it stays unless the journal takes its result
+        if isinstance(result, Outcome) and (source := self._journal.state.source) in result.outputs:
+            result = BadInput(f"It wrote {source}, the plan's own file. Choose other outputs.")
         if isinstance(result, Outcome) and (clash := progress.claim(unit, result.outputs)):
             result = BadInput(clash)
         match result:

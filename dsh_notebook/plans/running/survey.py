@@ -1,28 +1,13 @@
-"""Looking a plan over before it runs: what is stale, what it would read, and what cannot work."""
+"""Looking a plan over before it runs: what is stale, and what it would read."""
 
-import os
-from collections.abc import Iterator
-from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 
-from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.plans.files import folder as disk
-from dsh_notebook.plans.files.patterns import literal_base, literal_name
-from dsh_notebook.plans.language.format import PlanErrors
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.progress import Progress
-from dsh_notebook.plans.record.schedule import may_write, sources
-from dsh_notebook.plans.record.state import MOST_FAILURES_SHOWN
-from dsh_notebook.plans.record.units import NoItems
+from dsh_notebook.plans.record.schedule import sources
 from dsh_notebook.plans.record.variables import Variables
-from dsh_notebook.plans.running.cast import Cast
-from dsh_notebook.plans.types import Plan, Step
-from dsh_notebook.plans.work.briefing import Briefing, summary_tokens, token_limit
-from dsh_notebook.plans.work.job import Job
-from dsh_notebook.storage import home
-
-Problem = tuple[int, str]
+from dsh_notebook.plans.types import Plan
 
 
 def links_of(progress: Progress, folder: Path) -> list[str]:
@@ -36,22 +21,10 @@ def links_of(progress: Progress, folder: Path) -> list[str]:
     ]
 
 
-def missing_cause(pattern: str, progress: Progress) -> str:
-    base = literal_base(pattern)
-    # Looking for a near miss is slow, and only the first failures are shown.
-    look = not os.path.isabs(pattern) and len(progress.failed) < MOST_FAILURES_SHOWN
-    beside = progress.versions.find(f"{base}/*".lstrip("/")) if look else {}
-    close = get_close_matches(pattern, list(islice(beside, 2_000)), n=1)
-    way_out = f"Did you mean {close[0]}?" if close else "Put it in the folder, or mend the name."
-    fault = "is missing" if literal_name(pattern) else "matches no file"
-    return f"The input {pattern} {fault}. {way_out}"
-
-
 class Survey:
-    def __init__(self, plan: Plan, journal: Journal, cast: Cast, variables: Variables) -> None:
+    def __init__(self, plan: Plan, journal: Journal, variables: Variables) -> None:
         self.plan = plan
-        self._folder = journal.folder
-        self._cast = cast
+        self.folder = journal.folder
         self.steps: list[Progress] = []
         for step, earlier in zip(plan.steps, sources(plan).values(), strict=True):
             self.steps.append(
@@ -59,8 +32,7 @@ class Survey:
                     plan, step, journal, [self.steps[e.number - 1] for e in earlier], variables
                 )
             )
-        self.links = {p.step.number: links_of(p, self._folder) for p in self.steps}
-        self.budgets: dict[int, tuple[int, int]] = {}  # tokens, and their limit
+        self.links = {p.step.number: links_of(p, self.folder) for p in self.steps}
         # A step's own standing can be trusted only when that of all its sources can.
         self.waits_for: dict[int, list[int]] = {}
         for progress in self.steps:
@@ -69,107 +41,3 @@ class Survey:
                 for source in progress.sources
                 if not source.verified or self.waits_for[source.step.number]
             ]
-
-    def vet(self) -> None:
-        """Refuse all that is sure to fail, and measure each model step."""
-        problems = [
-            problem
-            for progress in self.steps
-            for problem in (*self._files(progress), *self._models(progress))
-        ]
-        if problems:
-            raise PlanErrors(list(dict.fromkeys(problems)))
-
-    def _files(self, progress: Progress) -> Iterator[Problem]:
-        step = progress.step
-        coming = [s.step for s in progress.sources if s.step.number in self.waits_for[step.number]]
-        if progress.problem and not (coming and isinstance(progress.problem, NoItems)):
-            yield _at(
-                step,
-                "vars" if "variable `" in str(progress.problem) else "for_each",
-                str(progress.problem),
-            )
-        # One item's missing input fails that item alone.
-        for unit in progress.units[:1]:
-            for pattern in unit.missing:
-                if pattern in step.inputs and not any(may_write(s, pattern) for s in coming):
-                    yield _at(step, "inputs", missing_cause(pattern, progress))
-        for pattern in filter(os.path.isabs, (*step.inputs, *step.for_each)):
-            if pattern in step.inputs or not literal_name(pattern):
-                yield from self._outside(step, pattern)
-        for name in filter(None, map(literal_name, step.outputs)):
-            inside = f"{name}/…" if (self._folder / name).is_dir() else name
-            if obstacle := disk.obstacle(self._folder, inside):
-                yield _at(step, "outputs", obstacle)
-
-    def _outside(self, step: Step, pattern: str) -> Iterator[Problem]:
-        real = Path(literal_name(pattern) or literal_base(pattern)).resolve()
-        if real.is_relative_to(self._folder):
-            name = real.relative_to(self._folder).as_posix()
-            if (
-                not real.is_file()
-                or disk.is_reserved(name)
-                or any(may_write(other, name) for other in self.plan.steps)
-            ):
-                yield _at(step, "inputs", f"{pattern} is in the folder: name it as `{name}`.")
-        elif literal_name(pattern) and any(p.is_relative_to(real) for p in (self._folder, home())):
-            yield _at(step, "inputs", f"{pattern} holds the plan's own state. Name less of it.")
-
-    def _models(self, progress: Progress) -> Iterator[Problem]:
-        step = progress.step
-        for name in self._cast.names(step):
-            try:
-                self._cast.find(name)
-            except BadInput as error:
-                yield _at(step, "model", str(error))
-                return
-            except DshError:
-                return  # the run pauses here and says why
-        try:
-            if refusal := self._measure(progress):
-                yield _at(step, "inputs", refusal)
-        except BadInput as error:
-            yield _at(step, "inputs", str(error))
-
-    def _measure(self, progress: Progress) -> str:
-        step, config = progress.step, self._cast.config
-        model = self._cast.worker(step)
-        waiting = self.waits_for[step.number]
-        units = progress.units if waiting else [*progress.todo, *progress.failed.values()]
-        if not model or not units:
-            return ""
-        unit = max(units, key=lambda u: sum(v.path.stat().st_size for v in u.own.values()))
-        # What an earlier step is about to replace says nothing of what will be read.
-        known = {
-            name: version.path
-            for name, version in unit.inputs.items()
-            if not any(may_write(self.plan.steps[number - 1], name) for number in waiting)
-        }
-        job = Job(
-            step=unit.step,
-            objective=self.plan.objective,
-            inputs=known,
-            summaries=() if waiting else unit.summaries,
-            config=config,
-        )
-        runner = config.runner
-        per_file = _or(runner.unknown_file_tokens, model.window // 100)
-        expected = per_file * min(len(unit.missing) + len(unit.inputs) - len(known), 10)
-        if waiting:
-            expected += min(len(progress.sources), 10) * summary_tokens(model, config) // 2
-        for source in progress.sources:
-            if source.step.number in waiting:
-                items = len(source.units) if source.step.for_each else 0
-                expected += items * _or(runner.item_output_tokens, 0)
-        briefing = Briefing(job, model)
-        self.budgets[step.number] = briefing.tokens(expected), token_limit(model)
-        refusal = briefing.refusal(expected)
-        return f"Item {unit.item}: {refusal}" if refusal and unit.item else refusal
-
-
-def _or(override: int | None, default: int) -> int:
-    return default if override is None else override
-
-
-def _at(step: Step, field: str, message: str) -> Problem:
-    return step.field_lines.get(field, step.line), f"{step.title}: {message}"

@@ -1,13 +1,14 @@
 """Whether independent attempts gave the same outputs."""
 
-import csv
-import json
 import math
 from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import Path
 
+from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.previews import kind_of
+from dsh_notebook.plans.files.tables import TEXT_TABLES, open_table
+from dsh_notebook.plans.files.texts import read_document, read_json, suffix
 from dsh_notebook.plans.record.store import Store
 
 LARGEST_PARSED_BYTES = 50 << 20
@@ -29,18 +30,24 @@ def _content(name: str, path: Path) -> object:
     if kind_of(name) in ("picture", "other") or path.stat().st_size > LARGEST_PARSED_BYTES:
         return path
     try:
-        text = path.read_text("utf-8-sig")
-        if name.lower().endswith(".json"):
-            return json.loads(text)
-        if name.lower().endswith(".csv"):
-            return [[_number(cell) for cell in row] for row in csv.reader(text.splitlines()) if row]
-    except (ValueError, csv.Error):
+        if suffix(name) == "json":
+            return read_json(name, path)
+        if suffix(name) in TEXT_TABLES:
+            with open_table(name, path) as table:
+                rows = [*table.skipped, table.header, *table.rows]
+            return [[_number(cell) for cell in row] for row in rows if row]
+        text = "".join(read_document(name, path))
+    except BadInput:
         return path
-    return text.split()
+    if kind_of(name) == "document":
+        return text.split()
+    return [line.rstrip() for line in text.splitlines() if line.strip()]  # indents may matter
 
 
 def _number(cell: str) -> object:
     try:
+        if cell.isdecimal() and len(cell) > 15:  # an ID, which a float would round
+            return cell
         return float(cell) if cell[:1].strip("0") or cell[1:2] in ("", ".") else cell
     except ValueError:
         return cell

@@ -12,7 +12,7 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.active import ACTIVE
 from dsh_notebook.harness.plugins import Registry
 from dsh_notebook.models.types import Model
-from dsh_notebook.plans.files.patterns import literal_name
+from dsh_notebook.plans.files.patterns import literal_base, literal_name
 from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.record.store import Store
 from dsh_notebook.plans.types import CheckResult
@@ -70,10 +70,11 @@ class Attempt:
         self._plugged = plugins.checks
         self._store = Store(site.store)
         self._limit_s = job.step.timeout_s or job.config.runner.step_timeout_ms / 1000
-        named = [literal_name(pattern) or "" for pattern in job.step.inputs]
+        places = [literal_name(p) or literal_base(p) for p in job.step.inputs if os.path.isabs(p)]
         self._bounds = Bounds(
             folder=site.folder,
-            outside=tuple({os.path.realpath(n) for n in (*named, *job.inputs) if os.path.isabs(n)}),
+            outside=tuple({os.path.realpath(name) for name in job.inputs if os.path.isabs(name)}),
+            listed=tuple(os.path.realpath(place) for place in places if os.path.isdir(place)),
             confined=site.confined,
             interpreters=job.config.interpreters,
             env=job.env,
@@ -118,6 +119,8 @@ class Attempt:
         if not result.ok:
             output = clip(cut_down(result.stderr).strip() or result.stdout.strip(), 1_500)
             raise Failure(f"The code exited with {result.exit_code}.\n{output}\n{hint}".strip())
+        # A shell goes on after a command that fails, and only this tells of it.
+        bench.printed += result.stderr if language == "sh" else ""
         return Report()
 
     def _converse(self, model: Model, bench: Workbench, vary: bool) -> Report:
@@ -133,6 +136,7 @@ class Attempt:
             model,
             briefing.system,
             coach.advice(briefing.opening(reading)),
+            example=briefing.example,
             finish=coach.finish,
             bench=bench,
             handlers={} if model.tools else {"run": Scripts(bench, self._job.inputs).run},
@@ -145,8 +149,10 @@ class Attempt:
             raise lessons.failure(ending.cause, bench.last_error)
         if not model.tools and bench.last_error:  # what it wrote may be half of what it meant to
             raise lessons.failure("Its script ended in an error.", bench.last_error)
+        if invented := coach.invented():
+            raise Failure(invented, "Work each figure out with code.")
         said = ending.text if model.tools else prompts.about_script(ending.text)
-        words = prompts.read_report("" if briefing.way == "prose" else said)
+        words = prompts.read_report("" if briefing.way in ("prose", "facts") else said)
         longest = summary_tokens(model, self._job.config) * 3
         return Report(
             summary=one_line(words["summary"], longest),

@@ -9,16 +9,17 @@ from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
 from dsh_notebook.plans.files.patterns import literal_name, matches
-from dsh_notebook.plans.files.previews import kind_of, preview, read_document
+from dsh_notebook.plans.files.previews import kind_of, preview
+from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.record import variables
-from dsh_notebook.plans.work import prompts
-from dsh_notebook.plans.work.examples import code_prompt
+from dsh_notebook.plans.work import examples, prompts
 from dsh_notebook.plans.work.job import Job
 from dsh_notebook.text import some
 
 WINDOW_SHARE = 0.6
 TOOL_TOKENS = 550  # the built-in tools' schemas
 COUNTED_CHARACTERS = 4_000_000  # past this, a document's tokens are reckoned from its size
+ADD_CHUNK = "Add `chunk: yes`"
 
 
 def token_limit(model: Model) -> int:
@@ -84,28 +85,38 @@ class Briefing:
         return not self.model.tools and self._sole_output.endswith(".py")
 
     @cached_property
-    def way(self) -> Literal["tools", "code", "prose", "source"]:
+    def way(self) -> Literal["tools", "code", "prose", "facts", "source"]:
         """How the model acts: by calls, by a script, or by giving its one output's content."""
         if self.model.tools:
             return "tools"
         if self._is_source and self.job.step.chunk is None:
             return "source"
-        is_text = self._sole_output.lower().endswith((".md", ".txt", ".rst"))
         # Figures that come from a table are left to code.
-        has_read_all = len(self.documents) == len(self.job.inputs)
-        is_new = self._sole_output not in self.job.inputs
-        return "prose" if is_text and is_new and has_read_all else "code"
+        if len(self.documents) < len(self.job.inputs) or self._sole_output in self.job.inputs:
+            return "code"
+        if self._sole_output.lower().endswith((".md", ".txt", ".rst")):
+            return "prose"
+        is_first_reading = self.job.step.for_each and self.documents and not self.job.cause
+        return "facts" if is_first_reading and self._keys else "code"
+
+    @property
+    def _keys(self) -> list[str]:
+        checks = [check for check in self.job.step.checks if check.kind == "keys"]
+        is_json = self._sole_output.endswith(".json")
+        return [f'"{key}"' for check in checks for key in check.values if is_json]
 
     @property
     def document(self) -> str:
         """The file whose content the model's block is."""
-        return self._sole_output if self.way in ("prose", "source") else ""
+        return self._sole_output if self.way in ("prose", "facts", "source") else ""
 
     @property
     def form(self) -> str:
         """How a model without tools is to answer."""
         if self.way == "prose":
             return 'Do the task, and answer as {"answer": "..."}.'
+        if self.way == "facts":
+            return f"Answer as a JSON object with the keys {', '.join(self._keys)}."
         what = f"file {self.document}" if self.document else "script"
         return f"Give the whole {what} in a ```python block."
 
@@ -113,10 +124,19 @@ class Briefing:
     def system(self) -> str:
         ways = {
             "tools": prompts.WITH_TOOLS,
-            "prose": prompts.WITH_PROSE,
+            "code": prompts.WITH_CODE,
             "source": prompts.WITH_SOURCE,
         }
-        return ways.get(self.way) or code_prompt(self.job.step.outputs)
+        return ways.get(self.way, prompts.WITH_TEXT)
+
+    @property
+    def example(self) -> examples.Example:
+        ways = {
+            "code": examples.script_for(self.job.step.outputs),
+            "prose": examples.PROSE,
+            "facts": examples.FACTS,
+        }
+        return ways.get(self.way, ())
 
     @property
     def unlisted(self) -> tuple[str, ...]:
@@ -132,7 +152,8 @@ class Briefing:
 
     def opening(self, reading: str) -> str:
         """The first message, with the documents' text or the notes that stand for it."""
-        closing = self.form if self.document else ""
+        demands = "" if self.way == "facts" else prompts.demands(self.job.step)
+        closing = prompts.sections(demands, self.form if self.document else "")
         return prompts.opening(self.job, prompts.sections(self._previews, reading), closing)
 
     @cached_property
@@ -140,7 +161,8 @@ class Briefing:
         """All that the first round needs but for the documents."""
         base = self.job.config.runner.base_prompt_tokens
         if base is None:
-            base = estimate_tokens(self.system) + TOOL_TOKENS * self.model.tools
+            told = self.system + "".join(message.content for message in self.example)
+            base = estimate_tokens(told) + TOOL_TOKENS * self.model.tools
         reserve = self.job.config.runner.output_reserve or min(self.model.window // 8, 3_000)
         return base + estimate_tokens(self.opening("")) + reserve
 
@@ -168,7 +190,7 @@ class Briefing:
             return f"{figures} Shorten or divide it, or choose a model with a larger window."
         longest = sorted(self.reading_tokens, key=self.reading_tokens.__getitem__, reverse=True)
         return (
-            f"{figures} Add `chunk: yes` to read {some(longest, 3) or 'its inputs'} in parts, "
+            f"{figures} {ADD_CHUNK} to read {some(longest, 3) or 'its inputs'} in parts, "
             "or `chunk: no` to leave the reading to code."
         )
 
@@ -179,7 +201,7 @@ def outputs_shown(files: Mapping[str, Path], model: Model) -> str:
     for name, path in files.items():
         is_text = kind_of(name) not in ("picture", "other") and not name.endswith(".pdf")
         if is_text and path.stat().st_size < room * 4:
-            text = f"File {name}:\n{path.read_text('utf-8', 'replace')}"
+            text = f"File {name}:\n{path.read_text('utf-8-sig', 'replace')}"
             if (tokens := estimate_tokens(text)) < room:
                 whole[name], room = text, room - tokens
     others = {name: path for name, path in files.items() if name not in whole}

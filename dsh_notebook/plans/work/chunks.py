@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from dsh_notebook.models.tokens import estimate_tokens
-from dsh_notebook.plans.files.previews import read_document
+from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import Briefing, token_limit, whole_text
 from dsh_notebook.plans.work.job import Failure

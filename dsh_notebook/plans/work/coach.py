@@ -6,14 +6,13 @@ Its word is only advice. The verdict is taken after the session has ended.
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import msgspec
-
 from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.work import lessons, prompts, verdict
 from dsh_notebook.plans.work.briefing import Briefing, reply_tokens
+from dsh_notebook.plans.work.grounding import unstated_numbers
 from dsh_notebook.text import some
 from dsh_notebook.tools.workbench import Workbench
 
@@ -51,13 +50,12 @@ class Coach:
             fences=fences,
         )
 
-    def finish(self, done: object) -> Advice | None:
-        last = msgspec.convert(done, Round)
-        self._rounds.append(last)
+    def finish(self, done: Round) -> Advice | None:
+        self._rounds.append(done)
         crop = verdict.harvest(self._job.step, self._stage)
         if self._briefing.way == "tools":
-            return self._with_tools(last, crop)
-        return self._without_tools(last, crop)
+            return self._with_tools(done, crop)
+        return self._without_tools(done, crop)
 
     def _with_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
         if last.calls:
@@ -85,6 +83,8 @@ class Coach:
 
     def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
         # No request is spent on a report: what it says beside its block is its summary.
+        if self.invented():  # the retry is asked for code
+            return None
         problem = "" if last.failed else self._problem(crop) or self._unchanged()
         if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
             return None
@@ -98,6 +98,14 @@ class Coach:
             return f"Read only {some(self._job.inputs)}."
         known = lessons.known_error(error)
         return known[0] if known else ""
+
+    def invented(self) -> str:
+        """What is wrong with facts that hold a number which none of their documents does."""
+        name = self._briefing.document
+        if self._briefing.way != "facts" or not self._bench.typed:
+            return ""
+        numbers = unstated_numbers(self._stage.path / name, self._briefing.documents)
+        return f"{name} holds {some(numbers)}, which no input states." if numbers else ""
 
     def _unchanged(self) -> str:
         name = self._briefing.document

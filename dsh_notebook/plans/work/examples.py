@@ -1,78 +1,144 @@
-"""The system prompt of a model that answers in code, with an example for the kind of output.
+"""One solved task for each way of working without tool calls, told as earlier turns.
 
-A small model copies an example's manner: no comments, no talk, and the output really written.
+A small model copies the manner of what it takes for its own last reply: no comments, no talk, and
+the output really written. The same example inside the system prompt is mostly ignored.
 """
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-RULE = "You solve a task with one short Python script, then say in one sentence what it does."
+from dsh_notebook.models.types import Message
+
+Example = tuple[Message, ...]
+
+
+def _solved(task: str, reply: str) -> Example:
+    return Message("user", task), Message("assistant", reply)
+
+
 # Its gaps are there to be left alone: a small model likes to drop every row that has one.
 SHELF = """File shelf.csv:
-Columns: "Title" (text), "Genre" (text), "Pages" (int), "Year" (int, 3 missing)"""
+Table, 80 rows, 4 columns.
+Columns: "Title" (text), "Genre" (text), "Pages" (int, 2 missing), "Year" (int, 3 missing)"""
 
-OBJECT = f"""{SHELF}
+OBJECT = _solved(
+    f"""{SHELF}
+
 Task: How many pages has the longest novel, and how many novels are there?
-Write books.json.
 
-```python
+Write books.json.
+books.json is a JSON object with the keys "most_pages", "novels", none null or NaN""",
+    """```python
 import json
 import pandas as pd
 df = pd.read_csv("shelf.csv")
 novels = df[df["Genre"] == "novel"]
-result = {{"most_pages": float(novels["Pages"].max()), "novels": len(novels)}}
+most_pages = novels["Pages"].max()
+count = len(novels)
 with open("books.json", "w") as f:
-    json.dump(result, f)
+    json.dump({"most_pages": float(most_pages), "novels": int(count)}, f)
 ```
-It picks the novels, counts them and takes their largest page count."""
+It takes the novels' largest page count, and counts them.""",
+)
 
-TABLE = f"""{SHELF}
+TABLE = _solved(
+    f"""{SHELF}
+
 Task: Total the pages per genre.
-Write genres.csv.
-genres.csv has the columns "genre", "total"
 
-```python
+Write genres.csv.
+genres.csv has the columns "genre", "total\"""",
+    """```python
 import pandas as pd
 df = pd.read_csv("shelf.csv")
 result = df.groupby("Genre")["Pages"].sum().reset_index()
 result.columns = ["genre", "total"]
 result.to_csv("genres.csv", index=False)
 ```
-It sums the pages within each genre."""
+It sums the pages within each genre.""",
+)
 
-PICTURE = f"""{SHELF}
+PICTURE = _solved(
+    f"""{SHELF}
+
 Task: Draw the pages of each title.
-Write pages.png.
 
-```python
+Write pages.png.""",
+    """```python
 import matplotlib.pyplot as plt
 import pandas as pd
 df = pd.read_csv("shelf.csv")
 df.plot.bar(x="Title", y="Pages")
 plt.savefig("pages.png", bbox_inches="tight")
 ```
-It draws one bar for each title."""
+It draws one bar for each title.""",
+)
 
-TEXT = """File names.txt:
+REPORT = _solved(
+    f"""{SHELF}
+
+File pages.png:
+Picture, 9,000 bytes.
+
+Task: Report on the books. Name the longest, and show the chart.
+
+Write books.md.""",
+    """```python
+import pandas as pd
+df = pd.read_csv("shelf.csv")
+longest = df.loc[df["Pages"].idxmax()]
+lines = ["# Books", "", f"The longest is {longest['Title']}, with {longest['Pages']:g} pages.", ""]
+for _, row in df.iterrows():
+    lines.append(f"- {row['Title']}: {row['Pages']:g}")
+lines += ["", "![Chart](pages.png)"]
+with open("books.md", "w") as f:
+    f.write("\\n".join(lines))
+```
+It names the longest book, lists them all and shows the chart.""",
+)
+
+TEXT = _solved(
+    """File names.txt:
 Oak
 elm
-Task: List the names in capitals.
-Write loud.txt.
 
-```python
+Task: List the names in capitals.
+
+Write loud.txt.""",
+    """```python
 text = open("names.txt").read()
 with open("loud.txt", "w") as f:
     f.write(text.upper())
 ```
-It reads the names and writes them in capitals."""
+It reads the names and writes them in capitals.""",
+)
+
+MEMO = """File memo.txt:
+The lift in block C is out of order until Friday. Please use the 42 stairs by the east door."""
+
+PROSE = _solved(
+    f"""{MEMO}
+
+Task: Say in one sentence what staff must do.""",
+    '{"answer": "Staff must take the east stairs until the lift is mended on Friday."}',
+)
+
+FACTS = _solved(
+    f"""{MEMO}
+
+Task: Note where the fault is, how long it lasts, and the number of stairs.
+
+Answer as a JSON object with the keys "block", "until", "stairs".""",
+    '{"block": "C", "until": "Friday", "stairs": 42}',
+)
 
 BY_SUFFIX = {
     ".json": OBJECT,
+    ".md": REPORT,
     **dict.fromkeys((".csv", ".tsv"), TABLE),
     **dict.fromkeys((".png", ".jpg", ".svg", ".pdf"), PICTURE),
 }
 
 
-def code_prompt(outputs: Sequence[str]) -> str:
-    suffix = PurePosixPath(outputs[0]).suffix.lower() if outputs else ""
-    return f"{RULE} For example:\n\n{BY_SUFFIX.get(suffix, TEXT)}"
+def script_for(outputs: Sequence[str]) -> Example:
+    return BY_SUFFIX.get(PurePosixPath(outputs[0]).suffix.lower() if outputs else "", TEXT)

@@ -11,7 +11,11 @@ from dsh_notebook.text import one_line, some
 LONGEST = 220
 # A pattern in the last error, the rule that it teaches, and whether that holds for every step.
 RULES = (
-    (r"No module named '([\w.]+)'", "The module {0} is not installed: do without it.", True),
+    (
+        r"No module named '([\w.]+)'",
+        "The module {0} is not installed: do without it, unless it is among your files.",
+        True,
+    ),
     (r"(\S+): (?:command )?not found", "The program {0} is not installed: do without it.", True),
     (
         r"No such file or directory: '([^']+)'",

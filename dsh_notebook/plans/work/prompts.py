@@ -12,14 +12,12 @@ WITH_TOOLS = (
     "You do one step of a plan, in the current folder. Act with the tools. Ask nothing and "
     "invent nothing. End with a short report: Summary, Files, Decisions, Open questions."
 )
+WITH_CODE = (
+    "You solve each task with one short Python script, then say in one sentence what it does. "
+    "Each task is new, and has its own files."
+)
 # A small model drops a fence around prose but keeps to JSON, which tells a text from a mere claim.
-WITH_PROSE = """You write the text that a task asks for, using only the facts that you are given. \
-Answer in JSON only. For example:
-
-File memo.txt:
-The lift is out of order until Friday. Please use the stairs by the east door.
-Task: Say in one sentence what staff must do.
-{"answer": "Staff must take the east stairs until the lift is mended on Friday."}"""
+WITH_TEXT = "You do each task using only the facts in its files. Answer in JSON only."
 WITH_SOURCE = "You write one Python file, whole and with nothing left out, and no explanation."
 NOTE_TAKER = "You take short notes on one part of a long text. Keep names and figures exact."
 REVIEWER = (
@@ -95,7 +93,6 @@ def opening(job: Job, files: str, closing: str) -> str:
         listed("Lessons:", job.lessons),
         f"The last attempt failed: {job.cause}" if job.cause else "",
         task(job),
-        demands(job.step),
         closing,
     )
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.types import Usage
-from dsh_notebook.plans.files.checks import use_plugins
+from dsh_notebook.plans.files.extensions import use_plugins
 from dsh_notebook.plans.record.store import Store, file_digest
 from dsh_notebook.plans.work.attempt import carry_out
 from dsh_notebook.plans.work.job import Job, Outcome, Site, Watch

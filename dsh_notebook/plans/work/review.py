@@ -14,30 +14,28 @@ from dsh_notebook.plans.work.talk import Talk
 from dsh_notebook.text import one_line
 from dsh_notebook.tools.workbench import Workbench
 
-VERDICT = re.compile(r"VERDICT[*_`\s]*[:：][*_`\s]*(.*)", re.IGNORECASE)
-APPROVAL = re.compile(r"OK[*_`.!。\s]*(?:[-–—].*)?", re.IGNORECASE)
+VERDICT = re.compile(r"VERDICT[*_`\s]*[:：][*_`\s]*", re.IGNORECASE)
+APPROVAL = re.compile(r"OK\W*(?<![?？])", re.IGNORECASE)
 
 
 def review(
     job: Job, model: Model, talk: Talk, bench: Workbench, outputs: Mapping[str, Path], summary: str
 ) -> CheckResult:
-    inputs = {name: path for name, path in job.inputs.items() if name not in outputs}
     message = prompts.sections(
         f"The plan's goal: {job.objective}",
         prompts.task(job),
-        f"Its inputs:\n{previews(inputs, model)}" if inputs else "",
+        f"Its inputs, as they were:\n{previews(job.inputs, model)}" if job.inputs else "",
         f"Its outputs:\n{outputs_shown(outputs, model)}" if outputs else "",
         f"The worker's report: {summary}" if summary else "",
         "Is the task done, and done right? End with your verdict.",
     )
     opening = Advice(message=message, max_tokens=reply_tokens(model, job.config))
     ending = talk.session("review", model, prompts.REVIEWER, opening, bench=bench)
-    *before, last = re.split(r"(?i)(?=VERDICT[*_`\s]*[:：])", ending.text)
-    verdict = VERDICT.match(last) if before else None
-    if verdict is None:
+    *before, last = VERDICT.split(ending.text)
+    if not before:
         raise Failure(f"The reviewer gave no verdict. {ending.cause}".strip())
-    if not APPROVAL.fullmatch(verdict[1].strip()):
-        found = one_line(last[verdict.start(1) :], 600)
+    if not APPROVAL.fullmatch(last.strip()):
+        found = one_line(last, 600)
         raise Failure(
             f"The reviewer found: {found}", one_line(f"A reviewer objects to: {found}", 220)
         )

@@ -42,7 +42,8 @@ def propose(plan: Plan, job: Job, model: Model, site: Site, watch: Watch) -> Spl
         watch,
         lambda: watch.cancel.is_set() or time.monotonic() > deadline,
     )
-    message = prompts.opening(job, previews(job.inputs, model), FORM)
+    closing = prompts.sections(prompts.demands(job.step), FORM)
+    message = prompts.opening(job, previews(job.inputs, model), closing)
     reply = talk.ask("split", model, prompts.SPLITTER, message, reply_tokens(model, job.config))
     found = json_repair.loads(reply)
     parts = msgspec.convert(found.get("parts") if isinstance(found, dict) else found, list[Part])

@@ -11,7 +11,7 @@ import msgspec
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.loop import Advice, Ending, Round
 from dsh_notebook.harness.session import SessionSpec, run_session
-from dsh_notebook.models.types import Model
+from dsh_notebook.models.types import Message, Model
 from dsh_notebook.plans.work.job import Cancelled, Failure, Watch
 from dsh_notebook.tools.workbench import Workbench
 
@@ -32,15 +32,16 @@ class Talk:
         system: str,
         opening: Advice,
         *,
-        finish: Callable[..., Advice | None] | None = None,
+        example: tuple[Message, ...] = (),
+        finish: Callable[[Round], Advice | None] | None = None,
         bench: Workbench | None = None,
         handlers: Mapping[str, Callable[..., object]] = {},
         unlisted: tuple[str, ...] = (),
         document: str = "",
         variables: tuple[str, ...] = (),
     ) -> Ending:
-        def until_no_calls(done: object) -> Advice | None:
-            acted = bench and msgspec.convert(done, Round).calls
+        def until_no_calls(done: Round) -> Advice | None:
+            acted = bench and done.calls
             return msgspec.structs.replace(opening, message="") if acted else None
 
         spec = SessionSpec(
@@ -48,6 +49,7 @@ class Talk:
             rows=self.config.rows,
             log=str(self.logs / f"{time.time_ns() // 1000}-{role}-{os.urandom(2).hex()}.jsonl"),
             system=system,
+            example=example,
             opening=opening,
             max_rounds=self.config.runner.max_rounds,
             access=bench.access if bench else None,

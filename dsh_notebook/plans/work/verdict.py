@@ -87,7 +87,12 @@ def unwritten_cause(crop: Harvest) -> str:
 
 def visible(job: Job, outputs: Mapping[str, Path], removed: Collection[str]) -> dict[str, Path]:
     """What checks and reviewers see: the original inputs, under the declared outputs."""
-    return {name: path for name, path in job.inputs.items() if name not in removed} | dict(outputs)
+    files = {name: path for name, path in job.inputs.items() if name not in removed} | dict(outputs)
+    # At `full` a step may change any input, but not the test that its outputs are judged by.
+    for name in {*outputs, *removed} & job.inputs.keys() if job.step.outputs else ():
+        if not any(matches(pattern, name) for pattern in job.step.outputs):
+            files[name] = job.inputs[name]
+    return files
 
 
 def run_checks(

@@ -10,12 +10,13 @@ from dsh_notebook.plans.record.commit import Committer
 from dsh_notebook.plans.record.state import Standing
 from dsh_notebook.plans.running import endings, portray
 from dsh_notebook.plans.running.desk import Desk
+from dsh_notebook.plans.running.overview import plan_view, updated
 from dsh_notebook.plans.running.runner import Run
 from dsh_notebook.plans.running.survey import Survey
 from dsh_notebook.plans.views import PlanView, StepView
 
 
-class Execution:
+class RunThread:
     def __init__(
         self,
         desk: Desk,
@@ -23,7 +24,7 @@ class Execution:
         held: ExitStack,
         committer: Committer,
         lock: threading.RLock,
-        on_end: Callable[["Execution"], None],
+        on_end: Callable[["RunThread"], None],
     ) -> None:
         """Takes over `held`, which holds the plan's lock. `survey` was made under it."""
         links = frozenset(desk.require_approval(survey).links)
@@ -32,18 +33,21 @@ class Execution:
         self.standing = Standing("running")
         self._desk = desk
         self._lock = lock
-        self._first_view = desk.view(survey, self.run.usage)
+        self._first_view = plan_view(desk, survey, self.run.usage)
         self._finished_steps: dict[int, StepView] = {}
         desk.stand(self.standing)
         self._held = held.pop_all()
         threading.Thread(target=self._go, args=(on_end,), name="dsh run", daemon=True).start()
 
-    def _go(self, on_end: Callable[["Execution"], None]) -> None:
+    def _go(self, on_end: Callable[["RunThread"], None]) -> None:
         try:
             has_work = any(step.status != "ok" for step in self._first_view.steps)
             dask = self._desk.dask if has_work else None
             with dask.connect() if dask else nullcontext() as cluster, self._desk.site() as site:
                 standing = self.run.go(site, cluster)
+            if has_work and standing.phase == "done":
+                with self._lock:
+                    standing = endings.overtaken(self._desk.survey().steps) or standing
         except Exception as error:
             standing = endings.error(error)
         with self._lock, self._held:
@@ -63,7 +67,7 @@ class Execution:
             standing = self.standing
             if standing.phase == "running" and self.run.halt is endings.PAUSED:
                 standing = Standing("running", "Pausing once the work under way has finished.")
-            return self._desk.updated(self._first_view, steps, standing, self.run.usage)
+            return updated(self._desk, self._first_view, steps, standing, self.run.usage)
 
     def _step_view(self, view: StepView) -> StepView:
         number = view.step.number

@@ -33,10 +33,73 @@ def tables():
             "returned": rng.integers(0, 2, 400),
         }
     )
-    return staff, orders
+    sizes = {f"lab_{n}": rng.normal(50, 9, 300).round(1) for n in range(1, 9)}
+    visits = pd.DataFrame(
+        {
+            "VisitId": range(300),
+            "Ward": rng.choice(["A", "B", "C"], 300),
+            "Age": np.where(rng.random(300) < 0.15, np.nan, rng.integers(18, 95, 300)),
+            "Stay": rng.exponential(5, 300).round(1),
+            "Cost": rng.lognormal(7, 0.8, 300).round(2),
+            "Readmitted": rng.integers(0, 2, 300),
+            "Note": rng.choice(["", "", "", "fell", "fever"], 300),
+            **sizes,
+        }
+    )
+    return staff, orders, visits
 
 
-def questions(staff, orders, weather):
+def wordy_questions(visits):
+    """As a colleague would put them: with the method, and with things that need no doing."""
+    cost, stay, age = visits.Cost, visits.Stay, visits.Age
+    daily = cost / (stay + 1)
+    return [
+        (
+            "Give the mean cost of a visit. Use pandas' own function, and ignore any missing or "
+            "invalid values in that column.",
+            {"mean_cost": cost.mean()},
+        ),
+        (
+            "Is the length of stay skewed? Use pandas' skew on the 'Stay' column, after making "
+            "sure that it has no gaps. A value above 0.5 counts as skewed.",
+            {"skewness": stay.skew()},
+        ),
+        (
+            "How closely does age go with cost? Use Pearson's coefficient, and leave out the "
+            "visits where either is missing.",
+            {"r": age.corr(cost)},
+        ),
+        (
+            "Make a new column, the cost divided by the stay plus one. What are its median and "
+            "its largest value? Do not change the data otherwise.",
+            {"median_daily": daily.median(), "max_daily": daily.max()},
+        ),
+        (
+            "Look for unusual costs by the z-score, with the sample standard deviation. A cost "
+            "is unusual if its score is beyond 3 on either side. How many are there?",
+            {"unusual": int((((cost - cost.mean()) / cost.std()).abs() > 3).sum())},
+        ),
+        (
+            "Fill the gaps in 'Age' with the column's median. What is the mean age then? "
+            "Drop no rows.",
+            {"mean_age": age.fillna(age.median()).mean()},
+        ),
+        (
+            "Compare the wards: give the mean stay in ward A, in ward B and in ward C.",
+            {f"stay_{ward}": stay[visits.Ward == ward].mean() for ward in "ABC"},
+        ),
+        (
+            "Among the readmitted (where 'Readmitted' is 1), what are the mean and the standard "
+            "deviation of lab_3? Use the sample formula. Assume that the data is clean.",
+            {
+                "mean": visits.lab_3[visits.Readmitted == 1].mean(),
+                "deviation": visits.lab_3[visits.Readmitted == 1].std(),
+            },
+        ),
+    ]
+
+
+def questions(staff, orders, visits, weather):
     salary, price = staff["Annual Salary (EUR)"], orders[" Unit Price"]
     low, high = price.quantile([0.25, 0.75])
     fence = 1.5 * (high - low)
@@ -94,6 +157,7 @@ def questions(staff, orders, weather):
                 {"mean_rain": weather.precipitation[weather.weather == "rain"].mean()},
             ),
         ],
+        "visits.csv": wordy_questions(visits),
     }
     return [(table, *question) for table, asked in by_table.items() for question in asked]
 
@@ -102,11 +166,12 @@ def main(folder):
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     weather = Path(__file__).parents[2] / "notebooks/seattle-weather.csv"
     shutil.copy(weather, folder / "tables")
-    staff, orders = tables()
+    staff, orders, visits = tables()
     staff.to_csv(folder / "tables/staff.csv", index=False)
     orders.to_csv(folder / "tables/orders.csv", index=False)
+    visits.to_csv(folder / "tables/visits.csv", index=False)
     with (folder / "questions.jsonl").open("w") as file:
-        asked = questions(staff, orders, pd.read_csv(weather))
+        asked = questions(staff, orders, visits, pd.read_csv(weather))
         for number, (table, text, answers) in enumerate(asked):
             labels = {k: str(v) if isinstance(v, int) else f"{v:.2f}" for k, v in answers.items()}
             row = {"id": number, "level": "own", "table": table, "question": text}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from dsh_notebook.models.faults import Transient, unreachable
-from dsh_notebook.models.provider import Draft
+from dsh_notebook.models.provider import Circling, Draft
 from dsh_notebook.models.providers import PROVIDERS
 from dsh_notebook.models.recovery import recover
 from dsh_notebook.models.tokens import estimate_tokens, request_tokens
@@ -94,6 +94,9 @@ def _ask(
             PROVIDERS[model.provider].ask(model, request, draft)
             if not draft.finished:
                 raise unreachable(model, "its reply broke off")
+            return draft
+        except Circling:
+            draft.cut_off = True
             return draft
         except Transient as fault:
             if failures >= len(fault.waits):

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from dsh_notebook.models.types import Model, Request
 
+MOST_REPEATS = 8
+
 
 class DraftCall(Struct):
     id: str = ""
@@ -32,6 +34,21 @@ class Draft(Struct):
         self.reasoning += reasoning or ""
         if piece := (reasoning or "") + (text or ""):
             self.on_delta(piece)
+        if text and "\n" in text and _goes_in_circles(self.text):
+            raise Circling
+
+
+class Circling(Exception):
+    """A reply repeats its last lines, and would do so up to its cap."""
+
+
+def _goes_in_circles(text: str) -> bool:
+    lines = text[-4_000:].split("\n")[:-1]
+    return any(
+        lines[-size * MOST_REPEATS :] == lines[-size:] * MOST_REPEATS
+        and sum(map(str.isalpha, "".join(lines[-size:]))) >= 12  # rows of data may well repeat
+        for size in range(1, 5)
+    )
 
 
 class Provider(Struct, frozen=True, kw_only=True):

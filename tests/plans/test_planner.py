@@ -78,7 +78,7 @@ def test_a_model_with_no_tool_calls_drafts_too(model):
     [drafted] = parse_plan(draft_plan("Total the units of sales.csv in total.json")).steps
     assert (drafted.inputs, [check.kind for check in drafted.checks]) == (
         ("sales.csv",),
-        ["keys", "exists"],
+        ["keys"],
     )
     assert "REFUSED" in prompt(model.requests[-1])
     assert not any("response_format" in request for request in model.requests)
@@ -92,7 +92,7 @@ def test_an_outline_gets_the_users_own_words_and_no_guessed_check(model):
     goal = "Total sales.csv into t.csv with the columns item and sum, then draw it red in t.png."
     first, second = parse_plan(draft_plan(goal)).steps
     assert "No step writes t.png" in prompt(model.requests[-1])
-    assert [check.values for check in first.checks] == [("item", "sum"), ()]
+    assert [check.values for check in first.checks] == [("item", "sum")]
     assert (second.inputs, second.instructions[-21:]) == (("t.csv",), "Draw it red in t.png.")
 
 

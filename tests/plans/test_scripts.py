@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mock_model import Raw, sse
 from planning import approved, files, prompt, run, statuses, step
 
 from dsh_notebook.harness.fences import fenced_call
@@ -129,3 +130,29 @@ def test_a_number_that_the_document_does_not_state_is_left_to_code(folder, model
     assert statuses(run(READ)) == ["ok"]
     assert "8, which no input states" in prompt(model.requests[1])
     assert json.loads(files(folder)["bill.json"]) == {"total": 7}
+
+
+@pytest.mark.parametrize(
+    ("task", "units"),
+    [
+        ("Add up the units, ignoring missing values.", 7),
+        ("Drop the rows with any missing value, and add up the units.", 3),
+        ("删除有缺失值的行，再求和。", 3),
+    ],
+)
+def test_rows_are_not_lost_for_gaps_in_unused_columns_unless_asked(folder, model, task, units):
+    (folder / "a.csv").write_text("Export\n\nUnits;Note\n3;x\n4;\n;y\n")
+    code = "df = pd.read_csv('a.csv')\ndf = df.dropna()\n"
+    model.script = [block(code + "json.dump({'n': df['Units'].sum()}, open('a.json', 'w'))")]
+    run(step("Count", "inputs: a.csv", "outputs: a.json", say=task))
+    assert json.loads(files(folder)["a.json"]) == {"n": units}
+
+
+def test_a_reply_that_goes_in_circles_is_ended_and_not_shown_to_the_retry(model):
+    def endless():
+        while True:
+            yield sse({"choices": [{"delta": {"content": "table = table.fillna(0)\n"}}]})
+
+    model.script = [Raw(endless()), block("open('a.json', 'w').write('{\"units\": 7}')")]
+    assert statuses(run(COUNT)) == ["ok"]
+    assert "fillna" not in prompt(model.requests[1])

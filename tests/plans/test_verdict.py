@@ -32,8 +32,6 @@ def test_a_model_that_refuses_tools_is_asked_for_fenced_code(folder, model):
     def script(request):
         if "tools" in request:
             return status(400, "mock does not support tools")
-        if len(request["messages"]) > 2:
-            return "It wrote two rows."
         return "Sure:\n```python\nPath('out.csv').write_text('a\\n1\\n2\\n')\n```\nEnjoy."
 
     model.script = script

@@ -1,14 +1,17 @@
 """Drafting with no tool calls: the model outlines the steps in JSON, and plain code mends them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.drafting.recipes import listed_in, row_by_row
+from dsh_notebook.plans.drafting.shelves import shelves
 from dsh_notebook.plans.drafting.sketch import (
     SHORTEST_INSTRUCTIONS,
     Proposal,
@@ -17,6 +20,8 @@ from dsh_notebook.plans.drafting.sketch import (
     names_of,
     refusal,
 )
+from dsh_notebook.plans.drafting.tidying import on_tidy_tables
+from dsh_notebook.plans.files.patterns import matches
 from dsh_notebook.plans.files.previews import kind_of
 from dsh_notebook.text import some
 
@@ -29,7 +34,7 @@ NAMED_PARTS = re.compile(
 )
 
 
-def take_outline(sketch: Sketch, reply: str, goal: str, files: Collection[str]) -> list[str]:
+def take_outline(sketch: Sketch, reply: str, goal: str, files: Mapping[str, Path]) -> list[str]:
     """Put a reply's steps into the sketch. Returns what was wrong with it."""
     import json_repair
 
@@ -48,13 +53,14 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Collection[str]) 
         made = [name for step in steps for name in names_of(step.outputs)]
         sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), f"Make {some(made)}.")
         steps = _in_the_users_words(steps, goal)
+        steps = on_tidy_tables(steps, files)
         unmade = [name for name in FILE_NAME.findall(goal) if name not in (*files, *made)]
         problems += [
             f"No step writes {n}." for n in unmade if kind_of(n) != "other" and "*" not in n
         ]
     for step in steps:
         try:
-            _add(sketch, _with_named_inputs(step, sketch, files), goal)
+            _add(sketch, _with_named_inputs(step, sketch, files, goal), goal)
         except BadInput as error:
             problems.append(f"Step {step.title!r}: {refusal(error)}")
     for title in removals:
@@ -109,7 +115,9 @@ def _sentence(clause: str) -> str:
     return f"{first}{clause[1:].rstrip('.')}."
 
 
-def _with_named_inputs(proposal: Proposal, sketch: Sketch, files: Collection[str]) -> Proposal:
+def _with_named_inputs(
+    proposal: Proposal, sketch: Sketch, files: Collection[str], goal: str
+) -> Proposal:
     """A file that the instructions name is an input, whether or not it was listed."""
     named = [
         name
@@ -118,17 +126,36 @@ def _with_named_inputs(proposal: Proposal, sketch: Sketch, files: Collection[str
     ]
     outputs = names_of(proposal.outputs)
     inputs = [*names_of(proposal.inputs), *(name for name in named if name not in outputs)]
+    # It was shown one file of many, and may name that, their folder, or a file called like it.
+    for pattern, names in shelves(files, goal).items():
+        folder = pattern.rpartition("/")[0]
+        for place, name in enumerate(inputs):
+            is_made_up = name not in files and not sketch.writes(name)
+            is_alike = folder and is_made_up and re.match(rf"{re.escape(folder)}($|[./])", name)
+            is_bare = name == pattern.rpartition("/")[2] and not any(
+                matches(name, f) for f in files
+            )
+            if is_alike or is_bare or (name in names and folder):
+                inputs[place] = pattern
     return replace(proposal, inputs=list(dict.fromkeys(inputs)))
 
 
 def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
     """Keep each check that can be kept: asking again costs a small model a minute."""
     outputs = names_of(proposal.outputs)
+    columns = next((c for c in _checks(proposal, goal) if c.startswith("columns:")), "")
+    if parts := row_by_row(proposal, names_of(columns.partition("::")[2]) or listed_in(goal)):
+        for part in parts:
+            sketch.add(part)
+        return
     sketch.add(replace(proposal, checks=[]) if outputs else proposal)
     kept: dict[str, str] = {}  # by kind and target
     for check in _checks(proposal, goal) if outputs else ():
         key = check.partition("::")[0].strip()
-        if key in kept:
+        is_implied = key.startswith("exists:") and any(
+            other.partition(":")[2] == key.partition(":")[2] for other in kept
+        )
+        if key in kept or is_implied:
             continue
         with suppress(BadInput):
             trial = kept | {key: check}

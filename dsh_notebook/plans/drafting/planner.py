@@ -14,8 +14,11 @@ from dsh_notebook.harness.config import load_config
 from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.harness.plugins import Row
 from dsh_notebook.models.types import Model, ToolsUnsupported
+from dsh_notebook.plans.drafting import recipes
 from dsh_notebook.plans.drafting.outline_reply import FILE_NAME, take_outline
-from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, refusal
+from dsh_notebook.plans.drafting.shelves import shelves
+from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, names_of, refusal
+from dsh_notebook.plans.drafting.tidying import on_tidy_tables
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.checks import KINDS
 from dsh_notebook.plans.files.extensions import use_plugins
@@ -106,6 +109,8 @@ class Planner:
 
     def draft(self, model: Model) -> str:
         config = replace(self._cast.config, rows=(*self._cast.config.rows, TOOLS))
+        if not (model.tools or self._old) and (text := self._by_recipe()):
+            return text
         self._advice = Advice(
             max_tokens=reply_tokens(model, config), temperature=None if model.tools else 0.0
         )
@@ -129,6 +134,15 @@ class Planner:
             f"{model.id} gave no {'change' if self._old else 'usable plan'}. {why}\n"
             "Name the files to read and to write, or type the plan yourself."
         )
+
+    def _by_recipe(self) -> str:
+        given = self._goal, FILE_NAME.findall(self._goal), self._files
+        if steps := recipes.passing_tests(*given) or recipes.table_findings(*given):
+            made = [name for step in steps for name in names_of(step.outputs)]
+            self._sketch.begin(f"Work on {names_of(steps[0].inputs)[0]}", f"Make {some(made)}.")
+            for step in on_tidy_tables(steps, self._files):
+                self._sketch.add(step)
+        return self._sketch.show() if steps else ""
 
     def _changed(self) -> bool:
         return self._sketch.plan is not None and self._sketch.plan.text.strip() != self._old.strip()
@@ -155,8 +169,11 @@ class Planner:
             yield Workbench(stage, "read", bounds, self.watch.show)
 
     def _opening(self, model: Model) -> str:
-        shown = dict(list(self._files.items())[:3])
-        others = list(self._files)[3:]
+        shelved = shelves(self._files, self._goal + self._old)
+        unshown = {name for names in shelved.values() for name in names[1:]}
+        names = [name for name in self._files if name not in unshown]
+        shown, others = {name: self._files[name] for name in names[:3]}, names[3:]
+        globs = [f"{pattern} ({len(names)} files)" for pattern, names in shelved.items()]
         variables = [
             f"{name}: {type(value).__name__}" for name, value in self._variables.namespace.items()
         ]
@@ -165,7 +182,7 @@ class Planner:
         checks = [f"{name}: {kind.example}" for name, kind in KINDS.items()]
         return prompts.sections(
             previews(shown, model) or "The folder is empty.",
-            f"Other files: {some(others, 40)}" if others else "",
+            f"Other files: {some([*globs, *others], 40)}" if globs or others else "",
             prompts.listed("Notebook variables, which a step gets through `vars`:", variables[:40]),
             prompts.listed("Models:", models) if len(models) > 1 and model.tools else "",
             prompts.listed("The forms of checks:", checks) if model.tools else "",

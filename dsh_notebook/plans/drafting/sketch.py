@@ -36,6 +36,12 @@ class Proposal(Struct, frozen=True):
     important: bool = False
 
 
+class Scripted(Proposal, frozen=True):
+    """A `run` step. Only our own recipes make one."""
+
+    code: str = ""
+
+
 def lines_of(value: Names) -> list[str]:
     if isinstance(value, str) and re.fullmatch(r'\s*\[("[^"\\]*",?\s*)*\]\s*', value):
         value = json.loads(value)  # a list that was sent where a string was asked for
@@ -79,7 +85,8 @@ class Sketch:
         return f"{'Replaced' if old else 'Added'}. Go on, or reply `Done` if the plan is complete."
 
     def _with(self, proposal: Proposal, fields: Sequence[tuple[str, str]], old: Step | None) -> str:
-        new = render_step(proposal.title, proposal.instructions, fields=fields)
+        code = proposal.code if isinstance(proposal, Scripted) else ""
+        new = render_step(proposal.title, proposal.instructions, fields=fields, code=code)
         if not self.plan:
             return f"{self._head}\n{new}"
         if old:

@@ -42,7 +42,8 @@ def preview_table(name: str, path: Path, limit: int) -> str:
             size = f"{count} rows"
         else:
             size, last = f"{path.stat().st_size / 1e6:,.0f} MB", []
-    names, columns = _pandas_names(table.header), _columns(table, rows)
+    has_totals = is_whole and _totals_label(rows, last)
+    names, columns = _pandas_names(table.header), _columns(table, rows[:-1] if has_totals else rows)
     numbers = _number_options(columns)
     options = _layout_options(name, path, table, rows) | numbers
     head = f"Table, {size}, {len(names)} columns."
@@ -74,18 +75,33 @@ def preview_table(name: str, path: Path, limit: int) -> str:
     return text + next((part for part in reversed(first) if len(text + part) <= limit), "")
 
 
+def read_options(name: str, path: Path) -> dict[str, Any]:
+    """The arguments of `pd.read_csv` that the preview advises."""
+    with open_table(name, path) as table:
+        rows = list(filter(is_filled, _sample(table)[0]))
+    return _layout_options(name, path, table, rows) | _number_options(_columns(table, rows))
+
+
+def untidiness(name: str, path: Path) -> tuple[str, list[str]]:
+    """The label of a last row of totals, and the columns whose names are spelled in many ways."""
+    with open_table(name, path) as table:
+        rows = list(filter(is_filled, _sample(table)[0]))
+        [last] = deque(chain([table.header], rows, table.data()), maxlen=1)
+    columns = zip(_pandas_names(table.header), _columns(table, rows), strict=True)
+    varying = [
+        name for name, cells in columns if _type(cells, {}) == "text" and _has_variants(cells)
+    ]
+    return _totals_label(rows, last), varying
+
+
 def load_table(name: str, path: Path) -> object:
     """The DataFrame that the preview's advice gives."""
     import pandas as pd
 
+    frame = pd.read_csv(path, **read_options(name, path))
     with open_table(name, path) as table:
-        sample, _ = _sample(table)
-    rows = list(filter(is_filled, sample))
-    options: dict[str, Any] = _layout_options(name, path, table, rows)
-    frame = pd.read_csv(path, **options | _number_options(_columns(table, rows)))
-    if _has_empty_rows(sample):
-        return frame.dropna(how="all").reset_index(drop=True)
-    return frame
+        has_empty_rows = _has_empty_rows(_sample(table)[0])
+    return frame.dropna(how="all").reset_index(drop=True) if has_empty_rows else frame
 
 
 def _columns(table: Table, rows: list[list[str]]) -> list[Column]:
@@ -97,6 +113,18 @@ def _has_empty_rows(rows: list[list[str]]) -> bool:
     return any(len(row) > 1 and not is_filled(row) for row in rows)
 
 
+def _totals_label(rows: list[list[str]], last: list[str]) -> str:
+    label = next(filter(str.strip, last), "")
+    return label if len(rows) >= 3 and _TOTAL(label.strip()) else ""
+
+
+def _has_variants(column: Column) -> bool:
+    """Whether names that recur are written in several ways, as `Oslo` and `OSLO ` are."""
+    names = [value for value in column if value not in _MISSING and len(value.strip()) > 2]
+    plain = {name.strip().casefold() for name in names}
+    return len(plain) < len(names) and len(plain) * 3 <= column.total()
+
+
 def _odd_rows(rows: list[list[str]], last: list[str]) -> str:
     """Rows that pandas will take for data although they seem to be none."""
     if len(rows) < 3:
@@ -106,7 +134,7 @@ def _odd_rows(rows: list[list[str]], last: list[str]) -> str:
     over_numbers = [column[0] for column in tops]
     if over_numbers and not any(top in _MISSING or re.search(r"\d", top) for top in over_numbers):
         notes += "\nThe first row has no numbers: it may hold units or be a second header."
-    if last and _TOTAL(label := next(filter(str.strip, last)).strip()):
+    if label := _totals_label(rows, last):
         notes += f"\nThe last row is labelled {_python(label)}: leave it out of calculations."
     return notes
 
@@ -210,6 +238,8 @@ def _entry(name: str, kind: str, column: Column, shows_values: bool) -> str:
     repeats = len(values) <= _FEW_VALUES and len(values) * 2 <= column.total()
     if shows_values and kind == "text" and repeats and max(map(len, values)) <= 24:
         notes = [f"text: {' | '.join(map(_python, values))}"]
+    if kind == "text" and _has_variants(column):
+        notes.append("the same names in varying case or spacing")
     if values and (missing := sum(column[value] for value in _MISSING)):
         notes.append(f"{missing} missing")
     return f"{_python(name)} ({', '.join(notes)})"

@@ -139,7 +139,7 @@ class Attempt:
             example=briefing.example,
             finish=coach.finish,
             bench=bench,
-            handlers={} if model.tools else {"run": Scripts(bench, self._job.inputs).run},
+            handlers={} if model.tools else {"run": Scripts(bench, self._job).run},
             unlisted=briefing.unlisted,
             document=briefing.document,
             variables=self._job.step.vars,

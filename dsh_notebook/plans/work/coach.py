@@ -83,13 +83,13 @@ class Coach:
 
     def _without_tools(self, last: Round, crop: verdict.Harvest) -> Advice | None:
         # No request is spent on a report: what it says beside its block is its summary.
-        if self.invented():  # the retry is asked for code
+        # It would only copy a reply that ran away, and invented figures call for code.
+        if (last.cut_off and not last.calls) or self.invented():
             return None
         problem = "" if last.failed else self._problem(crop) or self._unchanged()
         if not (problem or last.failed) or len(self._rounds) >= MOST_SCRIPTS:
             return None
-        cut = "Your reply was too long." if last.cut_off else ""
-        told = (cut, problem, self._hint(), f"Mend that. {self._briefing.form}")
+        told = (problem, self._hint(), f"Mend that. {self._briefing.form}")
         return self.advice("\n".join(filter(None, told)))
 
     def _hint(self) -> str:

@@ -24,21 +24,20 @@ Columns: "Title" (text), "Genre" (text), "Pages" (int, 2 missing), "Year" (int, 
 OBJECT = _solved(
     f"""{SHELF}
 
-Task: How many pages has the longest novel, and how many novels are there?
+Task: What is the mean number of pages, and how many books have more than 300?
 
 Write books.json.
-books.json is a JSON object with the keys "most_pages", "novels", none null or NaN""",
+books.json is a JSON object with the keys "mean_pages", "long_books", none null or NaN""",
     """```python
 import json
 import pandas as pd
 df = pd.read_csv("shelf.csv")
-novels = df[df["Genre"] == "novel"]
-most_pages = novels["Pages"].max()
-count = len(novels)
+mean_pages = df["Pages"].mean()
+long_books = (df["Pages"] > 300).sum()
 with open("books.json", "w") as f:
-    json.dump({"most_pages": float(most_pages), "novels": int(count)}, f)
+    json.dump({"mean_pages": float(mean_pages), "long_books": int(long_books)}, f)
 ```
-It takes the novels' largest page count, and counts them.""",
+It takes the mean of the pages, and counts the long books.""",
 )
 
 TABLE = _solved(

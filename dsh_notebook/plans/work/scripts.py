@@ -2,13 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 
-from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.files.previews import kind_of
-from dsh_notebook.plans.files.tables import open_table
+from dsh_notebook.plans.work.job import Job
+from dsh_notebook.plans.work.table_mending import columns_of, mend_tables
 from dsh_notebook.sandbox.types import Language
 from dsh_notebook.tools.workbench import Workbench
 
@@ -19,15 +17,19 @@ Repair = tuple[str, str]  # the mended code, and what was done
 
 
 class Scripts:
-    def __init__(self, bench: Workbench, inputs: Mapping[str, Path]) -> None:
+    def __init__(self, bench: Workbench, job: Job) -> None:
         self._bench = bench
-        self._inputs = inputs
+        self._step = job.step
+        self._inputs = job.inputs
 
     def run(
         self, language: Language, code: str, cwd: str = "", mended: Sequence[str] = ()
     ) -> dict[str, object]:
         """Stands in for `Workbench.run`. An error with one safe repair costs no request."""
         for _ in range(MOST_REPAIRS + 1):
+            if language == "python":
+                code, done = mend_tables(code, self._step, self._inputs)
+                mended = [*mended, *done]
             self._bench.stage.reset()
             self._bench.worked.clear()
             self._bench.mended.clear()
@@ -47,14 +49,10 @@ class Scripts:
             names = {name: PurePosixPath(name).name for name in self._inputs}
             return _respell(code, found[1], _same(PurePosixPath(found[1]).name, names))
         elif found := re.match(r"KeyError: '(?:Column not found: )?(.+)'$", error):
-            return _respell(code, found[1], _same(found[1], {c: c for c in self._columns()}))
+            return _respell(
+                code, found[1], _same(found[1], {c: c for c in columns_of(self._inputs)})
+            )
         return None
-
-    def _columns(self) -> Iterable[str]:
-        for name, path in self._inputs.items():
-            if kind_of(name) == "table":
-                with suppress(BadInput), open_table(name, path) as table:
-                    yield from table.header
 
 
 def _same(typed: str, candidates: Mapping[str, str]) -> str | None:

@@ -1,0 +1,122 @@
+"""Common goals whose plans plain code shapes better than a small model does."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from shlex import join
+
+from dsh_notebook.plans.drafting.sketch import SHORTEST_INSTRUCTIONS, Proposal, Scripted, names_of
+from dsh_notebook.plans.files.paths import spell_paths
+from dsh_notebook.plans.files.previews import kind_of
+
+TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+TO_PASS = re.compile(r"\b(pass|fail)|通过|失败", re.IGNORECASE)
+JOIN = """import csv
+import json
+from pathlib import Path
+
+with open({table!r}, "w", newline="", encoding="utf-8") as file:
+    table = csv.DictWriter(file, {columns!r}, extrasaction="ignore")
+    table.writeheader()
+    for path in sorted(Path({folder!r}).glob("*.json")):
+        table.writerow(json.loads(path.read_bytes()) | {{{source!r}: path.stem + {suffix!r}}})"""
+
+NEXT_TASK = re.compile(
+    r"(?:[.,;]| and| then)+ (?=(?:draw|plot|chart|graph|make|write|report) )", re.I
+)
+PICTURE = re.compile(r"\b(chart|plot|graph|histogram|draw)", re.IGNORECASE)
+REPORT = re.compile(r"\b(report|summary|summari[sz]e)\b", re.IGNORECASE)
+LISTED = re.compile(r"\bwith ((?:(?:the|its|their) )?\w+(?:, (?:the )?\w+)*,? and (?:the )?\w+)")
+
+
+def passing_tests(goal: str, named: Sequence[str], files: Mapping[str, Path]) -> list[Proposal]:
+    """Mending one file until its tests pass. They are the check, and it cannot write them."""
+    tests = [name for name in files if TEST_FILE.fullmatch(name)]
+    sources = [name for name in dict.fromkeys(named) if name not in tests]
+    if len(sources) != 1 or sources[0] not in files or not TO_PASS.search(goal):
+        return []
+    source = PurePosixPath(sources[0])
+    own = [name for name in tests if re.search(rf"(\b|_){re.escape(source.stem)}[._]", name)]
+    if source.suffix != ".py" or not (chosen := [name for name in tests if name in named] or own):
+        return []
+    needs_pytest = any(b"TestCase" not in files[name].read_bytes() for name in chosen)
+    command = join(["python", "-m", "pytest" if needs_pytest else "unittest", "-q", *chosen])
+    imported = b"".join(files[name].read_bytes() for name in (*sources, *chosen)).decode("latin-1")
+    modules = {"__init__", "conftest", *re.findall(r"\w+", imported)}
+    helpers = [name for name in files if name.endswith(".py") and Path(name).stem in modules]
+    step = Proposal(
+        title=f"Mend {source.name}",
+        instructions=goal,
+        inputs=spell_paths(dict.fromkeys([*sources, *chosen, *helpers])),
+        outputs=spell_paths(sources),
+        checks=f"command: {command}",
+    )
+    return [step]
+
+
+def table_findings(goal: str, named: Sequence[str], files: Mapping[str, Path]) -> list[Proposal]:
+    """One table, and no file named to write. Left to itself, a small model writes over it."""
+    if len(set(named)) != 1 or named[0] not in files or kind_of(named[0]) != "table":
+        return []
+    stem, steps = PurePosixPath(named[0]).stem, []
+    reads = {"table": named[0]}
+    tasks: dict[str, list[str]] = {}
+    for clause in NEXT_TASK.split(goal.rstrip(".")):
+        kind = "report" if REPORT.search(clause) else "chart" if PICTURE.search(clause) else "table"
+        tasks.setdefault(kind, []).append(clause)
+    for kind, title, ending, check in (
+        ("table", "Work it out", "results.csv", "rows: {} >= 1"),
+        ("chart", "Draw the chart", "chart.png", "exists: {}"),
+        ("report", "Write the report", "report.md", "words: {} >= 5"),
+    ):
+        if kind in tasks:
+            output, task = f"{stem}-{ending}", " and ".join(tasks[kind])
+            step = Proposal(
+                title=title,
+                instructions=f"{task[0].upper()}{task[1:]}.".ljust(SHORTEST_INSTRUCTIONS, "."),
+                inputs=spell_paths(reads.values()),
+                outputs=spell_paths([output]),
+                checks=check.format(spell_paths([output])),
+            )
+            steps.append(step)
+            reads[kind] = output
+    return steps
+
+
+def listed_in(goal: str) -> list[str]:
+    """The columns in a phrase such as "with the room, the item and the cost"."""
+    words = re.findall(r"\w+", found[1]) if (found := LISTED.search(goal)) else []
+    return [word for word in words if word not in ("the", "its", "their", "and")]
+
+
+def row_by_row(step: Proposal, columns: Sequence[str]) -> list[Proposal]:
+    """A table from many documents: a model reads one at a time, and code joins the rows."""
+    inputs, outputs = names_of(step.inputs), names_of(step.outputs)
+    source = next((c for c in columns if re.fullmatch("file ?_?(name)?|document", c, re.I)), "file")
+    facts = [column for column in columns if column != source]
+    if not (len(inputs) == len(outputs) == 1 and outputs[0].endswith(".csv") and facts):
+        return []
+    if "*" not in inputs[0] or kind_of(inputs[0]) != "document":
+        return []
+    folder = f"{outputs[0].removesuffix('.csv')}-rows"
+    row = spell_paths([f"{folder}/{{{{stem}}}}.json"])
+    header = list(columns) if source in columns else [source, *columns]
+    ending = PurePosixPath(inputs[0]).suffix
+    read = Proposal(
+        title="Read each document",
+        instructions=f"Note this document's {', '.join(facts)}.",
+        for_each=step.inputs,
+        outputs=row,
+        checks=f"keys: {row} :: {spell_paths(facts)}",
+    )
+    joined = Scripted(
+        title="Join the rows",
+        instructions="One row for each document.",
+        inputs=spell_paths([f"{folder}/*.json"]),
+        outputs=step.outputs,
+        checks=f"columns: {spell_paths(outputs)} :: {spell_paths(header)}",
+        code=JOIN.format(
+            table=outputs[0], columns=header, folder=folder, source=source, suffix=ending
+        ),
+    )
+    return [read, joined]

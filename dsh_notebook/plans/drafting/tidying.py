@@ -1,0 +1,61 @@
+"""A drafted plan first mends what would spoil a table's sums, in code that the user can read."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.drafting.sketch import Proposal, Scripted, names_of
+from dsh_notebook.plans.files.paths import spell_paths
+from dsh_notebook.plans.files.table_preview import read_options, untidiness
+from dsh_notebook.plans.files.tables import TEXT_TABLES
+from dsh_notebook.plans.files.texts import suffix
+
+DROP_TOTALS = """if table.iloc[-1].eq({label!r}).any():
+    table = table.iloc[:-1]
+"""
+RESPELL = """for column in {columns!r}:  # each name gets its most common spelling
+    names = table[column].str.strip()
+    table[column] = names.groupby(names.str.casefold()).transform(lambda same: same.mode()[0])
+"""
+
+
+def on_tidy_tables(steps: Sequence[Proposal], files: Mapping[str, Path]) -> list[Proposal]:
+    written = {name for step in steps for name in names_of(step.outputs)}
+    tidying = []
+    for name in dict.fromkeys(name for step in steps for name in names_of(step.inputs)):
+        tidy = f"{PurePosixPath(name).with_suffix('')}-tidy.csv" if name in files else ""
+        if not (tidy and name not in written and (code := _tidying(name, files[name], tidy))):
+            continue
+        inputs, outputs = spell_paths([name]), spell_paths([tidy])
+        told = "Make a plain copy, with no row of totals and one spelling for each name."
+        check = f"rows: {outputs} >= 1"
+        tidying.append(Scripted(f"Tidy {name}", told, inputs, outputs, check, code=code))
+        steps = [
+            replace(
+                step,
+                instructions=step.instructions.replace(name, tidy),
+                inputs=spell_paths(
+                    tidy if each == name else each for each in names_of(step.inputs)
+                ),
+            )
+            for step in steps
+        ]
+    return [*tidying, *steps]
+
+
+def _tidying(name: str, path: Path, tidy: str) -> str:
+    try:
+        label, columns = untidiness(name, path) if suffix(name) in TEXT_TABLES else ("", [])
+    except BadInput:  # which its preview says
+        return ""
+    if not (label or columns):
+        return ""
+    options = "".join(f", {key}={value!r}" for key, value in read_options(name, path).items())
+    return (
+        f'import pandas as pd\n\ntable = pd.read_csv({name!r}{options}).dropna(how="all")\n'
+        + DROP_TOTALS.format(label=label) * bool(label)
+        + RESPELL.format(columns=columns) * bool(columns)
+        + f"table.to_csv({tidy!r}, index=False)"
+    )

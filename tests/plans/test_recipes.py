@@ -1,0 +1,88 @@
+"""Everyday jobs, from a draft to the result, with a model that has no tool calls."""
+
+import json
+
+import pytest
+from planning import files, prompt
+
+from dsh_notebook import draft_plan, load_plan
+
+EXPORT = (
+    "\ufeffCard export;;\r\n;;\r\nDay;Depot;Litres\r\n"
+    + "01.02.2026;North;1,5\r\n02.02.2026;South;2\r\n" * 4
+    + "03.02.2026;NORTH ;10\r\n;;\r\n04.02.2026;south;\r\nTotal;;24\r\n"
+)
+SUM = "df = pd.read_csv('fuel-tidy.csv')\ndf.groupby('Depot').Litres.sum().to_csv('{}')"
+
+
+@pytest.fixture(autouse=True)
+def no_tools(folder, model, configure, monkeypatch):
+    for name in model.env:
+        monkeypatch.delenv(name)
+    configure(models={"m": {"baseUrl": model.url, "tools": False}}, defaultModel="m")
+
+
+def block(code):
+    return f"```python\n{code}\n```"
+
+
+def carried_out(goal):
+    plan = load_plan(draft_plan(goal))
+    plan.approve()
+    view = plan.run()
+    assert view.status == "done", view.reason
+    return [each.step for each in view.steps]
+
+
+def test_a_messy_table_becomes_a_report_and_is_itself_left_alone(folder, model):
+    (folder / "fuel.csv").write_bytes(EXPORT.encode())
+    model.script = [
+        block(SUM.format("fuel-results.csv")),
+        block("open('fuel-chart.png', 'w').write('bars')"),
+        block("open('fuel-report.md', 'w').write('North used the most fuel.')"),
+    ]
+    steps = carried_out("Total fuel.csv per depot, draw a bar chart, and write a short report.")
+    assert steps[3].inputs == ("fuel-results.csv", "fuel-chart.png")
+    assert files(folder)["fuel-results.csv"] == "Depot,Litres\nNorth,16.0\nSouth,8.0\n"
+    assert (folder / "fuel.csv").read_bytes() == EXPORT.encode()
+
+
+def test_an_outlined_step_reads_the_tidy_table_too(folder, model):
+    (folder / "fuel.csv").write_bytes(EXPORT.encode())
+    total = {"title": "Total", "instructions": "Sum", "inputs": "fuel.csv", "outputs": "t.csv"}
+    model.script = [json.dumps({"steps": [total]}), block(SUM.format("t.csv"))]
+    carried_out("Total fuel.csv per depot into t.csv.")
+    told = ('"Day" (date as text)', "varying case or spacing")
+    assert all(text in prompt(model.requests[0]) for text in told)
+    assert files(folder)["t.csv"] == "Depot,Litres\nNorth,16.0\nSouth,8.0\n"
+
+
+@pytest.mark.parametrize("inputs", ["*.txt", "notes", "notes.csv", "notes/0.txt", "notes/*.txt"])
+def test_many_documents_become_one_table(folder, model, inputs):
+    (folder / "notes").mkdir()
+    for number in range(4):
+        (folder / f"notes/{number}.txt").write_text(f"Room {number} cost 5 euros.")
+    outline = {"title": "Read", "instructions": "Read", "inputs": inputs, "outputs": "all.csv"}
+    model.script = [json.dumps({"steps": [outline]})]
+    model.script += [json.dumps({"room": number, "cost": 5}) for number in range(4)]
+    carried_out("Read the notes into all.csv, with the room and the cost of each.")
+    assert "notes/*.txt (4 files)" in prompt(model.requests[0])
+    rows = [f"{number}.txt,{number},5" for number in range(4)]
+    assert files(folder)["all.csv"].split() == ["file,room,cost", *rows]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "from half import half\ndef test_it(): assert half(4) == 2",
+        "import unittest, half\nclass T(unittest.TestCase):\n"
+        " def test(_): assert half.half(2) == 1",
+    ],
+)
+def test_a_function_is_mended_until_its_tests_pass(folder, model, test):
+    (folder / "half.py").write_text("def half(n): return n")
+    (folder / "test_half.py").write_text(test)
+    model.script = [block("def half(n): return n / 3"), block("def half(n): return n / 2")]
+    [step] = carried_out("Fix half.py so that its tests pass.")
+    assert (step.inputs, step.outputs) == (("half.py", "test_half.py"), ("half.py",))
+    assert files(folder)["half.py"] == "def half(n): return n / 2\n"

@@ -80,9 +80,12 @@ def test_many_documents_become_one_table(folder, model, inputs):
     ],
 )
 def test_a_function_is_mended_until_its_tests_pass(folder, model, test):
-    (folder / "half.py").write_text("def half(n): return n")
+    (folder / "half.py").write_text('def half(n):\n    "Halve it."\n    return n\n')
     (folder / "test_half.py").write_text(test)
-    model.script = [block("def half(n): return n / 3"), block("def half(n): return n / 2")]
+    model.script = [block("def half(n): return n / 3")] * 2 + [block("def half(n): return n / 2")]
     [step] = carried_out("Fix half.py so that its tests pass.")
+    retry = prompt(model.requests[2])
+    assert '"Halve it."\n    ...  # write this\n' in retry
+    assert "dsh-stage" not in retry
     assert (step.inputs, step.outputs) == (("half.py", "test_half.py"), ("half.py",))
     assert files(folder)["half.py"] == "def half(n): return n / 2\n"

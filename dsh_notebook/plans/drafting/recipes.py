@@ -71,6 +71,7 @@ def table_findings(goal: str, named: Sequence[str], files: Mapping[str, Path]) -
     ):
         if kind in tasks:
             output, task = f"{stem}-{ending}", " and ".join(tasks[kind])
+            task += ". Show the chart" * ("chart" in reads)
             step = Proposal(
                 title=title,
                 instructions=f"{task[0].upper()}{task[1:]}.".ljust(SHORTEST_INSTRUCTIONS, "."),

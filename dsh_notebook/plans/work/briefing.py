@@ -13,6 +13,7 @@ from dsh_notebook.plans.files.previews import kind_of, preview
 from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.work import examples, prompts
+from dsh_notebook.plans.work.blanking import without_failing_bodies
 from dsh_notebook.plans.work.job import Job
 from dsh_notebook.text import some
 
@@ -46,10 +47,6 @@ def previews(files: Mapping[str, Path], model: Model) -> str:
             shown.append(f"File {name}:\n{preview(name, path, min(room * 2, 2_000))}")
             room -= estimate_tokens(shown[-1])
     return prompts.sections(*shown, f"Also: {some(rest, 20)}" if rest else "")
-
-
-def whole_text(name: str, path: Path) -> str:
-    return f"File {name}:\n{''.join(read_document(name, path))}"
 
 
 def document_tokens(name: str, path: Path) -> int:
@@ -149,6 +146,13 @@ class Briefing:
     def _previews(self) -> str:
         others = {n: path for n, path in self.job.inputs.items() if n not in self.documents}
         return previews(others, self.model)
+
+    def whole_text(self, name: str) -> str:
+        text = "".join(read_document(name, self.documents[name]))
+        is_tested = any(check.kind == "command" for check in self.job.step.checks)
+        if self.way == "source" and name == self.document and is_tested:
+            text = without_failing_bodies(text, self.job.cause)
+        return f"File {name}:\n{text}"
 
     def opening(self, reading: str) -> str:
         """The first message, with the documents' text or the notes that stand for it."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.work import prompts
-from dsh_notebook.plans.work.briefing import Briefing, token_limit, whole_text
+from dsh_notebook.plans.work.briefing import Briefing, token_limit
 from dsh_notebook.plans.work.job import Failure
 
 Ask = Callable[[str, str, int], str]  # system, message and reply tokens, to the reply
@@ -17,7 +17,7 @@ def reading(briefing: Briefing, ask: Ask) -> str:
     room = limit - briefing.fixed_tokens
     size = sum(briefing.reading_tokens.values())
     if size <= room:
-        return prompts.sections(*(whole_text(*document) for document in briefing.documents.items()))
+        return prompts.sections(*map(briefing.whole_text, briefing.documents))
 
     request = prompts.sections(
         f"{prompts.task(briefing.job)}",

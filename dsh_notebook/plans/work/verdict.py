@@ -113,7 +113,11 @@ def run_checks(
         if changed := [name for name in (*written, *gone) if name in files]:
             hint = f"A check may not change the files, and this one changed {some(changed)}."
             result = replace(result, ok=False, exit_code=result.exit_code or 1)
-        return replace(result, stderr=f"{result.stderr}\n{hint}".strip())
+        # The stage is gone, and its path says nothing to a user or a model.
+        stdout, stderr = (
+            text.replace(f"{stage.path}/", "") for text in (result.stdout, result.stderr)
+        )
+        return replace(result, stdout=stdout, stderr=f"{stderr}\n{hint}".strip())
 
     return [run_check(check, files, run_command, plugged) for check in job.step.checks]
 

@@ -21,10 +21,13 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 IDLE_SECONDS = 600
 # The engine cannot be stopped while it reads a prompt. Past this, loading afresh costs less.
 ABANDONED_SECONDS = 10
-CACHED_PROMPTS = 4  # each may take a gigabyte or more
+# On a CPU the engine keeps every prompt that it has read, so the server starts afresh at this size.
+MOST_GROWTH = 1.5
 DEFAULT_TEMPERATURE = 0.2
 
 Json = dict[str, Any]
@@ -41,12 +44,16 @@ class Engine:
         self._runner = mistralrs.Runner(
             which=mistralrs.Which.Plain(model_id=weights),  # type: ignore[arg-type]
             in_situ_quant="Q6K",  # with AVX2 alone, Q8_0 reads a prompt at a quarter the speed
-            prefix_cache_n=CACHED_PROMPTS,
             token_source="none",
         )
         # On a CPU its seed is fixed. Using up some draws keeps a restart from repeating itself.
         hello = {"messages": [{"role": "user", "content": "Tell a long story."}]}
         list(self.generate(hello | {"max_tokens": random.randint(1, 12), "temperature": 1}))
+        self._loaded_bytes = psutil.Process().memory_info().rss
+
+    @property
+    def is_bloated(self) -> bool:
+        return psutil.Process().memory_info().rss > self._loaded_bytes * MOST_GROWTH
 
     def generate(self, body: Json) -> Iterator[Json]:
         messages = [{"role": m["role"], "content": m["content"]} for m in body["messages"]]
@@ -54,7 +61,7 @@ class Engine:
         if temperature:
             # The cache serves a prompt that differs at its end, but not the very same prompt.
             prompt = hash(str(messages))
-            messages[-1]["content"] += "\n" * (self._repeats[prompt] % (CACHED_PROMPTS + 1))
+            messages[-1]["content"] += "\n" * (self._repeats[prompt] % 5)
             self._repeats[prompt] += 1
         request = self._request(
             model="default",
@@ -85,6 +92,7 @@ class Server(socketserver.ThreadingUnixStreamServer):
     def run(self, weights: str, address: Path, idle_seconds: float) -> None:
         self.turn = threading.Lock()
         self.client: socket.socket | None = None
+        self._command = [sys.executable, "-P", "-m", __spec__.name, weights, str(address)]
         self.engine: Engine | None = None
         try:
             self.engine = Engine(weights)
@@ -101,6 +109,11 @@ class Server(socketserver.ThreadingUnixStreamServer):
                 break
         address.unlink(missing_ok=True)
 
+    def start_afresh(self) -> None:
+        """The socket and the lock are kept. Clients that were waiting try again."""
+        self.socket.set_inheritable(True)
+        os.execv(sys.executable, [*self._command, str(self.fileno())])
+
 
 class Handler(BaseHTTPRequestHandler):
     server: Server
@@ -116,6 +129,8 @@ class Handler(BaseHTTPRequestHandler):
                     self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
                 self.wfile.write(b"data: [DONE]\n\n")
             finally:
+                if self.server.engine and self.server.engine.is_bloated:
+                    self.server.start_afresh()
                 self.server.client = None
 
     def _events(self, body: Json) -> Iterator[Json]:
@@ -140,20 +155,26 @@ def _has_left(client: socket.socket) -> bool:
         return True
 
 
-def main(weights: str, socket_path: str) -> None:
+def main(weights: str, socket_path: str, listening: str = "") -> None:
     address = Path(socket_path)
-    idle_seconds = float(os.environ.get("DSH_NOTEBOOK_IDLE_SECONDS", IDLE_SECONDS))
-    with address.with_suffix(".lock").open("w") as lock:
+    server = Server(socket_path, Handler, bind_and_activate=False)
+    if listening:
+        server.socket = socket.socket(fileno=int(listening))
+    else:
+        lock = os.open(address.with_suffix(".lock"), os.O_CREAT | os.O_WRONLY, 0o600)
+        os.set_inheritable(lock, True)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return  # another server has the job
         address.with_suffix(".log").write_bytes(b"")
         address.unlink(missing_ok=True)
-        server = Server(socket_path, Handler)
-        if not os.fork():
-            server.run(weights, address, idle_seconds)
-            os._exit(0)  # without waiting for an engine that may still be reading a prompt
+        server.server_bind()
+        server.server_activate()
+        if os.fork():
+            return
+    server.run(weights, address, float(os.environ.get("DSH_NOTEBOOK_IDLE_SECONDS", IDLE_SECONDS)))
+    os._exit(0)  # without waiting for an engine that may still be reading a prompt
 
 
 if __name__ == "__main__":

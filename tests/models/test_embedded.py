@@ -94,6 +94,21 @@ def test_a_shared_prefix_is_read_once(model, runtime):
     assert work("Name a fruit.") > 3 * max(work("Name a town."), work("Name a town."))
 
 
+def test_its_memory_does_not_grow_with_every_prompt(model, runtime):
+    story(model, max_tokens=1)
+    (server,) = servers(runtime)
+    sizes = [server.memory_info().rss]
+
+    def ask(number):
+        complete(model, request(str(number), system="", tools=(), max_tokens=1))
+        sizes.append(server.memory_info().rss)
+
+    with ThreadPoolExecutor(2) as pool:  # one waits while the server starts afresh
+        list(pool.map(ask, range(24)))
+    assert max(sizes) < sizes[0] * 1.6
+    assert servers(runtime) == [server]
+
+
 def test_generation_stops_when_the_client_is_killed(model, runtime):
     code = f"""
 import os

@@ -121,16 +121,7 @@ class Conversation:
                 options["cancel"].set()
             return result
 
-        bounds = Bounds(
-            folder=self._folder,
-            outside=(),
-            confined=probe().enforced,
-            interpreters=config.interpreters,
-            env={},
-            cancel=threading.Event(),
-            deadline=time.monotonic() + config.runner.step_timeout_ms / 1000,
-            sandbox=interruptible,
-        )
+        bounds = Bounds.of_turn(self._folder, config, threading.Event(), interruptible)
         with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
             space = Workspace(self._folder, area, self.inputs, bounds.confined)
             bench = Workbench(space.stage, access, bounds, self.audience.stream)

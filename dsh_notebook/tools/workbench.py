@@ -10,6 +10,8 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+from dsh_notebook.harness.config import Config
+from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.interpreters import explain_denial
 from dsh_notebook.sandbox.staging import Stage
 from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
@@ -20,14 +22,22 @@ class Bounds:
     """What an attempt may reach besides its stage, and for how long."""
 
     folder: Path
-    outside: tuple[str, ...]  # inputs that are read where they lie
     confined: bool
     interpreters: Interpreters
-    env: Mapping[str, str]
     cancel: threading.Event
     deadline: float  # on the monotonic clock
     sandbox: Callable[..., Result]
+    env: Mapping[str, str] = field(default_factory=dict)
+    outside: tuple[str, ...] = ()  # inputs that are read where they lie
     listed: tuple[str, ...] = ()  # the folders that hold those inputs
+
+    @classmethod
+    def of_turn(
+        cls, folder: Path, config: Config, cancel: threading.Event, sandbox: Callable[..., Result]
+    ) -> "Bounds":
+        """For a conversation or a planner, which have no step to say more."""
+        deadline = time.monotonic() + config.runner.step_timeout_ms / 1000
+        return cls(folder, probe().enforced, config.interpreters, cancel, deadline, sandbox)
 
     @property
     def seconds_left(self) -> float:

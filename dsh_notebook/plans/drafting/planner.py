@@ -33,7 +33,6 @@ from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import previews, reply_tokens
 from dsh_notebook.plans.work.job import Watch
 from dsh_notebook.plans.work.talk import Talk
-from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import Stage, StageArea
 from dsh_notebook.storage import home
 from dsh_notebook.text import one_line, some
@@ -150,16 +149,8 @@ class Planner:
     @contextmanager
     def _bench(self, model: Model) -> Iterator[Workbench]:
         config = self._cast.config
-        bounds = Bounds(
-            folder=self._folder,
-            outside=(),
-            confined=probe().enforced,
-            interpreters=config.interpreters,
-            env={},
-            cancel=self.watch.cancel,
-            deadline=time.monotonic() + config.runner.step_timeout_ms / 1000,
-            sandbox=use_plugins(config).require("sandbox"),
-        )
+        sandbox = use_plugins(config).require("sandbox")
+        bounds = Bounds.of_turn(self._folder, config, self.watch.cancel, sandbox)
         files = self._files if model.tools else {}
         # Links will do: at `read` access nothing can write through them.
         with (

@@ -57,6 +57,34 @@ def test_an_outlined_step_reads_the_tidy_table_too(folder, model):
     assert files(folder)["t.csv"] == "Depot,Litres\nNorth,16.0\nSouth,8.0\n"
 
 
+def test_a_tidy_copy_changes_nothing_else(folder, model):
+    rows = "zip,land,id,n\n01234,NA,12345678901234567,1\n007,None,,2\n5,x,3,3\n"
+    (folder / "a.csv").write_text(f"{rows}Total,,,6\n")
+    total = {"title": "Sum", "instructions": "Sum", "inputs": "a.csv", "outputs": "sum_a.csv"}
+    model.script = [json.dumps({"steps": [total]}), block("open('sum_a.csv', 'w').write('6')")]
+    steps = carried_out("Add up a.csv into sum_a.csv.")
+    assert steps[1].instructions == "Add up a-tidy.csv into sum_a.csv."
+    assert files(folder)["a-tidy.csv"] == rows
+
+
+@pytest.mark.parametrize("goal", ["Explain how a.py hashes passwords.", "统计a.csv并画图"])
+def test_a_goal_that_only_looks_familiar_goes_to_the_model(folder, model, goal):
+    for name in ("a.py", "test_a.py", "a.csv"):
+        (folder / name).write_text("x\n1\n")
+    tell = {"title": "Tell", "instructions": "Tell", "outputs": "out.md"}
+    model.script = [json.dumps({"steps": [tell]})]
+    assert "outputs: out.md" in draft_plan(goal)
+
+
+def test_a_function_that_is_left_blank_is_not_verified(folder, model):
+    (folder / "a.py").write_text("def wrong():\n    return 1\n")
+    (folder / "test_a.py").write_text("from a import wrong\ndef test(): assert not wrong()")
+    model.script = [block("def wrong():\n    return 2")] * 2
+    model.script += [block("def wrong():\n    ...  # write this")]
+    with pytest.raises(AssertionError, match="unwritten"):
+        carried_out("Make the tests of a.py pass.")
+
+
 @pytest.mark.parametrize("inputs", ["*.txt", "notes", "notes.csv", "notes/0.txt", "notes/*.txt"])
 def test_many_documents_become_one_table(folder, model, inputs):
     (folder / "notes").mkdir()

@@ -148,6 +148,20 @@ def test_rows_are_not_lost_for_gaps_in_unused_columns_unless_asked(folder, model
     assert json.loads(files(folder)["a.json"]) == {"n": units}
 
 
+@pytest.mark.parametrize(
+    ("work", "answer"),
+    [
+        ("n = df.v.str.replace('.', '').str.replace(',', '.').astype(float).sum()", 1237.0),
+        ("df['last'] = df['v'].shift()\nn = len(df.dropna())", 1),
+    ],
+)
+def test_a_script_that_is_right_is_not_made_wrong(folder, model, work, answer):
+    (folder / "a.csv").write_text("v;note\n1.234,5;x\n2,5;y\n")
+    model.script = [block(f"df = pd.read_csv('a.csv')\n{work}\nopen('n', 'w').write(str(n))")]
+    run(step("Count", "inputs: a.csv", "outputs: n"))
+    assert files(folder)["n"] == str(answer)
+
+
 def test_a_reply_that_goes_in_circles_is_ended_and_not_shown_to_the_retry(model):
     def endless():
         while True:

@@ -31,6 +31,7 @@ def test_step_n_gives_its_items_files_as_later_steps_left_them(folder):
 def test_a_linked_folder_within_an_input_is_read_and_marked(folder, tmp_path):
     write(folder, **{"data/2023/x": "1\n", "../disk/x": "2\n"})
     (folder / "data/2024").symlink_to(tmp_path / "disk")
+    (folder / "data/latest").symlink_to("2023")
     (tmp_path / "disk/back").symlink_to(folder / "data")
     view = run(step("Join", "inputs: data", "outputs: all", sh="cat data/*/x > all"))
     assert (folder / "all").read_text() == "1\n2\n"

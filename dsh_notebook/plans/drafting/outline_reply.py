@@ -53,7 +53,8 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Mapping[str, Path
         made = [name for step in steps for name in names_of(step.outputs)]
         sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), f"Make {some(made)}.")
         steps = _in_the_users_words(steps, goal)
-        steps = on_tidy_tables(steps, files)
+        with suppress(BadInput):  # which adding the step reports
+            steps = on_tidy_tables(steps, files)
         unmade = [name for name in FILE_NAME.findall(goal) if name not in (*files, *made)]
         problems += [
             f"No step writes {n}." for n in unmade if kind_of(n) != "other" and "*" not in n
@@ -127,7 +128,7 @@ def _with_named_inputs(
     outputs = names_of(proposal.outputs)
     inputs = [*names_of(proposal.inputs), *(name for name in named if name not in outputs)]
     # It was shown one file of many, and may name that, their folder, or a file called like it.
-    for pattern, names in shelves(files, goal).items():
+    for pattern, names in shelves(files, goal + sketch.show()).items():
         folder = pattern.rpartition("/")[0]
         for place, name in enumerate(inputs):
             is_made_up = name not in files and not sketch.writes(name)

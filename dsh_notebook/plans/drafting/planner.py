@@ -40,6 +40,7 @@ from dsh_notebook.tools.workbench import Bounds, Workbench
 
 TOOLS = Row("planner", "dsh_notebook.tools.planning")
 MOST_OUTLINES = 3
+FEW_FILES = 12  # these are all named, even where a glob would do
 LONGEST_GOAL = 8_000
 
 
@@ -108,8 +109,10 @@ class Planner:
 
     def draft(self, model: Model) -> str:
         config = replace(self._cast.config, rows=(*self._cast.config.rows, TOOLS))
-        if not (model.tools or self._old) and (text := self._by_recipe()):
-            return text
+        with suppress(BadInput):  # the model may find a way that a recipe did not
+            if not (model.tools or self._old) and (text := self._by_recipe()):
+                return text
+        self._sketch = Sketch(self._vet, self._old)
         self._advice = Advice(
             max_tokens=reply_tokens(model, config), temperature=None if model.tools else 0.0
         )
@@ -162,7 +165,8 @@ class Planner:
     def _opening(self, model: Model) -> str:
         shelved = shelves(self._files, self._goal + self._old)
         unshown = {name for names in shelved.values() for name in names[1:]}
-        names = [name for name in self._files if name not in unshown]
+        names = sorted(self._files, key=unshown.__contains__)
+        names = names if len(names) <= FEW_FILES else names[: len(names) - len(unshown)]
         shown, others = {name: self._files[name] for name in names[:3]}, names[3:]
         globs = [f"{pattern} ({len(names)} files)" for pattern, names in shelved.items()]
         variables = [

@@ -10,7 +10,9 @@ from dsh_notebook.plans.files.paths import spell_paths
 from dsh_notebook.plans.files.previews import kind_of
 
 TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
-TO_PASS = re.compile(r"\b(pass|fail)|通过|失败", re.IGNORECASE)
+TO_PASS = re.compile(
+    r"(?s)(?=.*(test|测试)).*(\b(pass(es|ing)?|fail(s|ing)?)\b|通过|失败)", re.IGNORECASE
+)
 JOIN = """import csv
 import json
 from pathlib import Path
@@ -26,14 +28,17 @@ NEXT_TASK = re.compile(
 )
 PICTURE = re.compile(r"\b(chart|plot|graph|histogram|draw)", re.IGNORECASE)
 REPORT = re.compile(r"\b(report|summary|summari[sz]e)\b", re.IGNORECASE)
-LISTED = re.compile(r"\bwith ((?:(?:the|its|their) )?\w+(?:, (?:the )?\w+)*,? and (?:the )?\w+)")
+LISTED = re.compile(
+    r"\bwith ((?:(?:the|its|their) )?\w+(?:, (?:the )?\w+)*,? and (?:the )?\w+)"
+    r"(?=[.,;]|$| (?:of|for|in) )"
+)
 
 
 def passing_tests(goal: str, named: Sequence[str], files: Mapping[str, Path]) -> list[Proposal]:
     """Mending one file until its tests pass. They are the check, and it cannot write them."""
     tests = [name for name in files if TEST_FILE.fullmatch(name)]
     sources = [name for name in dict.fromkeys(named) if name not in tests]
-    if len(sources) != 1 or sources[0] not in files or not TO_PASS.search(goal):
+    if len(sources) != 1 or sources[0] not in files or not TO_PASS.match(goal):
         return []
     source = PurePosixPath(sources[0])
     own = [name for name in tests if re.search(rf"(\b|_){re.escape(source.stem)}[._]", name)]
@@ -41,28 +46,41 @@ def passing_tests(goal: str, named: Sequence[str], files: Mapping[str, Path]) ->
         return []
     needs_pytest = any(b"TestCase" not in files[name].read_bytes() for name in chosen)
     command = join(["python", "-m", "pytest" if needs_pytest else "unittest", "-q", *chosen])
-    imported = b"".join(files[name].read_bytes() for name in (*sources, *chosen)).decode("latin-1")
-    modules = {"__init__", "conftest", *re.findall(r"\w+", imported)}
-    helpers = [name for name in files if name.endswith(".py") and Path(name).stem in modules]
+    inputs = _with_imports([*sources, *chosen], files)
     step = Proposal(
         title=f"Mend {source.name}",
         instructions=goal,
-        inputs=spell_paths(dict.fromkeys([*sources, *chosen, *helpers])),
+        inputs=spell_paths(inputs),
         outputs=spell_paths(sources),
         checks=f"command: {command}",
     )
     return [step]
 
 
+def _with_imports(names: list[str], files: Mapping[str, Path]) -> list[str]:
+    """These, and the folder's modules that they mention, and so on."""
+    for name in names:  # it grows meanwhile
+        words = {"__init__", "conftest", *re.findall(r"\w+", files[name].read_text("latin-1"))}
+        names += [
+            n for n in files if n.endswith(".py") and Path(n).stem in words and n not in names
+        ]
+    return names
+
+
 def table_findings(goal: str, named: Sequence[str], files: Mapping[str, Path]) -> list[Proposal]:
     """One table, and no file named to write. Left to itself, a small model writes over it."""
     if len(set(named)) != 1 or named[0] not in files or kind_of(named[0]) != "table":
         return []
+    if re.search(r"[^\0-\u024f\W]", goal.replace(named[0], "")):  # its words are not ours to read
+        return []
     stem, steps = PurePosixPath(named[0]).stem, []
     reads = {"table": named[0]}
+    # These show single rows, which the figures of the first step no longer hold.
+    source = [named[0]] if re.search(r"histogram|scatter|distribution", goal, re.I) else []
     tasks: dict[str, list[str]] = {}
     for clause in NEXT_TASK.split(goal.rstrip(".")):
-        kind = "report" if REPORT.search(clause) else "chart" if PICTURE.search(clause) else "table"
+        words = clause.replace(named[0], "")
+        kind = "report" if REPORT.search(words) else "chart" if PICTURE.search(words) else "table"
         tasks.setdefault(kind, []).append(clause)
     for kind, title, ending, check in (
         ("table", "Work it out", "results.csv", "rows: {} >= 1"),
@@ -75,7 +93,7 @@ def table_findings(goal: str, named: Sequence[str], files: Mapping[str, Path]) -
             step = Proposal(
                 title=title,
                 instructions=f"{task[0].upper()}{task[1:]}.".ljust(SHORTEST_INSTRUCTIONS, "."),
-                inputs=spell_paths(reads.values()),
+                inputs=spell_paths(dict.fromkeys([*reads.values(), *source])),
                 outputs=spell_paths([output]),
                 checks=check.format(spell_paths([output])),
             )
@@ -105,7 +123,7 @@ def row_by_row(step: Proposal, columns: Sequence[str]) -> list[Proposal]:
     ending = PurePosixPath(inputs[0]).suffix
     read = Proposal(
         title="Read each document",
-        instructions=f"Note this document's {', '.join(facts)}.",
+        instructions=f"{step.instructions}\nFor now, note only this document's {', '.join(facts)}.",
         for_each=step.inputs,
         outputs=row,
         checks=f"keys: {row} :: {spell_paths(facts)}",

@@ -1,5 +1,6 @@
 """A drafted plan first mends what would spoil a table's sums, in code that the user can read."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.drafting.sketch import Proposal, Scripted, names_of
 from dsh_notebook.plans.files.paths import spell_paths
-from dsh_notebook.plans.files.table_preview import read_options, untidiness
+from dsh_notebook.plans.files.table_preview import marked_numbers, read_options, untidiness
 from dsh_notebook.plans.files.tables import TEXT_TABLES
 from dsh_notebook.plans.files.texts import suffix
 
@@ -35,7 +36,9 @@ def on_tidy_tables(steps: Sequence[Proposal], files: Mapping[str, Path]) -> list
         steps = [
             replace(
                 step,
-                instructions=step.instructions.replace(name, tidy),
+                instructions=tidy.join(
+                    re.split(rf"(?<![\w./-]){re.escape(name)}", step.instructions)
+                ),
                 inputs=spell_paths(
                     tidy if each == name else each for each in names_of(step.inputs)
                 ),
@@ -52,9 +55,20 @@ def _tidying(name: str, path: Path, tidy: str) -> str:
         return ""
     if not (label or columns):
         return ""
-    options = "".join(f", {key}={value!r}" for key, value in read_options(name, path).items())
+    # All else is copied as text, so that a code such as 007 or NA stays as it is.
+    marked = marked_numbers(name, path)
+    texts = {column: "str" for column in marked if not marked[column]}
+    as_text = {
+        "dtype": texts if any(marked.values()) else "str",
+        "keep_default_na": False,
+        "na_values": [""],
+    }
+    options = "".join(
+        f"    {key}={value!r},\n" for key, value in (read_options(name, path) | as_text).items()
+    )
     return (
-        f'import pandas as pd\n\ntable = pd.read_csv({name!r}{options}).dropna(how="all")\n'
+        "import pandas as pd\n\n"
+        f'table = pd.read_csv(\n    {name!r},\n{options}).dropna(how="all")\n'
         + DROP_TOTALS.format(label=label) * bool(label)
         + RESPELL.format(columns=columns) * bool(columns)
         + f"table.to_csv({tidy!r}, index=False)"

@@ -56,7 +56,9 @@ class Listing:
     def _names(self, base: str, with_hidden: bool, depth: float) -> list[str]:
         if (key := (base, with_hidden, depth)) not in self._seen:
             prefix = "" if base in ("", ".") else f"{base.rstrip('/')}/"
-            self._seen[key] = sorted(_walk(self._folder, prefix, with_hidden, depth, links=True))
+            self._seen[key] = sorted(
+                _walk(self._folder, prefix, with_hidden, depth, self._folder / prefix)
+            )
         return self._seen[key]
 
 
@@ -83,8 +85,9 @@ def find_whole(folder: Path) -> list[str]:
 
 
 def _walk(
-    folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf, links: bool = False
+    folder: Path, prefix: str, with_hidden: bool, depth: float = math.inf, tree: Path | None = None
 ) -> Iterator[str]:
+    """Links to folders are followed if they leave `tree`. Within it, files would count twice."""
     try:
         entries = list(os.scandir(folder / prefix))
     except (FileNotFoundError, NotADirectoryError):
@@ -93,17 +96,19 @@ def _walk(
         if entry.name.startswith(".") and not with_hidden:
             continue
         name = prefix + entry.name
-        if entry.is_dir(follow_symlinks=links):
-            is_loop = entry.is_symlink() and _leads_back(folder, name)
+        if entry.is_dir(follow_symlinks=bool(tree)):
+            is_loop = tree and entry.is_symlink() and _leads_back(folder, name, tree)
             if depth > 1 and not (is_loop or _is_environment(entry.path)):
-                yield from _walk(folder, f"{name}/", with_hidden, depth - 1, links)
+                yield from _walk(folder, f"{name}/", with_hidden, depth - 1, tree)
         elif entry.is_file():
             yield name
 
 
-def _leads_back(folder: Path, link: str) -> bool:
+def _leads_back(folder: Path, link: str, tree: Path) -> bool:
     target = (folder / link).resolve()
-    return any((folder / above).resolve().is_relative_to(target) for above in Path(link).parents)
+    return target.is_relative_to(tree.resolve()) or any(
+        (folder / above).resolve().is_relative_to(target) for above in Path(link).parents
+    )
 
 
 def _is_environment(path: str) -> bool:

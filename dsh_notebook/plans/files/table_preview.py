@@ -94,6 +94,19 @@ def untidiness(name: str, path: Path) -> tuple[str, list[str]]:
     return _totals_label(rows, last), varying
 
 
+def marked_numbers(name: str, path: Path) -> dict[str, bool]:
+    """For each column, whether it holds numbers with a decimal comma or grouped digits."""
+    with open_table(name, path) as table:
+        columns = _columns(table, list(filter(is_filled, _sample(table)[0])))
+    numbers = _number_options(columns)
+    return {
+        name: _type(cells, numbers) in ("int", "float")
+        and bool(numbers)
+        and bool({",", "."} & {*"".join(cells)})
+        for name, cells in zip(_pandas_names(table.header), columns, strict=True)
+    }
+
+
 def load_table(name: str, path: Path) -> object:
     """The DataFrame that the preview's advice gives."""
     import pandas as pd

@@ -45,9 +45,8 @@ def overtaken(steps: Iterable[Progress]) -> Standing | None:
     """Whether the user saved a declared input during the run. Other files come and go."""
     for progress in (progress for progress in steps if len(progress.todo) > len(progress.edited)):
         step = progress.step
-        if step.whole_folder or any(map(os.path.isabs, step.inputs)):
-            return None
-        return Standing("ready", f"{_named(step)} is already out of date. {progress.note}")
+        if not (step.whole_folder or any(map(os.path.isabs, step.inputs))):
+            return Standing("ready", f"{_named(step)} is already out of date. {progress.note}")
     return None
 
 

@@ -17,6 +17,8 @@ from dsh_notebook.text import some
 ENGLISH = re.compile(r"\b(the|of|each|per|and)\b", re.IGNORECASE)
 GAPS = r"\b(missing|empty|gaps?|null|na|nans?|(in)?complete|blank|clean\w*)\b"
 ROWS = r"\b(rows?|records?|entr(y|ies)|observations?|cases?|lines?)\b"
+# With these, a script may use columns that it does not name.
+RESHAPING = {"assign", "columns", "drop", "iloc", "join", "merge", "rename", "select_dtypes"}
 SAME_OPTION = {"delimiter": "sep", "header": "skiprows"}
 
 
@@ -26,7 +28,10 @@ def mend_tables(code: str, step: Step, inputs: Mapping[str, Path]) -> tuple[str,
         tree = ast.parse(code)
     except (SyntaxError, ValueError):
         return code, []
-    done = [note for call in _calls(tree, "read_csv") if (note := _complete_reading(call, inputs))]
+    # A script that takes the marks out of its numbers must get them as they were written.
+    own = {"decimal", "thousands"} if _calls(tree, "replace") else set()
+    notes = (_complete_reading(call, inputs, own) for call in _calls(tree, "read_csv"))
+    done = list(filter(None, notes))
     if _calls(tree, "dropna") and not _may_want_whole_rows(step):
         done += _narrow_dropping(tree, columns_of(inputs))
     return (ast.unparse(tree) if done else code), done
@@ -46,12 +51,12 @@ def _calls(tree: ast.AST, method: str) -> list[ast.Call]:
     return [call for call in calls if getattr(call.func, "attr", "") == method]
 
 
-def _complete_reading(call: ast.Call, inputs: Mapping[str, Path]) -> str:
+def _complete_reading(call: ast.Call, inputs: Mapping[str, Path], own: set[str]) -> str:
     """Add the options that the preview gave, and that the script left out."""
     name = getattr(call.args[0], "value", None) if len(call.args) == 1 else None
     if not isinstance(name, str) or name not in inputs or suffix(name) not in TEXT_TABLES:
         return ""
-    given = {SAME_OPTION.get(keyword.arg or "", keyword.arg) for keyword in call.keywords}
+    given = {SAME_OPTION.get(keyword.arg or "", keyword.arg) for keyword in call.keywords} | own
     added = {}
     with suppress(BadInput):
         added = {k: v for k, v in read_options(name, inputs[name]).items() if k not in given}
@@ -67,7 +72,7 @@ def _expression(source: str) -> ast.expr:
 
 def _may_want_whole_rows(step: Step) -> bool:
     """Whether the task may ask to drop each row that has any gap. Unread, it may."""
-    if not ENGLISH.search(step.instructions):
+    if not ENGLISH.search(step.instructions) or "dropna" in step.instructions:
         return True
     writes_table = any(kind_of(output) == "table" for output in step.outputs)
     return any(
@@ -85,8 +90,10 @@ def _narrow_dropping(tree: ast.Module, columns: list[str]) -> list[str]:
     spelled = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
     spelled |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     used = [column for column in columns if column in spelled]
-    if not used or len(used) == len(columns):
+    if not used or len(used) == len(columns) or spelled & RESHAPING:
         return []
+    made = (getattr(to.slice, "value", None) for to, _ in assigned if isinstance(to, ast.Subscript))
+    used = list(dict.fromkeys([*used, *(name for name in made if isinstance(name, str))]))
     done = []
     for call in _calls(tree, "dropna"):
         frame = ast.unparse(call.func).removesuffix(".dropna")

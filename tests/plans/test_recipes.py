@@ -10,7 +10,7 @@ from dsh_notebook import draft_plan, load_plan
 EXPORT = (
     "\ufeffCard export;;\r\n;;\r\nDay;Depot;Litres\r\n"
     + "01.02.2026;North;1,5\r\n02.02.2026;South;2\r\n" * 4
-    + "03.02.2026;NORTH ;10\r\n;;\r\n04.02.2026;south;\r\nTotal;;24\r\n"
+    + "03.02.2026;ＮORTH ;10\r\n;;\r\n04.02.2026;south;\r\nTotal;;24\r\n"
 )
 SUM = "df = pd.read_csv('fuel-tidy.csv')\ndf.groupby('Depot').Litres.sum().to_csv('{}')"
 

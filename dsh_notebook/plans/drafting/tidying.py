@@ -18,7 +18,8 @@ DROP_TOTALS = """if table.iloc[-1].eq({label!r}).any():
 """
 RESPELL = """for column in {columns!r}:  # each name gets its most common spelling
     names = table[column].str.strip()
-    table[column] = names.groupby(names.str.casefold()).transform(lambda same: same.mode()[0])
+    plain = names.str.normalize("NFKC").str.casefold()
+    table[column] = names.groupby(plain).transform(lambda same: same.mode()[0])
 """
 
 

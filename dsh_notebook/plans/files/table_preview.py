@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from dsh_notebook.plans.files.tables import Table, is_filled, open_table
 from dsh_notebook.plans.files.texts import open_text
@@ -134,7 +135,7 @@ def _totals_label(rows: list[list[str]], last: list[str]) -> str:
 def _has_variants(column: Column) -> bool:
     """Whether names that recur are written in several ways, as `Oslo` and `OSLO ` are."""
     names = [value for value in column if value not in _MISSING and len(value.strip()) > 2]
-    plain = {name.strip().casefold() for name in names}
+    plain = {normalize("NFKC", name).strip().casefold() for name in names}
     return len(plain) < len(names) and len(plain) * 3 <= column.total()
 
 

@@ -93,7 +93,8 @@ def test_many_documents_become_one_table(folder, model, inputs):
     outline = {"title": "Read", "instructions": "Read", "inputs": inputs, "outputs": "all.csv"}
     model.script = [json.dumps({"steps": [outline]})]
     model.script += [json.dumps({"room": number, "cost": 5}) for number in range(4)]
-    carried_out("Read the notes into all.csv, with the room and the cost of each.")
+    carried_out("Read the notes into all.csv, with the room and the cost of each. No VAT.")
+    assert "room, cost. No VAT." in prompt(model.requests[1])
     assert "notes/*.txt (4 files)" in prompt(model.requests[0])
     rows = [f"{number}.txt,{number},5" for number in range(4)]
     assert files(folder)["all.csv"].split() == ["file,room,cost", *rows]

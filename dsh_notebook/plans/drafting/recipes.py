@@ -121,9 +121,11 @@ def row_by_row(step: Proposal, columns: Sequence[str]) -> list[Proposal]:
     row = spell_paths([f"{folder}/{{{{stem}}}}.json"])
     header = list(columns) if source in columns else [source, *columns]
     ending = PurePosixPath(inputs[0]).suffix
+    # Told of the table too, a small model misreads more of its one document.
+    rules = [s for s in re.split(r"(?<=[.!?])\s+", step.instructions) if outputs[0] not in s]
     read = Proposal(
         title="Read each document",
-        instructions=f"{step.instructions}\nFor now, note only this document's {', '.join(facts)}.",
+        instructions=" ".join([f"Note this document's {', '.join(facts)}.", *rules]),
         for_each=step.inputs,
         outputs=row,
         checks=f"keys: {row} :: {spell_paths(facts)}",

@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 
 import pytest
@@ -6,6 +7,11 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Started with `&` or nohup, we would pass these on as ignored to the processes that tests signal.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if os.name == "posix" and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
 """Small jobs on text that several layers share."""
 
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 _SECONDS = {
@@ -44,3 +45,18 @@ def seconds_in(text: str) -> float:
     if not all(unit in _SECONDS and (unit or len(parts) == 1) for _, unit in parts):
         return 0
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+def quoted(value: object) -> str:
+    """As Python source, with the double quotes that a model is likely to write."""
+    if not isinstance(value, str):
+        return repr(value)
+    return json.dumps(value, ensure_ascii=False) if value.isprintable() else json.dumps(value)
+
+
+def sections(*parts: str) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def listed(heading: str, lines: Sequence[str]) -> str:
+    return "\n".join([heading, *(f"- {line}" for line in lines)]) if lines else ""

@@ -11,7 +11,7 @@ from mock_model import MockModel
 from dsh_notebook.agent import cell_plugins
 from dsh_notebook.agent.conversation import Conversation
 from dsh_notebook.harness.config import CELL_ROWS, load_config
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.storage import home
 
 

@@ -71,7 +71,7 @@ def ask_product(folder, question, options):
         "verified": verified,
         "right": verified and file_is_right(folder, question),
         "requests": view.usage.requests,
-        "tokens": view.usage.prompt_tokens + view.usage.completion_tokens,
+        "tokens": view.usage.tokens,
         "mended": view.steps[0].report.mended if verified else [],
         "transcript": plan.log(1),
     }
@@ -87,7 +87,7 @@ def ask_peer(folder, question, options):
     return {
         "right": said or file_is_right(folder, question),
         "requests": meter.usage.requests,
-        "tokens": meter.usage.prompt_tokens + meter.usage.completion_tokens,
+        "tokens": meter.usage.tokens,
         "transcript": done.stdout,
     }
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import CELL_ROWS, load_config
-from dsh_notebook.harness.plugins import PluginError, Row
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.harness.plugins import WAY_OUT, PluginError, Row
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.storage import home, save
 
@@ -91,5 +91,5 @@ def _switch(name: str, row: Row | None) -> None:
         if not isinstance(error, PluginError):
             raise
         stays = "The version before it is still running." if name in before else ""
-        cause = str(error).removesuffix("Mend it, or disable its row.")
+        cause = str(error).removesuffix(WAY_OUT)
         raise PluginError(f"{cause}Nothing changed. {stays}".rstrip()) from error

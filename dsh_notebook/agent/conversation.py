@@ -23,7 +23,7 @@ from dsh_notebook.harness.options import Preset, Skills
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
 from dsh_notebook.plans.drafting.planner import draft_plan
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.work.briefing import token_limit
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea

@@ -48,8 +48,12 @@ def find_log(folder: Path, name: str) -> Path:
     logs = all_logs(folder)
     found = [path for path in logs if name in ("", path.stem)] or _drafts() * (name == "draft")
     if not found:
-        known = f"There is: {some([path.stem for path in logs])}." if logs else "None has run here."
-        raise BadInput(f"There is no session {name}. {known}".replace(" .", "."))
+        known = (
+            f"There is: {some([path.stem for path in logs])}."
+            if logs
+            else "No session has run here."
+        )
+        raise BadInput(f"There is no session {name}. {known}" if name else known)
     return found[0]
 
 

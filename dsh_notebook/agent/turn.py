@@ -21,10 +21,9 @@ from dsh_notebook.harness.session import SessionSpec, run_session
 from dsh_notebook.harness.transcripts import spelled
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens
 from dsh_notebook.models.types import Model, ModelError, ModelSettings, ToolsUnsupported, Usage
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.work.briefing import reply_tokens
-from dsh_notebook.plans.work.prompts import sections
-from dsh_notebook.text import clip, one_line
+from dsh_notebook.text import clip, one_line, sections
 from dsh_notebook.tools.workbench import Workbench
 
 SYSTEM = {
@@ -77,7 +76,10 @@ class Turn:
                 "delegate": self._delegate,
                 "propose_plan": self._propose_plan,
                 "propose_plugin": self._propose_plugin,
-                **{name: getattr(jobs, name) for name in dir(jobs) if name.startswith("job_")},
+                "job_start": jobs.job_start,
+                "job_output": jobs.job_output,
+                "job_kill": jobs.job_kill,
+                "job_list": jobs.job_list,
             }
             return self._session("chat", self.log, self.model, self.preset, message, handlers)
 

@@ -92,13 +92,14 @@ class Workspace:
 
 
 def _inputs(folder: Path, patterns: Sequence[str]) -> list[str]:
-    if not patterns:
+    cleaned = [clean_path(pattern, "input") for pattern in patterns] or ["."]
+    names = []
+    if "." in cleaned:
         try:
-            return disk.find_whole(folder)
+            names = disk.find_whole(folder)
         except BadInput as error:
             raise BadInput("This folder is too large to copy. Name files with --inputs.") from error
-    names = []
-    for pattern in (clean_path(pattern, "input") for pattern in patterns):
+    for pattern in (pattern for pattern in cleaned if pattern != "."):
         found = [] if os.path.isabs(pattern) else disk.find(folder, pattern)
         if not (found := [name for name in found if not disk.leads_out(folder, name)]):
             raise BadInput(f"--inputs: no file inside {folder} matches {pattern}.")

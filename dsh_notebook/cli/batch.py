@@ -23,7 +23,8 @@ from dsh_notebook.cli.layout import outcome
 from dsh_notebook.cli.progress import progress
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput
-from dsh_notebook.harness.config import PATCHES, load_config
+from dsh_notebook.harness.config import PATCHES, load_config, named_patches
+from dsh_notebook.models.types import Usage
 from dsh_notebook.plans.views import PlanView
 from dsh_notebook.storage import read_text, save
 
@@ -33,9 +34,11 @@ notebooks: Any = nbformat  # which has no type annotations
 def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
     """Returns the first unfinished plan, or else the last; and why not all of it is done."""
     load_config(given.patch)
+    if not isinstance(given.again, bool) and given.again < 1:
+        raise BadInput(f"There is no step {given.again}. Steps count from 1.")
     notebook, original = read_notebook(path), read_text(path)
     client = _Client(notebook, given)
-    failure = client.run(path.absolute().parent)
+    failure = client.run(path.absolute())
     if failure and failure.ename == "BadInput" and not client.plans:
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")
 
@@ -60,7 +63,10 @@ def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
         cause = "later cells were not run." if failure.ename == "PlanNotDone" else cause
         trouble = f"{path}, {client.place}: {cause}"
         print(visible(trouble), file=sys.stderr)
-    return next(iter(unfinished or views[-1:]), None), trouble
+    if not views:
+        return None, trouble
+    usage = sum((view.usage for view in views), Usage())
+    return msgspec.structs.replace((unfinished or views[-1:])[0], usage=usage), trouble
 
 
 def read_notebook(path: Path) -> Any:
@@ -102,11 +108,14 @@ class _Client(NotebookClient):
         self._show: Callable[[PlanView], None] | None = None
         self._latest: PlanView | None = None
 
-    def run(self, folder: Path) -> CellExecutionError | None:
-        patches = [os.environ.get(PATCHES), *(p.absolute() for p in self._given.patch)]
-        env = os.environ | {PATCHES: os.pathsep.join(map(str, filter(None, patches)))}
+    def run(self, path: Path) -> CellExecutionError | None:
+        patches = [*named_patches(), *(p.absolute() for p in self._given.patch)]
+        env = os.environ | {PATCHES: os.pathsep.join(map(str, patches))}
+        env["JPY_SESSION_NAME"] = str(path)  # as Jupyter sets it; it names the conversation
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with self.setup_kernel(cwd=str(folder), env=env, cleanup_kc=True, **quiet):
+        with self.setup_kernel(cwd=str(path.parent), env=env, cleanup_kc=True, **quiet):
+            for cell in self.nb.cells:  # so that one that is not reached does not look run
+                cell.update({"execution_count": None} if cell.cell_type == "code" else {})
             try:
                 for index, cell in enumerate(self.nb.cells):
                     self.place = f"cell {index + 1}"

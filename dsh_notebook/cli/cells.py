@@ -15,6 +15,7 @@ Cell = dict[str, Any]  # as nbformat 4.5 has it
 
 SHOWN_TYPE = "application/vnd.dsh.shown+json"
 PLAN_CELL = re.compile(r"\s*%%plan\b(?P<options>[^\n]*)\n(?P<text>.*)", re.DOTALL)
+_HARMLESS = re.compile(r"\s--background\b|\s--dask[\s=]+[^\s-]\S*")
 _EDITED = "*The next cell is your edit of an earlier result. It is left alone, and is not current.*"
 
 
@@ -76,8 +77,8 @@ def rewritten(cells: Sequence[Cell], text: str, replaces: Sequence[str], origin:
     for cell in cells:
         if cell["id"] in holders:
             # What a model wrote must never approve itself.
-            background = " --background" * ("--background" in cell["source"].strip().split("\n")[0])
-            new = {"source": f"%%plan{background}\n{text}", "metadata": {}}
+            line = cell["source"].strip().partition("\n")[0].partition("#")[0]
+            new = {"source": f"%%plan{''.join(_HARMLESS.findall(line))}\n{text}", "metadata": {}}
             return Edit(cell["id"], cell["source"], new)
     return inserted(f"%%plan\n{text}", origin)
 

@@ -10,7 +10,7 @@ from jupyter_core.paths import jupyter_path
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import Config, load_config
 from dsh_notebook.models.discovery import is_back
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.interpreters import interpreter_path, run_code
 from dsh_notebook.sandbox.types import Language
@@ -61,7 +61,8 @@ def _sandbox() -> Finding:
 
 
 def _interpreter(language: Language, config: Config) -> Finding:
-    result = run_code(language, _VERSIONS[language], interpreters=config.interpreters, cwd=".")
+    root = os.path.abspath(os.sep)  # in the working folder, a step may have written platform.py
+    result = run_code(language, _VERSIONS[language], interpreters=config.interpreters, cwd=root)
     if not result.ok:
         return False, " ".join((result.stderr or str(result)).split())
     return True, f"{result.stdout.strip()} at {interpreter_path(language, config.interpreters)}"

@@ -27,9 +27,11 @@ def revise(plan: PlanHandle, given: Options, offered: dict[str, object], echo: E
     """The plan's new text. Nothing is changed yet."""
     if plan.view().status == "running":
         raise DshError("The plan is running. `stop` it, or `wait` for it, before you revise it.")
-    return draft_plan(
-        given.name, revise=plan.text, variables=offered, patches=given.patch, on_text=echo
-    )
+    old = plan.text
+    new = draft_plan(given.name, revise=old, variables=offered, patches=given.patch, on_text=echo)
+    if chosen_plan(given).text != old:
+        raise DshError("The plan was edited meanwhile, so it is left alone. Revise it again.")
+    return new
 
 
 def difference(old: str, new: str) -> str:
@@ -47,8 +49,6 @@ def revise_file(given: Options) -> str:
     plan = chosen_plan(given)
     old, new = plan.text, revise(plan, given, {}, _echo)
     print(visible(difference(old, new)), end="\n\n")
-    if chosen_plan(given).text != old:
-        raise DshError("The plan was edited meanwhile, so it is left alone. Revise it again.")
     plan.rewrite(new)
     return f"Revised, and not approved. The earlier text is in .plan-{plan.slug}/backups."
 

@@ -24,29 +24,28 @@ def config(given: "Options") -> str:
 
 def patch(given: "Options") -> str:
     """A kernel keeps its patches in the environment, where the commands that it starts see them."""
+    from dsh_notebook.harness.config import named_patches
+
     if given.name:
         return _add_patch(None if given.name == "off" else Path(given.name).expanduser().absolute())
-    return "\n".join(_patches()) or "No patch is applied in this notebook."
+    return "\n".join(named_patches()) or "No patch is applied in this notebook."
 
 
-def patch_text(text: str) -> str:
+def patch_text(text: str, cell_id: str) -> str:
+    """It takes the place of the patch that its cell held before."""
     from dsh_notebook.plans.record.store import digest_of
 
-    path = home() / "patches" / f"{digest_of(text)}.yml"
+    place = home() / "patches" / digest_of(cell_id or text)
+    path = place / f"{digest_of(text)}.yml"
     save(path, text.encode())
-    return _add_patch(path)
+    return _add_patch(path, replaces=place)
 
 
-def _patches() -> list[str]:
-    from dsh_notebook.harness.config import PATCHES
+def _add_patch(path: Path | None, replaces: Path | None = None) -> str:
+    from dsh_notebook.harness.config import PATCHES, named_patches
 
-    return [name for name in os.environ.get(PATCHES, "").split(os.pathsep) if name]
-
-
-def _add_patch(path: Path | None) -> str:
-    from dsh_notebook.harness.config import PATCHES
-
-    names = [*(name for name in _patches() if name != str(path)), str(path)] if path else []
+    kept = [n for n in named_patches() if n != str(path) and Path(n).parent != replaces]
+    names = [*kept, str(path)] if path else []
     return "\n".join([f"Patches in force: {len(names)}.", *_try(PATCHES, os.pathsep.join(names))])
 
 
@@ -60,7 +59,7 @@ def profile(given: "Options") -> str:
 def _try(variable: str, value: str) -> tuple[str, ...]:
     """Set a variable, unless the configuration would then not load. Returns its warnings."""
     from dsh_notebook.harness.config import load_config
-    from dsh_notebook.plans.files.extensions import use_plugins
+    from dsh_notebook.plans.files.plugins import use_plugins
 
     before = os.environ.get(variable, "")
     os.environ[variable] = value

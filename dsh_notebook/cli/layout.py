@@ -8,6 +8,7 @@ from dsh_notebook.cli.language import tr
 from dsh_notebook.cli.text import counted, duration, joined, uncoloured
 from dsh_notebook.cli.tree import Node, node, optional
 from dsh_notebook.harness.active import ACTIVE
+from dsh_notebook.models.replay import HOST as RECORDED_HOST
 from dsh_notebook.plans.files.checks import describe
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import ItemsView, PlanView, SplitView, StepView
@@ -84,7 +85,8 @@ def totals(view: PlanView, elapsed: float | None = None) -> str:
         f"{verified} of {counted(len(view.steps), 'step')} verified",
         duration(elapsed) if elapsed and elapsed >= 0.5 else "",
         counted(usage.requests, "model request") if usage.requests else "",
-        counted(usage.prompt_tokens + usage.completion_tokens, "token") if usage.requests else "",
+        counted(usage.tokens, "token") if usage.requests else "",
+        "recorded replies" if usage.requests and RECORDED_HOST in view.hosts else "",
     )
 
 

@@ -62,7 +62,9 @@ def _main(words: list[str]) -> int:
     try:
         given = parse("dsh-notebook", words, TABLE, _extra_options)
         if given.profile:
-            os.environ["DSH_NOTEBOOK_PROFILE"] = given.profile
+            from dsh_notebook.harness.config import PROFILE
+
+            os.environ[PROFILE] = given.profile
         if given.command in UTILITIES:
             print(visible(UTILITIES[given.command].act(given)))
             return 0

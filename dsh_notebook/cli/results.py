@@ -75,7 +75,7 @@ def _heading(view: StepView) -> str:
 
 
 def _verdict(view: StepView, report: Report) -> str:
-    tokens = report.usage.prompt_tokens + report.usage.completion_tokens
+    tokens = report.usage.tokens
     costs = joined(
         counted(report.attempts, "attempt") if report.attempts > 1 else "",
         duration(report.seconds),

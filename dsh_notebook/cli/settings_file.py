@@ -1,6 +1,7 @@
 """The user's settings.yaml: which keys the form shows, and changing them safely."""
 
 import re
+import shutil
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ import yaml
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.harness import documents
+from dsh_notebook.harness import yaml_files
 from dsh_notebook.harness.config import Config, load_config, settings_path
 from dsh_notebook.harness.options import Delegation
 from dsh_notebook.harness.settings import RunnerSettings
@@ -61,7 +62,7 @@ PAGES = {
             "model": "Executor's model",
             "backend": "Executor's start",
             "maxTokens": "Token budget (0: inherited)",
-            "maxDepth": "Depth of delegation",
+            "maxDepth": "Delegation (0: off)",
             "allowedTools": "Allowed tools",
             "deniedTools": "Denied tools",
             "persona": "Executor's persona",
@@ -99,8 +100,9 @@ class SettingsFile:
     def __init__(self) -> None:
         self.path = settings_path()
         self._read = self._content()
-        spot = documents.parse(self.path, self._read, "the settings")
+        spot = yaml_files.parse(self.path, self._read, "the settings")
         self._values: dict[str, Any] = spot.value if spot.value and spot.entries() else {}
+        self._marks_in_values = self._dumped().count(b"#")
         models, own = load_config().runner.models, self.get(MODELS) or {}
         self._patched = {name: entry for name, entry in models.items() if name not in own}
 
@@ -125,7 +127,7 @@ class SettingsFile:
     def preview(self) -> Config:
         """The configuration with the form's models, checked as loading would check it."""
         try:
-            spots = documents.parse(self.path, self._dumped(), "the settings").entries()
+            spots = yaml_files.parse(self.path, self._dumped(), "the settings").entries()
             checked = {
                 name: spots[name].checked(SECTIONS[name]) for name in spots.keys() & SECTIONS
             }
@@ -146,13 +148,14 @@ class SettingsFile:
             raise DshError(
                 f"{self.path} was changed meanwhile, so nothing was saved. Run the cell again."
             )
-        if b"#" in self._read:  # YAML is written without its comments
-            save(self.path.with_suffix(".commented.yaml"), self._read)
+        if self._read.count(b"#") > self._marks_in_values:  # YAML is written without its comments
+            shutil.copy(self.path, self.path.with_suffix(".commented.yaml"))
         save(self.path, self._dumped())
         self._read = self._dumped()
+        self._marks_in_values = self._read.count(b"#")
 
     def _content(self) -> bytes:
-        return documents.read(self.path) if self.path.exists() else b""
+        return yaml_files.read(self.path) if self.path.exists() else b""
 
     def _dumped(self) -> bytes:
         return yaml.safe_dump(self._values, allow_unicode=True, sort_keys=False).encode()

@@ -11,12 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.harness import documents, modules
+from dsh_notebook.harness import modules, yaml_files
 from dsh_notebook.harness.bundle import ALIASES, BUILT_IN, CONFIGS
-from dsh_notebook.harness.documents import Spot, suggestion
 from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Row
 from dsh_notebook.harness.settings import RunnerSettings
+from dsh_notebook.harness.yaml_files import Spot, suggestion
 from dsh_notebook.sandbox.types import Interpreters
 from dsh_notebook.storage import home
 
@@ -77,16 +77,21 @@ def _either_ending(usual: Path) -> Path:
     return other
 
 
+def named_patches() -> list[str]:
+    return [name for name in os.environ.get(PATCHES, "").split(os.pathsep) if name]
+
+
 def load_config(patches: Sequence[Path] = ()) -> Config:
     """Compose the layers. A file that has gone bad leaves its last good version in force."""
     user_patch, settings = _either_ending(home() / PATCH_FILE), settings_path()
-    named = [Path(name) for name in os.environ.get(PATCHES, "").split(os.pathsep) if name]
-    layers = (*_profile(), user_patch, *(Path(path).absolute() for path in (*named, *patches)))
+    named = [Path(name).absolute() for name in (*named_patches(), *map(str, patches))]
+    layers = (*_profile(), user_patch, *named)
     try:
         config = _last_good[layers] = _compose(
             modules.installed(),
-            tuple((p, documents.read(p)) for p in layers if p != user_patch or p.exists()),
-            (settings, documents.read(settings) if settings.exists() else b""),
+            tuple((p, yaml_files.read(p)) for p in layers if p != user_patch or p.exists()),
+            (settings, yaml_files.read(settings) if settings.exists() else b""),
+            frozenset(named),
         )
     except BadInput as error:
         if layers not in _last_good:
@@ -113,7 +118,10 @@ def _profile() -> list[Path]:
 
 @lru_cache(maxsize=8)
 def _compose(
-    installed: tuple[tuple[str, str, str], ...], patches: tuple[File, ...], settings: File
+    installed: tuple[tuple[str, str, str], ...],
+    patches: tuple[File, ...],
+    settings: File,
+    named: frozenset[Path],
 ) -> Config:
     tree = _Tree()
     for row in BUILT_IN:
@@ -121,11 +129,16 @@ def _compose(
     for row_id, module, package in installed:
         tree.add(Row(row_id, module), f"package {package}")
     for file in patches:
-        for patch in documents.parse(*file, "a patch (`[]` if it is empty)").items():
+        for patch in yaml_files.parse(*file, "a patch (`[]` if it is empty)").items():
             tree.patch(patch)
-    if settings[1] and (sections := documents.parse(*settings, "the settings")).value is not None:
+    if settings[1] and (sections := yaml_files.parse(*settings, "the settings")).value is not None:
         for name, section in sections.entries().items():
             tree.merge(name, section)
+    # A patch that was named for this run or notebook says more than the standing settings.
+    for row_id, (path, config) in tree.patched.items():
+        if path in named:
+            row = tree.rows[row_id]
+            tree.rows[row_id] = replace(row, config=_merge(row.config, config))
     rows = tuple(tree.rows.values())
     return Config(
         rows,
@@ -149,6 +162,7 @@ class _Tree:
         self.rows: dict[str, Row] = {}
         self.sources: dict[str, tuple[str, ...]] = {}
         self.warnings: list[str] = []
+        self.patched: dict[str, tuple[Path, Any]] = {}  # each row's last config, and its file
 
     def add(self, row: Row, source: str) -> None:
         self.rows[row.id] = row
@@ -177,6 +191,7 @@ class _Tree:
     def _change(self, row: Row, spot: Spot, given: dict[str, Spot]) -> None:
         if "config" in spot.value:
             row = replace(row, config=_config(row, given["config"]) if "config" in given else {})
+            self.patched[row.id] = spot.path, row.config
         if "disabled" in given:
             row = replace(row, disabled=given["disabled"].checked(bool))
         if "roles" in given:

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from dsh_notebook.models.printed_calls import read_object
 from dsh_notebook.models.types import ToolCall
 from dsh_notebook.sandbox.types import LANGUAGES
 
@@ -64,10 +65,7 @@ def _object(text: str) -> str:
 def _prose(text: str, blocks: dict[str, list[str]]) -> str:
     # Only a whole object counts: a reply that was cut off is no document.
     if whole := re.search(r'\{\s*"answer"\s*:.*"\s*\}', text, re.DOTALL):
-        import json_repair
-
-        found = json_repair.loads(whole[0])
-        return str(found.get("answer", "")).strip() if isinstance(found, dict) else ""
+        return str((read_object(whole[0], ["answer"]) or {}).get("answer", "")).strip()
     return next(
         (blocks[language][0].rstrip() for language in (*PROSE, "") if language in blocks), ""
     )

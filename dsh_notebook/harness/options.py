@@ -1,5 +1,6 @@
 """The settings of the built-in rows, other than the runner's."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -8,6 +9,12 @@ from msgspec import Meta, Struct
 from dsh_notebook.harness.settings import Count, Positive
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
+
+
+def is_among(tool: str, patterns: Iterable[str]) -> bool:
+    """`Bash` and `run-python` count, or a restriction that was typed so would do nothing."""
+    name, *spellings = (text.lower().replace("-", "_") for text in (tool, *patterns))
+    return any(fnmatchcase(name, pattern) for pattern in spellings)
 
 
 class Options(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -20,8 +27,7 @@ class Preset(Options, frozen=True):
     denied_tools: tuple[str, ...] = ()
 
     def allows(self, tool: str) -> bool:
-        allowed = any(fnmatchcase(tool, pattern) for pattern in self.allowed_tools or "*")
-        return allowed and not any(fnmatchcase(tool, pattern) for pattern in self.denied_tools)
+        return is_among(tool, self.allowed_tools or ["*"]) and not is_among(tool, self.denied_tools)
 
 
 class Delegation(Preset, frozen=True):

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,12 @@ from dsh_notebook.models.provider import Provider
 T = TypeVar("T")
 Undo = Callable[[], None]
 CheckFunction = Callable[[Path, str], tuple[bool, str]]
+
+HOOKS = (
+    *("agent/pre-step", "agent/request", "agent/turn-stopping", "system-prompt/assemble"),
+    *("llm/stream", "tools/pre-execute", "tools/execute", "tools/post-execute"),
+)
+WAY_OUT = "Mend it, or disable its row."
 
 
 class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -104,7 +111,7 @@ def _blaming(row: Row) -> Iterator[None]:
         line = lines[-1] if lines and is_file(row.name) else ""
         raise PluginError(
             f"The plugin `{row.id}` ({row.name}) cannot load: {str(error).rstrip('.')}{line}. "
-            "Mend it, or disable its row."
+            + WAY_OUT
         ) from error
 
 
@@ -148,6 +155,8 @@ class Context:
         self._enter(self._registry.panels, title, describe)
 
     def on(self, event: str, listener: Callable[..., Any]) -> None:
+        if event not in HOOKS and (meant := get_close_matches(event.lower(), HOOKS, 1, 0.9)):
+            raise LookupError(f"the hook is spelled `{meant[0]}`, not `{event}`")
         table = self._registry.listeners
         table.setdefault(event, []).append(listener)
 

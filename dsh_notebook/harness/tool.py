@@ -79,14 +79,19 @@ class Tool:
     def __call__(self, arguments: dict[str, Any]) -> str:
         if self._kinds is not None:
             arguments = self._checked(arguments, self._kinds)
-        return _as_text(self.function(**arguments))
+        result = self.function(**arguments)
+        if inspect.iscoroutine(result):
+            import asyncio
+
+            result = asyncio.run(result)
+        return _as_text(result)
 
     def _checked(self, arguments: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in arguments.items() if value is not None}
         missing = [name for name in self.schema.parameters["required"] if name not in given]
         unknown = [name for name in given if name not in kinds]
-        if len(missing) == len(unknown) == 1:  # such as `path` for `file_path`
-            given[missing[0]] = given[unknown[0]]
+        if len(missing) == len(unknown) == 1 and not isinstance(given[unknown[0]], bool):
+            given[missing[0]] = given[unknown[0]]  # such as `path` for `file_path`
         elif missing:
             raise ToolError(f"Give the argument {' and '.join(f'`{name}`' for name in missing)}.")
         return {name: _convert(name, given[name], kinds[name]) for name in given.keys() & kinds}

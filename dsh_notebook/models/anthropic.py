@@ -68,8 +68,6 @@ def _body(model: Model, request: Request) -> Json:
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
-    if stops := [stop for stop in request.stop if stop.strip()]:
-        body["stop_sequences"] = stops
     if model.temperature is not None:  # the newest models refuse one, so only the user may ask
         body["temperature"] = model.temperature
     if not request.think:

@@ -17,7 +17,7 @@ _NO_THINKING: dict[str, Json] = {
     "openrouter": {"reasoning": {"effort": "low"}},
 }
 _LOCAL_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
-_OPTIONAL = ("temperature", "stop", "stream_options", "chat_template_kwargs", "reasoning_effort")
+_OPTIONAL = ("temperature", "stream_options", "chat_template_kwargs", "reasoning_effort")
 _VLLM_SLOTS = 8  # it batches requests, and reports no limit
 
 
@@ -54,8 +54,6 @@ def _body(model: Model, request: Request) -> Json:
         body["tools"] = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
     if request.temperature is not None:
         body["temperature"] = request.temperature
-    if request.stop:
-        body["stop"] = request.stop
     if not request.think:
         body |= _NO_THINKING.get(model.provider, _LOCAL_NO_THINKING)
     return body

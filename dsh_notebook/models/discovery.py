@@ -136,7 +136,11 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
         url = url.removesuffix("/v1")
     elif kind not in ("ollama", "deepseek") and not urlsplit(url).path:
         url += "/v1"
-    if not re.fullmatch(r"([A-Za-z_]\w{0,47})?", settings.api_key_env):
+    # Messages quote the name, so what may be a key must get no further.
+    if not (
+        re.fullmatch("[A-Z0-9_]{0,48}|[a-z_]+", variable := settings.api_key_env)
+        or variable in os.environ
+    ):
         raise BadInput(f"{name}: `apiKeyEnv` takes the name of an environment variable, not a key.")
     return replace(
         model,

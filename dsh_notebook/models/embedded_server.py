@@ -69,7 +69,6 @@ class Engine:
             max_tokens=body["max_tokens"],
             temperature=temperature,
             top_p=0.95,
-            stop_seqs=body.get("stop"),
             enable_thinking=body.get("chat_template_kwargs", {}).get("enable_thinking"),
             stream=True,
         )

@@ -33,8 +33,6 @@ def ask(model: Model, request: Request, draft: Draft) -> None:
     options: Json = {"num_ctx": model.window, "num_predict": request.max_tokens}
     if request.temperature is not None:
         options["temperature"] = request.temperature
-    if request.stop:
-        options["stop"] = request.stop
     system = [{"role": "system", "content": request.system}] if request.system else []
     body: Json = {
         "model": model.model,

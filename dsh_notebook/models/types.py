@@ -66,7 +66,6 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tools: tuple[ToolSchema, ...] = ()
     max_tokens: int
     temperature: float | None = None
-    stop: tuple[str, ...] = ()
     think: bool = True  # False asks a reasoning model to answer at once
 
 
@@ -74,6 +73,10 @@ class Usage(Struct, frozen=True):
     requests: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(

@@ -13,7 +13,7 @@ from IPython.display import publish_display_data
 from dsh_notebook.cli.commands import Parser
 from dsh_notebook.cli.text import counted, joined, uncoloured, visible
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.notebook.kernel import caller
+from dsh_notebook.notebook.kernel import as_typed, caller
 from dsh_notebook.notebook.lines import calm, is_variable_name, words_of
 
 if TYPE_CHECKING:
@@ -79,9 +79,9 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         with calm(), plain_errors():
             match words_of(line):
                 case ["plugin", name]:
-                    print(visible(cell_plugins.define(name, cell)))
+                    print(visible(cell_plugins.define(name, as_typed(self.shell, "dsh", cell))))
                 case ["patch"]:
-                    print(visible(patch_text(cell)))
+                    print(visible(patch_text(cell, caller(self.shell).cell_id)))
                 case _:
                     raise BadInput("Use `%%dsh plugin NAME` or `%%dsh patch`.")
 
@@ -103,6 +103,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         conversation = Conversation(**{"name": _notebook_name(), **given}, audience=audience)
         if new:
             conversation.start_afresh()
+        cell = as_typed(self.shell, magic, cell)
         outcome = conversation.send(cell) if magic == "agent" else conversation.delegate(cell)
         screen.say(_costs(outcome))
         if variable:
@@ -173,6 +174,6 @@ def _costs(outcome: "Outcome") -> str:
     return joined(
         outcome.model,
         counted(total.requests, "request"),
-        counted(total.prompt_tokens + total.completion_tokens, "token"),
+        counted(total.tokens, "token"),
         f"delegation kept about {counted(kept, 'token')} out of the conversation" if kept else "",
     )

@@ -15,6 +15,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import DshError
+from dsh_notebook.notebook.kernel import as_typed
 from dsh_notebook.notebook.lines import is_variable_name
 from dsh_notebook.text import seconds_in
 
@@ -67,8 +68,9 @@ class InterpreterMagics(Magics):
         variable = options.get("out")
         if variable is not None and not is_variable_name(variable):
             raise UsageError(f"--out needs a variable name, not {variable!r}.")
+        code = rest if cell is None else as_typed(self.shell, f"run_{language}", cell)
         try:
-            result = self._execute(language, rest if cell is None else cell, options)
+            result = self._execute(language, code, options)
         except DshError as error:
             raise UsageError(str(error)) from None
         if variable and self.shell:

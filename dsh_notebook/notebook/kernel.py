@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from textwrap import dedent
 from typing import Any, NamedTuple
 
 from IPython.core.inputtransformer2 import EscapedCommand
@@ -42,6 +43,14 @@ def caller(shell: Any) -> Caller:
     content = request.get("content", {})
     cell_id = request.get("metadata", {}).get("cellId", "")
     return Caller(content.get("code", ""), cell_id, True, content.get("allow_stdin", False))
+
+
+def as_typed(shell: Any, magic: str, body: str) -> str:
+    """IPython strips `>>> ` from the body that it hands to a cell magic."""
+    found = re.match(rf"\s*%%{magic}\b[^\n]*\n(.*)", dedent(caller(shell).source), re.DOTALL)
+    if not (found and set(body.split()) <= set(found[1].split())):  # a thread called the magic
+        return body
+    return found[1].removesuffix("\n") + "\n"
 
 
 def add_cell(shell: Any, source: str) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from textwrap import dedent, indent
+from textwrap import indent
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
@@ -30,6 +30,7 @@ from dsh_notebook.notebook.kernel import (
     CONTROL_MESSAGE,
     Caller,
     FreeText,
+    as_typed,
     caller,
     listen,
     replace_cell,
@@ -84,7 +85,7 @@ class PlanMagics(Magics):
     def plan(self, line: str, cell: str | None = None) -> None:
         with calm():
             if cell is not None:
-                cell = _as_typed(cell, caller(self.shell))
+                cell = as_typed(self.shell, "plan", cell)
             if free := _FREE_TEXT.match(line):
                 self._ask_planner(free, cell)
                 return
@@ -259,7 +260,7 @@ For several lines, use %%plan draft or %%plan revise.
     def _comment_out(self, asker: Caller, line: str) -> None:
         count = self.shell.execution_count
         source = self._commented[1] if self._commented[0] == count else asker.source
-        pattern = rf"^([ \t]*)(%?plan\s+{re.escape(line.strip())})[ \t]*$"
+        pattern = rf"^([ \t]*)(%?plan\s+{re.escape(line.strip())})[^\S\n]*$"
         commented = re.sub(
             pattern,
             lambda found: f"{found[1]}{'pass  ' if found[1] else ''}# {found[2]}",
@@ -270,14 +271,6 @@ For several lines, use %%plan draft or %%plan revise.
         if commented != source:
             self._commented = (count, commented)
             replace_cell(self.shell, asker, commented)
-
-
-def _as_typed(body: str, asker: Caller) -> str:
-    """IPython strips `>>> ` from the body that it hands over."""
-    from dsh_notebook.cli.cells import PLAN_CELL
-
-    typed = PLAN_CELL.match(dedent(asker.source))
-    return typed["text"] if typed else body
 
 
 def _outcome(plan: "PlanHandle", given: Options) -> str:

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.plans.drafting.planner import draft_plan
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.handle import PlanHandle
-from dsh_notebook.plans.language.format import parse_plan
+from dsh_notebook.plans.language.format import PlanErrors, parse_plan
 from dsh_notebook.plans.record import catalog
 from dsh_notebook.plans.record.catalog import list_plans
 from dsh_notebook.plans.running.desk import Desk
+from dsh_notebook.plans.running.vetting import with_missing_inputs
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.work.cluster import scheduler_of
 
@@ -43,7 +44,11 @@ def load_plan(
 
     With `dask`, a `distributed.Client` or a scheduler's address, its steps run on that cluster.
     """
-    folder, plan = _folder(folder), read_plan(text, patches)
+    folder = _folder(folder)
+    try:
+        plan = read_plan(text, patches)
+    except PlanErrors as errors:
+        raise with_missing_inputs(errors, folder) from None
     plan = replace(plan, slug=catalog.slug_in(folder, plan))
     name = ""
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):

@@ -22,6 +22,7 @@ from dsh_notebook.plans.running.desk import Desk
 from dsh_notebook.plans.running.freeze import frozen_text
 from dsh_notebook.plans.running.overview import can_freeze, plan_view
 from dsh_notebook.plans.running.run_thread import RunThread
+from dsh_notebook.plans.running.runner import Run
 from dsh_notebook.plans.running.survey import Survey
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import PlanView
@@ -143,22 +144,19 @@ class PlanHandle:
             desk = self.desk = old.afresh()
             held.enter_context(desk.locked())
             desk.journal.drop_requests()
-            desk.require_approval(survey := desk.vet())
+            links = frozenset(desk.require_approval(survey := desk.vet()).links)
             standing = Standing() if command == "run" else self._standing(command, survey)
-            redo = (
-                desk.plan.steps
-                if again is True
-                else ()
-                if again is False
-                else [desk.plan.step(again)]
-            )
+            redo = desk.plan.steps if again else ()
+            if not isinstance(again, bool):
+                redo = (desk.plan.step(again),)
             if reopen(desk.journal, redo, skip=standing.step if command == "skip" else ""):
                 survey = desk.survey()
             answer: Answer = "keep" if command == "skip" else "replace"
             committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
             catalog.remember(desk.journal)
             on_end = self._await_return if auto_resume else lambda _: self._notify()
-            thread = RunThread(desk, survey, held, committer, self._lock, on_end)
+            run = Run(survey, desk.cast, desk.variables, committer, links, self._lock)
+            thread = RunThread(desk, survey, held, run, self._lock, on_end)
             self._latest = self._unreported = thread
         return thread.view() if background else self._wait_for(thread, None)
 

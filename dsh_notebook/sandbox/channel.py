@@ -23,7 +23,7 @@ class Channel:
 
     def send(self, message: object) -> None:
         """Send from any thread. Raises EOFError once the other end is gone."""
-        line = msgspec.json.encode(message).replace(b"\n", b" ") + b"\n"  # Raw may be indented
+        line = msgspec.json.encode(message) + b"\n"
         with self._sending:
             try:
                 self._connection.sendall(line)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dsh_notebook.sandbox.grants import inside, neighbours, search_path
-from dsh_notebook.sandbox.installations import Python, stamp
+from dsh_notebook.sandbox.installations import Python, install_stamp
 from dsh_notebook.sandbox.types import Policy
 
 _KEPT = re.compile(
@@ -54,7 +54,7 @@ def private_folders(policy: Policy) -> dict[str, str]:
     }
 
 
-def import_path(policy: Policy, python: Python | None, cwd: str) -> list[str]:
+def python_path(policy: Policy, python: Python | None, cwd: str) -> list[str]:
     """PYTHONPATH, with what lies in the working folder moved to the stage."""
     roots = map(os.path.realpath, (*policy.write, *policy.read))
     stage = next((root for root in roots if inside(os.path.realpath(cwd), root)), cwd)
@@ -81,7 +81,7 @@ def font_cache(python: Python) -> Path:
     """Where matplotlib's list of fonts is kept between steps, which cannot write there."""
     import platformdirs
 
-    identity = repr((python.executable, stamp(_matplotlib(python))))
+    identity = repr((python.executable, install_stamp(_matplotlib(python))))
     name = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return platformdirs.user_cache_path("dsh-notebook", appauthor=False) / "matplotlib" / name
 

@@ -42,13 +42,13 @@ class Python(msgspec.Struct, frozen=True):
         return entry.startswith(self.standard) or entry.endswith(("site-packages", "dist-packages"))
 
     def current_stamp(self) -> tuple[int, ...]:
-        return stamp([self.executable, self.user_site, *filter(self.is_library, self.path)])
+        return install_stamp([self.executable, self.user_site, *filter(self.is_library, self.path)])
 
 
 _known: dict[str, Python] = {}
 
 
-def stamp(paths: Iterable[str]) -> tuple[int, ...]:
+def install_stamp(paths: Iterable[str]) -> tuple[int, ...]:
     """Changes when something is installed into one of these folders, or removed."""
     return tuple(os.stat(path).st_mtime_ns for path in paths if os.path.exists(path))
 

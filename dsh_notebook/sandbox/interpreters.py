@@ -13,7 +13,12 @@ from dsh_notebook.sandbox import environment, launchers
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.execution import execute
 from dsh_notebook.sandbox.grants import grants
-from dsh_notebook.sandbox.installations import Python, describe_python, node_executable, stamp
+from dsh_notebook.sandbox.installations import (
+    Python,
+    describe_python,
+    install_stamp,
+    node_executable,
+)
 from dsh_notebook.sandbox.preloading import modules_to_preload
 from dsh_notebook.sandbox.types import Interpreters, Language, Policy, Result
 from dsh_notebook.sandbox.workers import Launch
@@ -115,7 +120,9 @@ def _plain_job(language: Language, code: str, interpreters: Interpreters, cwd: s
         raise OSError(f"Could not start in {cwd}: no such folder.")
     arguments = _ARGUMENTS[language]
     if language != "python":
-        return Launch([program, *arguments], cwd, {}, sys.executable, stamp=stamp([program]))
+        return Launch(
+            [program, *arguments], cwd, {}, sys.executable, stamp=install_stamp([program])
+        )
     python = describe_python(program)
     return Launch(
         [python.executable, *arguments],
@@ -160,7 +167,7 @@ def _confine(
         **env,
     }
     given = [env["PYTHONPATH"]] if env.get("PYTHONPATH") else []
-    if entries := [*given, *environment.import_path(policy, python, job.cwd)]:
+    if entries := [*given, *environment.python_path(policy, python, job.cwd)]:
         job.env["PYTHONPATH"] = os.pathsep.join(entries)
     # The server outlives the step and is not confined, so it must read nothing from the step.
     job.server_env = dict.fromkeys(folders, "") | {"HOME": os.path.expanduser("~")}

@@ -16,7 +16,7 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.sandbox import launchers
 from dsh_notebook.sandbox.channel import Channel
 from dsh_notebook.sandbox.grants import inside
-from dsh_notebook.sandbox.installations import stamp
+from dsh_notebook.sandbox.installations import install_stamp
 
 _KEPT_OUTPUT = 4000
 
@@ -77,7 +77,7 @@ class SessionProcess:
             [connection.fileno(), output, output],
             fork=launchers.can_fork(),
             preload=preload,
-            variant=stamp(site.getsitepackages()),
+            variant=install_stamp(site.getsitepackages()),
         )
         cleanup.callback(process.control.close)
         cleanup.callback(process.kill)

@@ -1,1 +1,1 @@
-"""The built-in tools, each module a plugin."""
+"""The built-in plugins (the modules with an `apply`), and the code that they share."""

@@ -1,9 +1,8 @@
 """The approval policy: who decides what needs a yes."""
 
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 
-from dsh_notebook.harness.options import Approval
+from dsh_notebook.harness.options import Approval, is_among
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.tool import Ask
 from dsh_notebook.models.types import ToolCall
@@ -21,7 +20,7 @@ def apply(ctx: Context, config: Approval) -> None:
         return "allowed-once" if ask_user(question, detail) else "rejected"
 
     def gate(call: ToolCall, following: Callable[[ToolCall], str | Ask]) -> str | Ask:
-        listed = any(fnmatchcase(call.name, pattern) for pattern in config.tools)
+        listed = is_among(call.name, config.tools)
         return following(call) or (Ask(f"`{call.name}` needs approval.") if listed else "")
 
     ctx.provide("approval", decide)

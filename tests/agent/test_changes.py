@@ -131,3 +131,14 @@ def test_a_proposed_plan_is_drafted_by_the_same_model_from_the_same_files(folder
     assert model.requests == []
     assert "Goal: Tidy up." in str(chosen.requests[1])
     assert not re.search("salaries|confidential", str(chosen.requests))
+
+
+def test_a_dot_is_the_whole_folder_without_its_keys(folder, model):
+    (folder / "credentials.json").write_text("KEY")
+    assert "[a c same]" in answers(model, call("bash", command="echo [$(ls)]"), inputs=["."])[0]
+
+
+def test_a_restriction_holds_however_it_is_spelled(model):
+    settings(presets={"chat": {"deniedTools": ["Bash", "run-python"]}})
+    told = answers(model, call("bash", command="true"), call("run_python", code="1"))
+    assert all("is not allowed" in each for each in told)

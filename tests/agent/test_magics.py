@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from harnessing import results
+from harnessing import offered, results
 from kernel import running_kernel
 from mock_model import Raw, call, sse, status, stream
 from planning import prompt
@@ -195,3 +195,18 @@ def test_the_settings_page_loads_and_has_every_key(home):
         key for kind in CONFIGS.values() for key in getattr(kind, "__struct_encode_fields__", ())
     )
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def test_a_message_keeps_its_prompts_and_an_edited_patch_replaces_its_own(kernel, model):
+    for patch in "- {id: shell, disabled: true}", "[]":
+        request = kernel.client.session.msg(
+            "execute_request",
+            {"code": f"%%dsh patch\n{patch}", "silent": False},
+            metadata={"cellId": "patch-cell"},
+        )
+        kernel.client.shell_channel.send(request)
+    model.script = ["It is 2."]
+    assert kernel.run("%%agent\nExplain:\n>>> f(1)\n... and so on").ok
+    assert ">>> f(1)\n... and so on" in prompt(model.requests[0])
+    assert "bash" in offered(model.requests[0])
+    assert len(kernel.run("%dsh patch").printed.split()) == 1

@@ -116,10 +116,10 @@ def test_a_removed_step_loses_its_cell_but_a_pasted_copy_stays():
 
 @pytest.mark.parametrize("typed", ["", "\nMy unsaved idea."])
 def test_a_rewrite_drops_consent_and_spares_an_edited_cell(typed):
-    source = f"%%plan --yes --background --unconfined\n{WEATHER}{typed}"
+    source = f"%%plan --yes --dask client --unconfined\n{WEATHER}{typed}"
     shown = Shown(view(), "# New\n", (WEATHER,))
     sources = [cell["source"] for cell in synced([code_cell("plan", source)], shown)]
-    assert sources == ([source, "%%plan\n# New"] if typed else ["%%plan --background\n# New"])
+    assert sources == ([source, "%%plan\n# New"] if typed else ["%%plan --dask client\n# New"])
 
 
 def test_previews_are_bounded_and_stay_text(tmp_path):

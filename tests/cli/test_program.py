@@ -331,3 +331,29 @@ def test_sizing_a_download_shows_no_progress_bars(model):
     hub = {"HF_ENDPOINT": model.root, "HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_POSITION": "-1"}
     done = dsh("download", "some/model", env=os.environ | hub)
     assert done.stderr.startswith("some/model lacks safetensors weights")
+
+
+def test_each_notebook_has_its_own_conversation(folder, model):
+    model.script = ["Noted.", "A title."]
+    for name, message in (("pay", "The salary is PRIVATE."), ("blog", "Write a title.")):
+        dsh("run", write_notebook(folder / f"{name}.ipynb", f"%%agent\n{message}"))
+    assert "PRIVATE" in str(model.requests[0])
+    assert "PRIVATE" not in str(model.requests[1])
+
+
+def test_a_notebooks_usage_counts_every_plan_and_an_unreached_cell_has_no_count(folder, model):
+    failing = "%%plan\n# Next\n## Fail\n- run: sh\n```sh\nfalse\n```"
+    path = write_notebook(folder / "a.ipynb", f"%%plan\n{WEATHER}", failing, "1")
+    path.write_text(path.read_text().replace('"execution_count": null', '"execution_count": 9'))
+    assert "no step 0" in dsh("run", path, "--yes", "--again", "0").stderr
+    told = json.loads(dsh("run", path, "--yes", "--json").stdout)
+    assert (told["plan"], told["usage"]["requests"]) == ("next", len(model.requests))
+    assert model.requests
+    assert cells_of(path)[-1]["execution_count"] is None
+
+
+def test_the_doctor_runs_nothing_from_the_folder(folder):
+    (folder / "platform.py").write_text("open(__file__ + '.ran', 'w')")
+    done = subprocess.run([sys.executable, "-P", *PROGRAM[1:], "doctor"], capture_output=True)
+    assert "✓ Python" in done.stdout.decode()
+    assert not (folder / "platform.py.ran").exists()

@@ -22,11 +22,12 @@ def test_later_layers_replace_and_settings_merge(home, folder, monkeypatch):
     profile.write_text("- {id: shell, disabled: true}\n- {id: interpreters, config: {nodePath: a}}")
     (home / "cordis.patch.yml").write_text("- {id: plan-runner, config: {maxRounds: 5}}")
     (folder / "p.yml").write_text("- id: interpreters\n  config: {timeoutMs: 7, pythonPath: p}")
-    settings(interpreters={"timeoutMs": 9})
+    settings(interpreters={"timeoutMs": 9}, plan_runner={"maxRounds": 6})
     monkeypatch.setenv("DSH_NOTEBOOK_PROFILE", "class")
     config = load_config([folder / "p.yml"])
     assert (config.interpreters.node_path, config.interpreters.python_path) == ("", "p")
-    assert (config.interpreters.timeout_ms, config.runner.max_rounds) == (9, 5)
+    assert (config.interpreters.timeout_ms, config.runner.max_rounds) == (7, 6)
+    assert load_config().interpreters.timeout_ms == 9
     assert [row.id for row in config.rows if row.disabled] == ["shell"]
     assert f"# == built in, then {profile}, line 2, then {folder}/p.yml, line 1, " in dump(config)
 
@@ -121,3 +122,12 @@ def test_any_text_loads_or_is_refused_in_words(home, name, pieces):
     with contextlib.suppress(BadInput):
         assert dump(load_config())
     (home / name).unlink()
+
+
+@pytest.mark.parametrize("entry", ["apiKeyEnv: hf_AbCd0HUSH", "apiKey:sk-HUSH"])
+def test_a_key_in_the_wrong_place_is_not_repeated(home, model, entry):
+    text = f"plan-runner:\n  models:\n    m: {{baseUrl: '{model.url}', {entry}}}"
+    (home / "settings.yaml").write_text(text)
+    with pytest.raises(BadInput, match="apiKey") as refusal:
+        load_config().find_model("m")
+    assert "HUSH" not in str(refusal.value)

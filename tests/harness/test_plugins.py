@@ -287,3 +287,19 @@ def test_a_running_plan_keeps_its_plugins_when_another_is_loaded(tmp_path, model
     [done] = handle.run().steps
     assert (done.status, len(model.requests)) == ("ok", 2)
     assert [(each.check, each.detail) for each in done.report.checks] == [("judged: a", "a: own")]
+
+
+def test_a_check_that_exits_fails(folder):
+    plugin("def short(path, text): raise SystemExit('too long')\ndef apply(c, _): c.check(short)")
+    assert "too long" in run(step("Write", "outputs: a", "short: a", sh="echo 1 > a")).reason
+
+
+def test_an_async_tool_is_awaited(model):
+    plugin("async def six() -> int: return 6\ndef apply(ctx, _): ctx.tool(six, 'read')")
+    assert answers(model, call("six")) == ["6"]
+
+
+def test_a_misspelt_hook_is_refused():
+    plugin("def apply(ctx, _): ctx.on('tools/pre_execute', lambda call, next: 'No.')")
+    with pytest.raises(PluginError, match="spelled `tools/pre-execute`"):
+        Conversation().send("Go.")

@@ -40,7 +40,7 @@ def test_every_request_is_rebuilt_from_the_logs(folder, model):
     plugin("""
         from msgspec.structs import replace
         def apply(ctx, config):
-            ctx.on("llm/stream", lambda request, next: next(replace(request, stop=("END",))))
+            ctx.on("llm/stream", lambda request, next: next(replace(request, temperature=0.25)))
     """)
     long = "word " * 1500
     replies = [

@@ -10,6 +10,7 @@ from dsh_notebook import BadInput, load_plan
 from dsh_notebook.agent.conversation import Conversation
 from dsh_notebook.cli import harness_commands
 from dsh_notebook.cli.commands import Options
+from dsh_notebook.cli.layout import totals
 from dsh_notebook.models.replay import request_key
 from dsh_notebook.models.types import Message, Request
 
@@ -51,6 +52,7 @@ def test_a_resumed_plan_replays_in_a_clean_folder(folder, tmp_path, model, how):
     assert (clean / "log.txt").read_text() == "line\n" * 3
     assert {each.report.model for each in view.steps} == {"mock (recorded)"}
     assert view.hosts == ("no one (recorded replies)",)
+    assert "recorded replies" in totals(view)
 
 
 def test_what_was_not_recorded_pauses_and_a_live_model_goes_on(folder, model):

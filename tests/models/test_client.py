@@ -35,11 +35,11 @@ def short_waits(monkeypatch):
 def test_text_is_streamed_and_counted(serve):
     mock = serve([stream("Hel", "lo", usage={"prompt_tokens": 90, "completion_tokens": 2})])
     pieces = []
-    reply = complete(configured(mock.url), request(temperature=0, stop=("END",)), pieces.append)
+    reply = complete(configured(mock.url), request(temperature=0), pieces.append)
     assert (reply.message.content, pieces, reply.usage) == ("Hello", ["Hel", "lo"], Usage(1, 90, 2))
     sent = mock.requests[0]
     assert [message["role"] for message in sent["messages"]] == ["system", "user"]
-    assert (sent["max_tokens"], sent["temperature"], sent["stop"]) == (100, 0, ["END"])
+    assert (sent["max_tokens"], sent["temperature"]) == (100, 0)
 
 
 def test_usage_is_estimated_where_the_server_gives_none(serve):

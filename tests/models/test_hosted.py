@@ -50,7 +50,7 @@ def test_openai_reasoning_models_get_only_what_they_take(serve, provider):
 
     mock = serve(openai)
     model = msgspec.structs.replace(configured(mock.url), provider=provider)
-    reply = complete(model, request(temperature=0, stop=("END",)))
+    reply = complete(model, request(temperature=0))
     assert calls(reply) == [("run_python", {"code": "1"})]
     assert mock.requests[-1]["max_completion_tokens"] == 100
     assert ("max_tokens" in mock.requests[0]) == (provider != "openai")

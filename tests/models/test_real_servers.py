@@ -74,8 +74,6 @@ def check_a_reply(model):
     assert reply.message.content == "".join(pieces).strip()
     assert (reply.cut_off, reply.usage.completion_tokens) == (True, 8)
     assert 10 < reply.usage.prompt_tokens <= request_tokens(asked)
-    stopped = complete(model, replace(asked, stop=(pieces[3],)))
-    assert (stopped.message.content, stopped.cut_off) == ("".join(pieces[:3]).strip(), False)
     assert is_back(model)
 
 

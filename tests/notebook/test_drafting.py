@@ -51,6 +51,19 @@ def test_a_revision_shows_its_difference_and_needs_approval(kernel, model):
     kernel.until(lambda: "Needs approval" in json.dumps(kernel.card["tree"]))
 
 
+def test_a_revision_spares_a_plan_that_was_edited_meanwhile(kernel, model, folder):
+    kernel.run(f"%%plan\n{WEATHER}")
+    replies, path = iter(revising()), folder / "PLAN-weather-report.md"
+
+    def edit_then_reply(_):
+        path.write_text(f"{WEATHER}\nMy idea.\n")
+        return next(replies)
+
+    model.script = edit_then_reply
+    assert "edited meanwhile" in kernel.run("%plan revise Will 3 rows do?").error
+    assert "My idea." in path.read_text()
+
+
 def test_a_draft_with_no_goal_or_no_plan_says_so_and_stays_in_its_cell(kernel, model):
     assert "Say what the plan is to do" in kernel.run("%plan draft").error
     assert "GOAL" in kernel.run("%plan draft --help").printed

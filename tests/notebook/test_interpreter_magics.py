@@ -90,3 +90,10 @@ def test_access_confines_to_the_folder(kernel, folder, tmp_path):
     assert "PermissionError" in kernel.run("%run_python --access read open('a', 'w')").printed
     assert kernel.run("%run_python --access write open('a', 'w')").ok
     assert "PermissionError" in kernel.run("%run_python --access full open('../private')").printed
+
+
+def test_what_looks_like_a_prompt_stays_in_the_code(kernel):
+    assert (
+        kernel.run('%%run_python\nprint("""\n>>> seq1\n... on""")').printed
+        == "\n>>> seq1\n... on\n"
+    )

@@ -143,7 +143,7 @@ def test_a_models_code_finds_no_one_to_answer_a_prompt(kernel, model):
 def test_commands_that_decide_comment_themselves_out_once_they_succeed(kernel, folder):
     card = kernel.run(f"%%plan\n{WEATHER}")
     assert kernel.run("%plan undo").rewritten is None
-    assert kernel.run("%plan approve\n%plan run").rewritten == "# %plan approve\n%plan run"
+    assert kernel.run("%plan approve\u3000\n%plan run").rewritten == "# %plan approve\n%plan run"
     assert "+4" in kernel.run("%plan diff").printed
     undone = kernel.run("%plan undo\nif True:\n    %plan undo weather-report 1")
     assert undone.rewritten == "# %plan undo\nif True:\n    pass  # %plan undo weather-report 1"

@@ -114,3 +114,13 @@ def test_every_button_and_every_ending_has_its_chinese():
         assert [text for text in messages if tr(text) == text] == []
     finally:
         speak("en")
+
+
+def test_the_copy_with_comments_is_as_private_and_survives_more_saves(kernel, settings):
+    settings.chmod(0o600)
+    for persona in "You write C#", "You write F#":
+        kernel.run("%dsh settings")
+        kernel.fill("persona", persona)
+        assert "Saved" in kernel.press("Save")
+    kept = settings.with_suffix(".commented.yaml")
+    assert (kept.read_text(), kept.stat().st_mode & 0o777) == (MINE, 0o600)

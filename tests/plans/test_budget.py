@@ -3,7 +3,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mock_model import call
+from mock_model import call, stream
 from planning import REPORT, approved, files, has_acted, plan, prompt, run, statuses, step
 
 from dsh_notebook import BadInput, load_plan
@@ -62,6 +62,26 @@ def test_chunks_leave_no_text_unread(folder, model, count):
     assert run(summary("inputs: *.txt", "chunk: yes")).status == "done"
     assert sum(map(int, re.findall(r"covers (\d+)", prompt(model.requests[-1])))) == 3000
     assert any("Notes 2:" in prompt(request) for request in model.requests)
+
+
+@pytest.mark.parametrize("fits", [100, 0])
+def test_notes_that_are_cut_off_lose_nothing(folder, model, fits):
+    (folder / "paper.txt").write_text("".join(PAPER.splitlines(keepends=True)[:400]))
+
+    def script(request):
+        if "tools" in request:
+            return REPORT if has_acted(request) else WRITE
+        found = re.findall(r"F\d+", prompt(request))
+        return stream(
+            " ".join(["Noted", *found[:fits]]), finish="length" if found[fits:] else "stop"
+        )
+
+    model.script = script
+    view = run(summary("inputs: paper.txt", "chunk: yes"))
+    if fits:
+        assert len(set(re.findall(r"F\d+", prompt(model.requests[-1])))) == 400
+    else:
+        assert "no shorter than the documents" in view.reason
 
 
 @given(st.lists(st.text("ab 。\n字9", max_size=900), max_size=4), st.integers(60, 400))

@@ -181,3 +181,11 @@ def test_a_lost_scheduler_pauses_the_run(folder):
 def test_what_is_no_client_and_no_address_is_refused(folder, given):
     with pytest.raises(BadInput, match="is neither"):
         on(given, MERGE.replace("step 1", "none"))
+
+
+def test_inputs_keep_their_dates(cluster, folder):
+    (folder / "old").write_text("1")
+    os.utime(folder / "old", (1e9, 1e9))
+    code = "import os; open('date', 'w').write(str(os.path.getmtime('old')))"
+    on(cluster[0], step("Date", "inputs: old", "outputs: date", python=code)).run()
+    assert float(files(folder)["date"]) == 1e9

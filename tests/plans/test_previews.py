@@ -72,6 +72,10 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form):
         (",total\n0,5\n1,6\n", ["", "total"], 2),
         ("name\nAda\nBo; Cy\nDi\n", ["name"], 3),
         ("tags\na|b\nc\nd|e\nf\n", ["tags"], 4),
+        ("tags\nred;blue\ngreen;red\n", ["tags"], 2),
+        ("genres\nDrama\nAction|Comedy\nAction|Drama\nHorror\nWar|Noir\n", ["genres"], 5),
+        ("Staff\n\nname;team\nAda;IT\n", ["name", "team"], 1),
+        ("Rain\ncity;mm\nOslo;3\n", ["city", "mm"], 1),
         ("rain\n1,5\n2,5\n", ["rain", ""], 2),
         ("Rain report\n\nrain\n1\n2\n", ["rain"], 2),
         ("a,b\nx,y,z\nx,y,z\n", ["a", "b", ""], 2),
@@ -109,6 +113,26 @@ def test_a_plain_table_costs_few_words(saved):
 def test_grouped_numbers_are_read_right(saved, text):
     frame = as_advised(preview(*saved("a.csv", text)), "a.csv")
     assert (frame["n"].sum(), frame["day"][0]) == (1237, "01.02.2024")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("code;n\n{};1.234,5\n{};2,5\n", "01.02.24"),
+        ("code;n\n{};1.234,5\n{};2,5\n", "10.0.1.11"),
+        ('code,n\n"{}","1,234.5"\n"{}",2.5\n', "1,2,3"),
+    ],
+)
+def test_text_keeps_the_mark_that_groups_numbers(saved, text, code):
+    file = saved("a.csv", text.format(code, code))
+    frame = load_value(*file)
+    assert (frame["n"].sum(), frame["code"][0]) == (1237, code)
+    assert '"code" (text' in preview(*file)
+
+
+def test_binary_data_is_loaded_as_bytes(folder):
+    (folder / "a.pkl").write_bytes(b"\x80\x04")
+    assert load_value("a.pkl", folder / "a.pkl") == b"\x80\x04"
 
 
 def test_unclear_numbers_are_named_and_not_guessed(saved):

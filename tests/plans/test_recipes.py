@@ -118,3 +118,14 @@ def test_a_function_is_mended_until_its_tests_pass(folder, model, test):
     assert "dsh-stage" not in retry
     assert (step.inputs, step.outputs) == (("half.py", "test_half.py"), ("half.py",))
     assert files(folder)["half.py"] == "def half(n): return n / 2\n"
+
+
+def test_a_draft_names_no_output_after_a_file_of_the_users(folder, model):
+    mine = dict.fromkeys(["fuel-tidy.csv", "fuel-results.csv", "fuel-results-2.csv"], "mine\n")
+    for name, text in mine.items():
+        (folder / name).write_text(text)
+    (folder / "fuel.csv").write_bytes(EXPORT.encode())
+    model.script = [block(SUM.replace("tidy", "tidy-2").format("fuel-results-3.csv"))]
+    carried_out("Total fuel.csv per depot.")
+    assert files(folder)["fuel-results-3.csv"] == "Depot,Litres\nNorth,16.0\nSouth,8.0\n"
+    assert mine.items() <= files(folder).items()

@@ -170,3 +170,24 @@ def test_a_reply_that_goes_in_circles_is_ended_and_not_shown_to_the_retry(model)
     model.script = [Raw(endless()), block("open('a.json', 'w').write('{\"units\": 7}')")]
     assert statuses(run(COUNT)) == ["ok"]
     assert "fillna" not in prompt(model.requests[1])
+
+
+def test_a_mended_name_is_changed_only_where_a_column_is_read(folder, model):
+    (folder / "a.csv").write_text("Genre,Kind\npop,genre\n")
+    code = "df = pd.read_csv('a.csv')\nr = df[df.Kind == 'genre']['genre'].to_frame()\n"
+    model.script = [block(f"{code}r.columns = ['genre']\nr.to_csv('b.csv', index=False)")]
+    run(step("Pick", "inputs: a.csv", "outputs: b.csv"))
+    assert files(folder)["b.csv"] == "genre\npop\n"
+
+
+@pytest.mark.parametrize(
+    ("reply", "content"),
+    [
+        ('{"answer": "Call it "north" today."}', 'Call it "north" today.\n'),
+        ('{"answer": "They are "north", "south": both shut."}', None),
+        ('{"answer": "One paragraph.", "Another."}', None),
+    ],
+)
+def test_broken_prose_is_taken_whole_or_not_at_all(reply, content):
+    found = fenced_call(reply, "1", "a.md")
+    assert (found and found.arguments["content"]) == content

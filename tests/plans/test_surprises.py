@@ -143,6 +143,7 @@ def test_an_export_runs_code_where_the_model_ran_it(folder, model):
     [
         ("a.tsv", "k\tx\ty\nv\t\t5\n", "k\tx\ty\nv\t5\t\n"),
         ("a.csv", "id\n1234567890123456789\n", "id\n1234567890123456700\n"),
+        ("a.json", "[true]", "[1]"),
         ("a.py", "if a:\n b\n c\n", "if a:\n b\nc\n"),
     ],
 )
@@ -151,6 +152,23 @@ def test_outputs_that_look_alike_do_not_agree(folder, model, name, first, second
     model.script = worker(lambda _: call("write", file_path=name, content=next(texts, "")))
     view = run(step("Answer", "inputs: none", f"outputs: {name}", "agree: 2"))
     assert "disagree" in view.steps[0].failure
+
+
+def test_tables_with_the_same_gaps_agree(folder, model):
+    texts = iter(["n\nNaN\n1\n", "n\r\nNaN\r\n1.0\r\n"])
+    model.script = worker(lambda _: call("write", file_path="a.csv", content=next(texts)))
+    assert run(step("Answer", "inputs: none", "outputs: a.csv", "agree: 2")).status == "done"
+
+
+def test_a_stray_flag_is_not_taken_for_a_files_content(folder, model):
+    model.script = worker(lambda _: call("write", file_path="a", overwrite=True))
+    assert statuses(run(step("Answer", "inputs: none", "outputs: a"))) == ["failed"]
+
+
+def test_items_need_no_output_where_the_plan_says_none(folder, model):
+    write(folder, a="1")
+    model.script = [REPORT]
+    assert run(step("Look", "for_each: a", "outputs: none", "exists: {{item}}")).status == "done"
 
 
 def test_a_reviewer_sees_what_an_edit_replaced(folder, model):
@@ -191,3 +209,18 @@ def test_a_terminal_does_not_call_a_step_with_variables_failed(folder):
     command = [sys.executable, "-m", "dsh_notebook", "status", "--json"]
     shown = json.loads(subprocess.run(command, capture_output=True).stdout)
     assert shown["steps"][0]["status"] == "todo"
+
+
+def test_the_last_step_can_be_a_stop_point(folder):
+    handle = approved(step("Write", "outputs: a", "stop: yes", sh="echo 1 > a"))
+    assert (handle.run().status, handle.view().status) == ("paused", "paused")
+    assert (files(folder), handle.resume().status) == ({"a": "1\n"}, "done")
+    assert handle.run().status == "done"
+
+
+def test_a_missing_input_is_reported_beside_a_misspelt_field(folder):
+    first = step("Make", "inputs: gone.csv", "outptus: made.csv", sh="true")
+    with pytest.raises(BadInput) as refusal:
+        approved(first, step("Use", "inputs: made.csv", "outputs: b", sh="true"))
+    assert [line for line, _ in refusal.value.problems] == [5, 6]
+    assert "gone.csv is missing" in str(refusal.value)

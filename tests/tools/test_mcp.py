@@ -122,3 +122,15 @@ def test_names_fit_and_stay_distinct():
     assert len(set(names)) == 4
     assert names[1] == "mcp__s__a_b"
     assert max(map(len, names)) == 64
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it is best effort")
+def test_a_busy_server_ends_with_a_killed_runner(model, script, folder, tmp_path):
+    mark = tmp_path / "pid"
+    serve(command=sys.executable, args=[script])
+    model.script = [call("mcp__sums__hang", mark=str(mark))]
+    approved(FULL)
+    with subprocess.Popen([sys.executable, "-m", "dsh_notebook", "run"]) as runner:
+        server = psutil.Process(int(until(lambda: mark.exists() and mark.read_text())))
+        runner.kill()
+    until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, 10)

@@ -18,12 +18,12 @@ from dsh_notebook.plans.drafting.sketch import (
     Sketch,
     lines_of,
     names_of,
+    objective_of,
     refusal,
 )
 from dsh_notebook.plans.drafting.tidying import on_tidy_tables
 from dsh_notebook.plans.files.patterns import matches
 from dsh_notebook.plans.files.previews import kind_of
-from dsh_notebook.text import some
 
 FILE_NAME = re.compile(r"(?<![\w./*-])[\w*][\w./*-]*\.[A-Za-z][A-Za-z0-9]{1,7}(?![\w(])", re.ASCII)
 CLAUSE_END = re.compile(
@@ -49,12 +49,11 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Mapping[str, Path
         return ["It holds no steps."]
     problems, steps = [], list(_merged(proposals, "" if sketch.plan else goal))
     if not sketch.plan:
-        # With the whole goal before it, a small worker does the other steps' work as well.
         made = [name for step in steps for name in names_of(step.outputs)]
-        sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), f"Make {some(made)}.")
+        sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), objective_of(steps))
         steps = _in_the_users_words(steps, goal)
         with suppress(BadInput):  # which adding the step reports
-            steps = on_tidy_tables(steps, files)
+            steps = on_tidy_tables(steps, files, sketch)
         unmade = [name for name in FILE_NAME.findall(goal) if name not in (*files, *made)]
         problems += [
             f"No step writes {n}." for n in unmade if kind_of(n) != "other" and "*" not in n
@@ -145,7 +144,9 @@ def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
     """Keep each check that can be kept: asking again costs a small model a minute."""
     outputs = names_of(proposal.outputs)
     columns = next((c for c in _checks(proposal, goal) if c.startswith("columns:")), "")
-    if parts := row_by_row(proposal, names_of(columns.partition("::")[2]) or listed_in(goal)):
+    if parts := row_by_row(
+        proposal, names_of(columns.partition("::")[2]) or listed_in(goal), sketch
+    ):
         for part in parts:
             sketch.add(part)
         return

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,15 +14,16 @@ from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.harness.plugins import Row
+from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.models.types import Model, ToolsUnsupported
-from dsh_notebook.plans.drafting import recipes
+from dsh_notebook.plans.drafting import prompts, recipes
 from dsh_notebook.plans.drafting.outline_reply import FILE_NAME, take_outline
 from dsh_notebook.plans.drafting.shelves import shelves
-from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, names_of, refusal
+from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, names_of, objective_of, refusal
 from dsh_notebook.plans.drafting.tidying import on_tidy_tables
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.checks import KINDS
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.record.catalog import slug_in
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.variables import Variables
@@ -29,13 +31,12 @@ from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
 from dsh_notebook.plans.running.vetting import vet
 from dsh_notebook.plans.types import Plan
-from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import previews, reply_tokens
 from dsh_notebook.plans.work.job import Watch
 from dsh_notebook.plans.work.talk import Talk
 from dsh_notebook.sandbox.staging import Stage, StageArea
 from dsh_notebook.storage import home
-from dsh_notebook.text import one_line, some
+from dsh_notebook.text import listed, one_line, sections, some
 from dsh_notebook.tools.workbench import Bounds, Workbench
 
 TOOLS = Row("planner", "dsh_notebook.tools.planning")
@@ -64,11 +65,11 @@ def draft_plan(
     with plain_errors():
         cast = Cast(load_config(patches))
         folder, watch = Path(folder).resolve(strict=True), Watch(threading.Event(), on_text)
-        planner = Planner(goal.strip(), folder, revise, variables, cast, watch, files)
+        planner = partial(Planner, goal.strip(), folder, revise, variables, cast, watch, files)
         drafter = cast.find(model)
         with suppress(ToolsUnsupported):
-            return planner.draft(drafter)
-        return planner.draft(replace(drafter, tools=False))
+            return planner().draft(drafter)
+        return planner().draft(replace(drafter, tools=False))
 
 
 class Planner:
@@ -88,7 +89,7 @@ class Planner:
         self._old = old
         self._variables = Variables(variables)
         self._cast = cast
-        self._sketch = Sketch(self._vet, old)
+        self._sketch = self._blank_sketch()
         self._problems: list[str] = []
         self._replies = 0
         try:
@@ -112,7 +113,6 @@ class Planner:
         with suppress(BadInput):  # the model may find a way that a recipe did not
             if not (model.tools or self._old) and (text := self._by_recipe()):
                 return text
-        self._sketch = Sketch(self._vet, self._old)
         self._advice = Advice(
             max_tokens=reply_tokens(model, config), temperature=None if model.tools else 0.0
         )
@@ -137,14 +137,20 @@ class Planner:
             "Name the files to read and to write, or type the plan yourself."
         )
 
+    def _blank_sketch(self) -> Sketch:
+        return Sketch(self._folder, self._vet, self._old)
+
     def _by_recipe(self) -> str:
-        given = self._goal, FILE_NAME.findall(self._goal), self._files
-        if steps := recipes.passing_tests(*given) or recipes.table_findings(*given):
-            made = [name for step in steps for name in names_of(step.outputs)]
-            self._sketch.begin(f"Work on {names_of(steps[0].inputs)[0]}", f"Make {some(made)}.")
-            for step in on_tidy_tables(steps, self._files):
-                self._sketch.add(step)
-        return self._sketch.show() if steps else ""
+        given, sketch = (
+            (self._goal, FILE_NAME.findall(self._goal), self._files),
+            self._blank_sketch(),
+        )
+        if not (steps := recipes.passing_tests(*given) or recipes.table_findings(*given, sketch)):
+            return ""
+        sketch.begin(f"Work on {names_of(steps[0].inputs)[0]}", objective_of(steps))
+        for step in on_tidy_tables(steps, self._files, sketch):
+            sketch.add(step)
+        return sketch.show()
 
     def _changed(self) -> bool:
         return self._sketch.plan is not None and self._sketch.plan.text.strip() != self._old.strip()
@@ -175,12 +181,12 @@ class Planner:
         configured = self._cast.config.runner.models.items()
         models = [f"{name} {settings.description}".strip() for name, settings in configured]
         checks = [f"{name}: {kind.example}" for name, kind in KINDS.items()]
-        return prompts.sections(
+        return sections(
             previews(shown, model) or "The folder is empty.",
             f"Other files: {some([*globs, *others], 40)}" if globs or others else "",
-            prompts.listed("Notebook variables, which a step gets through `vars`:", variables[:40]),
-            prompts.listed("Models:", models) if len(models) > 1 and model.tools else "",
-            prompts.listed("The forms of checks:", checks) if model.tools else "",
+            listed("Notebook variables, which a step gets through `vars`:", variables[:40]),
+            listed("Models:", models) if len(models) > 1 and model.tools else "",
+            listed("The forms of checks:", checks) if model.tools else "",
             f"The plan:\n{self._old}" if self._old else "",
             f"{'Change it so' if self._old else 'Goal'}: {self._goal}",
             prompts.OUTLINE_CHANGES if self._old and not model.tools else "",
@@ -205,7 +211,7 @@ class Planner:
             return replace(
                 self._advice, message="There is no plan yet. Record it as you were told."
             )
-        self._sketch = Sketch(self._vet, self._old)
+        self._sketch = self._blank_sketch()
         if done.cut_off:
             self._problems = ["It was too long. Use fewer steps."]
         else:
@@ -213,4 +219,4 @@ class Planner:
         if not self._problems or self._replies >= MOST_OUTLINES:
             return None
         message = f"REFUSED: {' '.join(self._problems)}\nGive the whole corrected JSON."
-        return replace(self._advice, message=message, temperature=0.7)
+        return replace(self._advice, message=message, temperature=FRESH_TEMPERATURE)

@@ -5,7 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from shlex import join
 
-from dsh_notebook.plans.drafting.sketch import SHORTEST_INSTRUCTIONS, Proposal, Scripted, names_of
+from dsh_notebook.plans.drafting.sketch import (
+    SHORTEST_INSTRUCTIONS,
+    Proposal,
+    Scripted,
+    Sketch,
+    names_of,
+)
 from dsh_notebook.plans.files.paths import spell_paths
 from dsh_notebook.plans.files.previews import kind_of
 
@@ -67,7 +73,9 @@ def _with_imports(names: list[str], files: Mapping[str, Path]) -> list[str]:
     return names
 
 
-def table_findings(goal: str, named: Sequence[str], files: Mapping[str, Path]) -> list[Proposal]:
+def table_findings(
+    goal: str, named: Sequence[str], files: Mapping[str, Path], sketch: Sketch
+) -> list[Proposal]:
     """One table, and no file named to write. Left to itself, a small model writes over it."""
     if len(set(named)) != 1 or named[0] not in files or kind_of(named[0]) != "table":
         return []
@@ -88,7 +96,7 @@ def table_findings(goal: str, named: Sequence[str], files: Mapping[str, Path]) -
         ("report", "Write the report", "report.md", "words: {} >= 5"),
     ):
         if kind in tasks:
-            output, task = f"{stem}-{ending}", " and ".join(tasks[kind])
+            output, task = sketch.free_name(f"{stem}-{ending}"), " and ".join(tasks[kind])
             task += ". Show the chart" * ("chart" in reads)
             step = Proposal(
                 title=title,
@@ -108,7 +116,7 @@ def listed_in(goal: str) -> list[str]:
     return [word for word in words if word not in ("the", "its", "their", "and")]
 
 
-def row_by_row(step: Proposal, columns: Sequence[str]) -> list[Proposal]:
+def row_by_row(step: Proposal, columns: Sequence[str], sketch: Sketch) -> list[Proposal]:
     """A table from many documents: a model reads one at a time, and code joins the rows."""
     inputs, outputs = names_of(step.inputs), names_of(step.outputs)
     source = next((c for c in columns if re.fullmatch("file ?_?(name)?|document", c, re.I)), "file")
@@ -117,7 +125,7 @@ def row_by_row(step: Proposal, columns: Sequence[str]) -> list[Proposal]:
         return []
     if "*" not in inputs[0] or kind_of(inputs[0]) != "document":
         return []
-    folder = f"{outputs[0].removesuffix('.csv')}-rows"
+    folder = sketch.free_name(f"{outputs[0].removesuffix('.csv')}-rows")
     row = spell_paths([f"{folder}/{{{{stem}}}}.json"])
     header = list(columns) if source in columns else [source, *columns]
     ending = PurePosixPath(inputs[0]).suffix

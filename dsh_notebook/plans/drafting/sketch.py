@@ -1,8 +1,11 @@
 """A plan while a model drafts it. A change is taken only if the plan would then be accepted."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain, count
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -14,6 +17,7 @@ from dsh_notebook.plans.language.format import PlanErrors, parse_plan
 from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.work.briefing import ADD_CHUNK
+from dsh_notebook.text import some
 
 Names = str | list[str] | None
 SHORTEST_INSTRUCTIONS = 20
@@ -54,7 +58,8 @@ def names_of(value: Names) -> list[str]:
 
 
 class Sketch:
-    def __init__(self, vet: Callable[[Plan], None], text: str = "") -> None:
+    def __init__(self, folder: Path, vet: Callable[[Plan], None], text: str = "") -> None:
+        self._folder = folder
         self._vet = vet
         self._head = ""
         self.plan = parse_plan(text) if text else None
@@ -109,6 +114,12 @@ class Sketch:
         steps = self.plan.steps if self.plan else ()
         return any(may_overlap(name, output) for step in steps for output in step.outputs)
 
+    def free_name(self, name: str, taken: Collection[str] = ()) -> str:
+        """For a file that the user did not name, and so must not be one of theirs."""
+        stem, ending = os.path.splitext(name)
+        names = chain([name], (f"{stem}-{number}{ending}" for number in count(2)))
+        return next(n for n in names if n not in taken and not os.path.lexists(self._folder / n))
+
     def _titled(self, title: str) -> Step | None:
         steps = self.plan.steps if self.plan else ()
         return next((s for s in steps if s.title.casefold() == title.strip().casefold()), None)
@@ -117,6 +128,11 @@ class Sketch:
         plan = parse_plan(re.sub(r"\n*\Z", "\n", text, count=1))
         self._vet(plan)
         self.plan = plan
+
+
+def objective_of(steps: Sequence[Proposal]) -> str:
+    """With the whole goal before it, a small worker does the other steps' work as well."""
+    return f"Make {some([name for step in steps for name in names_of(step.outputs)])}."
 
 
 def check_field(line: str) -> tuple[str, str]:

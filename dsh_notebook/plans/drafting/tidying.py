@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.drafting.sketch import Proposal, Scripted, names_of
+from dsh_notebook.plans.drafting.sketch import Proposal, Scripted, Sketch, names_of
 from dsh_notebook.plans.files.paths import spell_paths
-from dsh_notebook.plans.files.table_preview import marked_numbers, read_options, untidiness
+from dsh_notebook.plans.files.table_sample import TableSample
 from dsh_notebook.plans.files.tables import TEXT_TABLES
 from dsh_notebook.plans.files.texts import suffix
 
@@ -23,13 +23,18 @@ RESPELL = """for column in {columns!r}:  # each name gets its most common spelli
 """
 
 
-def on_tidy_tables(steps: Sequence[Proposal], files: Mapping[str, Path]) -> list[Proposal]:
+def on_tidy_tables(
+    steps: Sequence[Proposal], files: Mapping[str, Path], sketch: Sketch
+) -> list[Proposal]:
     written = {name for step in steps for name in names_of(step.outputs)}
     tidying = []
     for name in dict.fromkeys(name for step in steps for name in names_of(step.inputs)):
-        tidy = f"{PurePosixPath(name).with_suffix('')}-tidy.csv" if name in files else ""
-        if not (tidy and name not in written and (code := _tidying(name, files[name], tidy))):
+        if name not in files or name in written or suffix(name) not in TEXT_TABLES:
             continue
+        tidy = sketch.free_name(f"{PurePosixPath(name).with_suffix('')}-tidy.csv", written)
+        if not (code := _tidying(name, files[name], tidy)):
+            continue
+        written.add(tidy)
         inputs, outputs = spell_paths([name]), spell_paths([tidy])
         told = "Make a plain copy, with no row of totals and one spelling for each name."
         check = f"rows: {outputs} >= 1"
@@ -51,22 +56,21 @@ def on_tidy_tables(steps: Sequence[Proposal], files: Mapping[str, Path]) -> list
 
 def _tidying(name: str, path: Path, tidy: str) -> str:
     try:
-        label, columns = untidiness(name, path) if suffix(name) in TEXT_TABLES else ("", [])
+        table = TableSample(name, path)
+        label, columns = table.totals_label, table.respelled()
     except BadInput:  # which its preview says
         return ""
     if not (label or columns):
         return ""
     # All else is copied as text, so that a code such as 007 or NA stays as it is.
-    marked = marked_numbers(name, path)
-    texts = {column: "str" for column in marked if not marked[column]}
+    marked = table.marked_numbers()
+    texts = {column: "str" for column in table.names if column not in marked}
     as_text = {
-        "dtype": texts if any(marked.values()) else "str",
+        "dtype": texts if marked else "str",
         "keep_default_na": False,
         "na_values": [""],
     }
-    options = "".join(
-        f"    {key}={value!r},\n" for key, value in (read_options(name, path) | as_text).items()
-    )
+    options = "".join(f"    {key}={value!r},\n" for key, value in (table.options | as_text).items())
     return (
         "import pandas as pd\n\n"
         f'table = pd.read_csv(\n    {name!r},\n{options}).dropna(how="all")\n'

@@ -225,7 +225,7 @@ def plugin_kind(meaning: str, plugged: Mapping[str, CheckFunction]) -> Kind:
     def test(check: Check, name: str, path: Path) -> Verdict:
         try:
             passed, detail = plugged[check.kind](path, "".join(check.values))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return False, f"{name}: {type(error).__name__}: {error}"
         return bool(passed), f"{name}: {detail}"
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plans.files.table_preview import load_table, preview_table
+from dsh_notebook.plans.files.table_preview import preview_table
+from dsh_notebook.plans.files.table_sample import TableSample
 from dsh_notebook.plans.files.tables import BINARY_TABLES, TEXT_TABLES, open_table
 from dsh_notebook.plans.files.texts import read_document, read_json, suffix
 
@@ -20,12 +21,17 @@ _SUFFIXES: dict[FileKind, str] = {
     "data": "json jsonl ndjson geojson yaml yml toml xml ini cfg log db sqlite npy npz h5 pkl",
     "code": "py pyi js mjs cjs jsx ts tsx sh bash r jl sql c h cpp hpp rs go java rb php html css",
 }
+_BINARY = {*BINARY_TABLES, "pdf", "db", "sqlite", "npy", "npz", "h5", "pkl"}
 _KINDS = {ending: kind for kind, endings in _SUFFIXES.items() for ending in endings.split()}
 
 
 def kind_of(name: str) -> FileKind:
     """A document is prose that a model must read whole; code reads the other kinds for it."""
     return _KINDS.get(suffix(name), "other")
+
+
+def is_text(name: str) -> bool:
+    return kind_of(name) not in ("picture", "other") and suffix(name) not in _BINARY
 
 
 def preview(name: str, path: Path, limit: int = 1200) -> str:
@@ -57,16 +63,14 @@ def load_value(name: str, path: Path) -> object:
     """A file's content as a notebook would want it."""
     ending = suffix(name)
     if ending in TEXT_TABLES:
-        return load_table(name, path)
+        return TableSample(name, path).load()
     if ending in BINARY_TABLES:
         import pandas as pd
 
         return getattr(pd, BINARY_TABLES[ending])(path)
     if ending == "json":
         return read_json(name, path)
-    if ending == "pdf" or kind_of(name) in ("picture", "other"):
-        return path.read_bytes()
-    return "".join(read_document(name, path))
+    return "".join(read_document(name, path)) if is_text(name) else path.read_bytes()
 
 
 def _describe(name: str, path: Path, limit: int) -> str:

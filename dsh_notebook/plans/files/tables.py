@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -121,12 +121,23 @@ def _layout(sample: list[str], usual: str) -> tuple[str, int]:
         # Delimiters that only some cells hold, or that the header lacks, part nothing.
         if below.count(1) * (3 if skip else 2) > len(below) or len(rows[skip]) == 1:
             continue
+        # With no sign of a title, `tags` above `red;blue` is the header of one column.
+        if skip and not named and delimiter not in (usual, "\t") and not _is_title(rows, skip):
+            continue
         if (count, width) > best:
             best, layout = (count, width), (delimiter, start + skip)
     if layout:
         return layout
     delimiter = named[1] if named else usual
     return delimiter, start + _title_of_one_column(_sample_rows(sample[start:], delimiter))
+
+
+def _is_title(rows: list[list[str]], header: int) -> bool:
+    """Whether the rows above a header are set apart, padded or comments, or numbers follow it."""
+    above = dropwhile(lambda row: not is_filled(row), rows[:header])
+    signs = [len(row) != 1 or row[0].startswith("#") for row in above]
+    below = chain.from_iterable(rows[header + 1 :])
+    return not signs or any(signs) or any(map(_NUMBER.fullmatch, below))
 
 
 def _sample_rows(lines: list[str], delimiter: str) -> list[list[str]]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import count, pairwise
 from typing import Any
@@ -36,7 +36,8 @@ Problems = list[tuple[int, str]]
 class PlanErrors(BadInput):
     """Everything that is wrong with a plan, each with its line."""
 
-    def __init__(self, problems: Iterable[tuple[int, str]]) -> None:
+    def __init__(self, problems: Iterable[tuple[int, str]], steps: Sequence[Step] = ()) -> None:
+        self.steps = steps  # as far as they could be read
         self.problems: Problems = sorted(dict.fromkeys(problems), key=lambda problem: problem[0])
         super().__init__(self.problems)
 
@@ -81,7 +82,7 @@ def parse_plan(text: str) -> Plan:
         reader = _StepReader(lines[start:end], start + 1, steps, problems)
         steps.append(reader.read(titles[start]))
     if problems:
-        raise PlanErrors(problems)
+        raise PlanErrors(problems, steps)
     return Plan(name, slugify(name), objective, tuple(steps), text)
 
 
@@ -240,7 +241,11 @@ class _StepReader:
             or "DSH_OUT" in code
             or any(uses("out", check.target) or "DSH_OUT" in check.target for check in checks)
         )
-        return ("{{out}}",) if "for_each" in self.first and wanted else ()
+        return (
+            ("{{out}}",)
+            if wanted and "for_each" in self.first and "outputs" not in self.first
+            else ()
+        )
 
     def access(self, outputs: tuple[str, ...]) -> Access:
         least: Access = "read"

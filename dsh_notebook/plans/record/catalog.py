@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.plans.language.format import parse_plan, slugify
-from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.journal import Journal, journals_in
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.transitions import status_of
 from dsh_notebook.plans.types import Plan
@@ -31,8 +31,7 @@ def slug_in(folder: Path, plan: Plan) -> str:
 
 def find_journal(folder: Path, wanted: str) -> Journal:
     """The plan with this name or slug, or else the one that was used last."""
-    paths = folder.glob(".plan-*/journal.jsonl")
-    journals = [Journal(folder, path.parent.name.removeprefix(".plan-")) for path in paths]
+    journals = journals_in(folder)
     if not journals:
         raise BadInput(f"There is no plan in {folder} yet. Run a %%plan cell or a plan file first.")
     if not wanted:

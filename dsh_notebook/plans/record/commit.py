@@ -10,6 +10,7 @@ import msgspec
 from dsh_notebook.errors import DshError
 from dsh_notebook.plans.files.folder import obstacle
 from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.neighbours import by_another_plan, is_displaced, is_ours_at_root
 from dsh_notebook.plans.record.state import (
     Before,
     Commit,
@@ -73,7 +74,7 @@ class Committer:
             kept = self._answer == "keep" and name in edits
             if kept and old and self._number(old.owner) > self._number(unit):
                 continue  # it is an edit of a later step's output
-            if old and (not old.in_place or now[name] == old.digest):
+            if old and (not old.in_place or is_ours_at_root(self._journal, name, now[name])):
                 original = old.original
                 if name in edits and 0 < self._number(old.owner) < self._number(unit):
                     self._adopt_edit(name, old.owner, records)
@@ -100,14 +101,21 @@ class Committer:
     def _displaced(self, name: str, unit: str) -> bool:
         placed = self._journal.state.placed.get(name)
         if placed and placed.owner == unit:
-            return placed.in_place and file_digest(self._journal.folder / name) != placed.digest
+            return is_displaced(self._journal, name)
         return placed is None or self._number(placed.owner) <= self._number(unit)
 
     def _is_edit(self, name: str, digest: str, record: Record) -> bool:
         placed = self._journal.state.placed.get(name)
         expected = placed.digest if placed else record.seen.get(name)
         is_new = digest != expected or digest == self._asked.get(name)
-        return is_new and digest != record.outputs[name]
+        if not is_new or digest == record.outputs[name]:
+            return False
+        if not by_another_plan(self._journal, name, digest):
+            return True
+        # Another plan's version gives way, unless this result should have been made from it.
+        was_read = digest in (record.seen.get(name), placed and placed.original)
+        is_later = placed and is_ours_at_root(self._journal, name, digest)
+        return name in record.in_place and not (was_read or is_later)
 
     def _adopt_edit(self, name: str, owner: str, records: dict[str, Record | None]) -> None:
         """An edited output that a later step builds on stays that step's input once replaced."""

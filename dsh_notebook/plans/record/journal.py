@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -30,6 +30,7 @@ class Journal:
         self.path = self.root / "journal.jsonl"
         self.store = Store(folder / backups if backups else self.root / "backups")
         self._held = False
+        self._others: list[State] | None = None
         self._reset()
 
     def _reset(self, first_line: bytes = b"") -> None:
@@ -47,6 +48,7 @@ class Journal:
 
     def refresh(self) -> State:
         """Take in what any process has appended. A torn last line is left out."""
+        self._others = None
         if not self.path.exists():
             self._reset()
             return self.state
@@ -59,6 +61,15 @@ class Journal:
                     self.state.apply(self._read(line))
                     self.size += len(line)
         return self.state
+
+    def others(self) -> list[State]:
+        """The states of the folder's other plans, read at most once for each `refresh`."""
+        if self._others is None:
+            self._others = []
+            for other in journals_in(self.folder):
+                with suppress(DshError, OSError):  # that plan's own commands report it
+                    self._others += [other.refresh()] if other.slug != self.slug else []
+        return self._others
 
     def entries(self) -> Iterator[Entry]:
         if self.path.exists():
@@ -157,6 +168,11 @@ class Journal:
             (self.root / name).unlink(missing_ok=True)
         shutil.rmtree(self.root / "sessions", ignore_errors=True)
         self._reset()
+
+
+def journals_in(folder: Path) -> list[Journal]:
+    paths = sorted(folder.glob(".plan-*/journal.jsonl"))
+    return [Journal(folder, path.parent.name.removeprefix(".plan-")) for path in paths]
 
 
 class Busy(DshError):

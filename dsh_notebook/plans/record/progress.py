@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.neighbours import is_displaced
 from dsh_notebook.plans.record.state import Digest, Record
-from dsh_notebook.plans.record.store import digest_of, file_digest
+from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.units import Earlier, Unit, expand, what_changed
 from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.record.versions import Versions, edits_of
@@ -62,7 +63,7 @@ class Progress:
         if record and (not why or unit.key in self.edited):
             self.claim(unit, record.outputs)
         if record and not why:
-            if not self._in_folder(unit.key, record):
+            if not self._in_folder(unit.key):
                 self.uncommitted.append(unit)
             return
         trouble = state.troubles.get(unit.key)
@@ -100,14 +101,10 @@ class Progress:
             return f"You edited {some(edits)}: it is kept, and will be checked again."
         return ""
 
-    def _in_folder(self, key: str, record: Record) -> bool:
-        """Committed, and no file that it edits in place has been put back since."""
+    def _in_folder(self, key: str) -> bool:
         state = self._journal.state
-        return key in state.commits and all(
-            file_digest(self._journal.folder / name) == state.placed[name].digest
-            for name in state.owned.get(key, ())
-            if state.placed[name].in_place
-        )
+        owned = state.owned.get(key, ())
+        return key in state.commits and not any(is_displaced(self._journal, n) for n in owned)
 
     @property
     def verified(self) -> bool:

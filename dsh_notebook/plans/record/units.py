@@ -10,6 +10,7 @@ from msgspec import Struct
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_name
 from dsh_notebook.plans.language.items import fill_step, item_environment
+from dsh_notebook.plans.record.state import State
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.variables import Variables, staged_name
 from dsh_notebook.plans.record.versions import Version, Versions
@@ -205,6 +206,25 @@ def _recipe(step: Step, index: int) -> str:
     files = [step.access, step.inputs, step.outputs]
     work = [step.title, step.instructions, step.run, step.code, step.model, step.chunk]
     return digest_of([files, work, checks, step.important, step.agree, place])
+
+
+def already_edited(other: State, unit: Unit) -> list[str]:
+    """The unit's inputs that are another plan's result of this same work on the same files."""
+    if not (record := other.records.get(unit.key)):
+        return []
+    inputs = unit.inputs
+    may_differ = {"the objective", *(f"`{name}`" for name in record.in_place)}
+    if any(
+        old != unit.basis.get(key) for key, old in record.basis.items() if key not in may_differ
+    ):
+        return []
+    return [
+        name
+        for name in record.in_place
+        if name in inputs
+        and (placed := other.placed.get(name))
+        and placed.original != placed.digest == inputs[name].digest
+    ]
 
 
 def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> str:

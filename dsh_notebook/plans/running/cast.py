@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.types import Model
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.types import Plan, Step
 
 

@@ -6,7 +6,6 @@ from contextlib import ExitStack, nullcontext
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.discovery import is_back
-from dsh_notebook.plans.record.commit import Committer
 from dsh_notebook.plans.record.state import Standing
 from dsh_notebook.plans.running import endings, portray
 from dsh_notebook.plans.running.desk import Desk
@@ -22,13 +21,12 @@ class RunThread:
         desk: Desk,
         survey: Survey,
         held: ExitStack,
-        committer: Committer,
+        run: Run,
         lock: threading.RLock,
         on_end: Callable[["RunThread"], None],
     ) -> None:
         """Takes over `held`, which holds the plan's lock. `survey` was made under it."""
-        links = frozenset(desk.require_approval(survey).links)
-        self.run = Run(survey, desk.journal, desk.cast, desk.variables, committer, links, lock)
+        self.run = run
         self.ended = threading.Event()
         self.standing = Standing("running")
         self._desk = desk

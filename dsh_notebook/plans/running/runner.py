@@ -19,7 +19,6 @@ from dsh_notebook.models.types import (
     Usage,
 )
 from dsh_notebook.plans.record.commit import Committer, Conflict
-from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.schedule import is_barrier
 from dsh_notebook.plans.record.state import Entry, Lesson, Split, Standing, Trouble, step_of
@@ -51,7 +50,6 @@ class Run:
     def __init__(
         self,
         survey: Survey,
-        journal: Journal,
         cast: Cast,
         variables: Variables,
         committer: Committer,
@@ -64,7 +62,7 @@ class Run:
         self.halt: Standing | None = None  # set once nothing more is to start
         self.away: Model | None = None  # the model that the run paused for
         self.cancel = threading.Event()
-        self._journal = journal
+        self._journal = survey.journal
         self._cast = cast
         self._variables = variables
         self._committer = committer
@@ -77,7 +75,10 @@ class Run:
         self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._committed = 0  # how many steps are wholly in the folder
         self._last_to_start = len(plan.steps)  # no step after one that failed
-        self._had_work = {journal.state.standing.step}  # skipping its items may finish a step
+        self._had_work = {
+            survey.journal.state.standing.step
+        }  # skipping its items may finish a step
+        self._at_stop_point = False
         self._blocked: dict[int, Standing] = {}
         self._conflicts: dict[str, str] = {}
         self._busy: Counter[str] = Counter()  # attempts under way, by what they wait on
@@ -100,7 +101,7 @@ class Run:
             self._drain(lambda: None)
         finally:
             self.cancel.set()
-        if self._committed == len(self.plan.steps):
+        if self._committed == len(self.plan.steps) and not self._at_stop_point:
             return endings.done(self._committer.withdrawn, self.opened.values())
         return self.halt or endings.STOPPED
 
@@ -160,6 +161,7 @@ class Run:
                 return
             if step.stop and step.key in self._had_work:
                 self._hold(endings.stop_point(step))
+                self._at_stop_point = True
                 self._last_to_start = step.number
                 return
 
@@ -254,6 +256,8 @@ class Run:
                 self._finished.put(partial(deliver, work(watch)))
             except Exception as error:
                 self._finished.put(partial(deliver, error))
+            except SystemExit as error:  # from a plugin
+                self._finished.put(partial(deliver, DshError(f"A plugin exited: {error}")))
 
         threading.Thread(target=run, name=f"dsh {key}", daemon=True).start()
 

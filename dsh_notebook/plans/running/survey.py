@@ -24,7 +24,7 @@ def links_of(progress: Progress, folder: Path) -> list[str]:
 class Survey:
     def __init__(self, plan: Plan, journal: Journal, variables: Variables) -> None:
         self.plan = plan
-        self.folder = journal.folder
+        self.journal = journal
         self.steps: list[Progress] = []
         for step, earlier in zip(plan.steps, sources(plan).values(), strict=True):
             self.steps.append(
@@ -32,7 +32,7 @@ class Survey:
                     plan, step, journal, [self.steps[e.number - 1] for e in earlier], variables
                 )
             )
-        self.links = {p.step.number: links_of(p, self.folder) for p in self.steps}
+        self.links = {p.step.number: links_of(p, journal.folder) for p in self.steps}
         # A step's own standing can be trusted only when that of all its sources can.
         self.waits_for: dict[int, list[int]] = {}
         for progress in self.steps:

@@ -13,7 +13,7 @@ from dsh_notebook.plans.language.format import PlanErrors
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.schedule import may_write
 from dsh_notebook.plans.record.state import MOST_FAILURES_SHOWN
-from dsh_notebook.plans.record.units import NoItems
+from dsh_notebook.plans.record.units import NoItems, already_edited
 from dsh_notebook.plans.record.variables import VariableProblem
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
@@ -21,9 +21,24 @@ from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.work.briefing import Briefing, summary_tokens, token_limit
 from dsh_notebook.plans.work.job import Job
 from dsh_notebook.storage import home
+from dsh_notebook.text import some
 
 Problem = tuple[int, str]
 Budgets = dict[int, tuple[int, int]]  # each model step's tokens, and their limit
+
+
+def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
+    """A plan that cannot be read has no survey, but its absent files are worth naming at once."""
+    problems, listing = list(errors.problems), disk.Listing(folder)
+    for number, step in enumerate(errors.steps):
+        earlier = errors.steps[:number]
+        for name in filter(None, map(literal_name, step.inputs)):
+            # An earlier step may name it in the very line that could not be read.
+            if not (
+                listing.find(name) or any(may_write(s, name) or name in s.text for s in earlier)
+            ):
+                problems.append(_at(step, "inputs", f"The input {name} is missing."))
+    return PlanErrors(problems)
 
 
 def vet(survey: Survey, cast: Cast) -> Budgets:
@@ -32,7 +47,11 @@ def vet(survey: Survey, cast: Cast) -> Budgets:
     problems = [
         problem
         for progress in survey.steps
-        for problem in (*vetting.files(progress), *vetting.models(progress))
+        for problem in (
+            *vetting.files(progress),
+            *vetting.repeats(progress),
+            *vetting.models(progress),
+        )
     ]
     if problems:
         raise PlanErrors(problems)
@@ -53,7 +72,7 @@ def missing_cause(pattern: str, progress: Progress) -> str:
 class _Vetting:
     def __init__(self, survey: Survey, cast: Cast) -> None:
         self._survey = survey
-        self._folder = survey.folder
+        self._folder = survey.journal.folder
         self._cast = cast
         self.budgets: Budgets = {}
 
@@ -94,6 +113,22 @@ class _Vetting:
         elif pattern in step.inputs and any(p.is_relative_to(real) for p in (self._folder, home())):
             problem = f"{real} holds the plan's own state. Name files, or a folder within it."
             yield _at(step, "inputs", problem)
+
+    def repeats(self, progress: Progress) -> Iterator[Problem]:
+        """Under a new name a plan starts afresh, and would make its edits in place once more."""
+        step, journal = progress.step, self._survey.journal
+        if not (step.whole_folder or any(may_write(step, p) for p in step.inputs + step.for_each)):
+            return
+        for unit in (unit for unit in progress.todo if unit.key not in journal.state.records):
+            for other in journal.others():
+                if names := already_edited(other, unit):
+                    problem = (
+                        f'The plan "{other.name}" has already done this step to {some(names)}. '
+                        f'Go back to that name, or use `undo "{other.name}" 1` to start from your '
+                        f'original, or `forget "{other.name}"` to do it a second time.'
+                    )
+                    yield _at(step, "outputs", problem)
+                    return
 
     def models(self, progress: Progress) -> Iterator[Problem]:
         step = progress.step

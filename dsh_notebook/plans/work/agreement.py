@@ -58,6 +58,10 @@ def _same(a: object, b: object) -> bool:
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
     if isinstance(a, list) and isinstance(b, list):
         return all(_same(x, y) for x, y in zip_longest(a, b, fillvalue=object()))
+    if isinstance(a, bool) or isinstance(b, bool):
+        return a is b
+    if isinstance(a, float) and isinstance(b, float) and math.isnan(a):
+        return math.isnan(b)
     if isinstance(a, float | int) and isinstance(b, float | int) and a != b:
         return (a % 1 != 0 or b % 1 != 0) and math.isclose(a, b, rel_tol=1e-9)
     return a == b

@@ -17,7 +17,7 @@ from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.record.store import Store
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.views import Code, Report
-from dsh_notebook.plans.work import chunks, lessons, prompts, verdict
+from dsh_notebook.plans.work import chunks, lessons, reports, verdict
 from dsh_notebook.plans.work.agreement import differences
 from dsh_notebook.plans.work.briefing import Briefing, summary_tokens
 from dsh_notebook.plans.work.coach import Coach
@@ -153,8 +153,8 @@ class Attempt:
             raise Failure("It left a function unwritten.")
         if invented := coach.invented():
             raise Failure(invented, "Work each figure out with code.")
-        said = ending.text if model.tools else prompts.about_script(ending.text)
-        words = prompts.read_report("" if briefing.way in ("prose", "facts") else said)
+        said = ending.text if model.tools else reports.about_script(ending.text)
+        words = reports.read_report("" if briefing.way in ("prose", "facts") else said)
         longest = summary_tokens(model, self._job.config) * 3
         return Report(
             summary=one_line(words["summary"], longest),

@@ -9,13 +9,13 @@ from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
 from dsh_notebook.plans.files.patterns import literal_name, matches
-from dsh_notebook.plans.files.previews import kind_of, preview
+from dsh_notebook.plans.files.previews import is_text, kind_of, preview
 from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.work import examples, prompts
 from dsh_notebook.plans.work.blanking import without_failing_bodies
 from dsh_notebook.plans.work.job import Job
-from dsh_notebook.text import some
+from dsh_notebook.text import sections, some
 
 WINDOW_SHARE = 0.6
 TOOL_TOKENS = 550  # the built-in tools' schemas
@@ -46,7 +46,7 @@ def previews(files: Mapping[str, Path], model: Model) -> str:
         else:
             shown.append(f"File {name}:\n{preview(name, path, min(room * 2, 2_000))}")
             room -= estimate_tokens(shown[-1])
-    return prompts.sections(*shown, f"Also: {some(rest, 20)}" if rest else "")
+    return sections(*shown, f"Also: {some(rest, 20)}" if rest else "")
 
 
 def document_tokens(name: str, path: Path) -> int:
@@ -157,8 +157,8 @@ class Briefing:
     def opening(self, reading: str) -> str:
         """The first message, with the documents' text or the notes that stand for it."""
         demands = "" if self.way == "facts" else prompts.demands(self.job.step)
-        closing = prompts.sections(demands, self.form if self.document else "")
-        return prompts.opening(self.job, prompts.sections(self._previews, reading), closing)
+        closing = sections(demands, self.form if self.document else "")
+        return prompts.opening(self.job, sections(self._previews, reading), closing)
 
     @cached_property
     def fixed_tokens(self) -> int:
@@ -203,10 +203,9 @@ def outputs_shown(files: Mapping[str, Path], model: Model) -> str:
     """Outputs as a reviewer sees them: texts whole while they fit, the others as previews."""
     room, whole = token_limit(model) // 2, {}
     for name, path in files.items():
-        is_text = kind_of(name) not in ("picture", "other") and not name.endswith(".pdf")
-        if is_text and path.stat().st_size < room * 4:
+        if is_text(name) and path.stat().st_size < room * 4:
             text = f"File {name}:\n{path.read_text('utf-8-sig', 'replace')}"
             if (tokens := estimate_tokens(text)) < room:
                 whole[name], room = text, room - tokens
     others = {name: path for name, path in files.items() if name not in whole}
-    return prompts.sections(*whole.values(), previews(others, model))
+    return sections(*whole.values(), previews(others, model))

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from dsh_notebook.harness.loop import Round
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import Briefing, token_limit
 from dsh_notebook.plans.work.job import Failure
+from dsh_notebook.text import sections
 
-Ask = Callable[[str, str, int], str]  # system, message and reply tokens, to the reply
+Ask = Callable[[str, str, int], Round]  # system, message and reply tokens, to the reply
 
 
 def reading(briefing: Briefing, ask: Ask) -> str:
@@ -17,10 +19,10 @@ def reading(briefing: Briefing, ask: Ask) -> str:
     room = limit - briefing.fixed_tokens
     size = sum(briefing.reading_tokens.values())
     if size <= room:
-        return prompts.sections(*map(briefing.whole_text, briefing.documents))
+        return sections(*map(briefing.whole_text, briefing.documents))
 
-    request = prompts.sections(
-        f"{prompts.task(briefing.job)}",
+    request = sections(
+        prompts.task(briefing.job),
         "Do not do this task yet. Write down what the text above holds that the task needs.",
     )
     note_tokens = min(room // 2, limit // 8, 1_000)
@@ -29,16 +31,28 @@ def reading(briefing: Briefing, ask: Ask) -> str:
         (f"File {name}", "".join(read_document(name, path)))
         for name, path in briefing.documents.items()
     )
-    while True:
-        notes = [
-            ask(prompts.NOTE_TAKER, prompts.sections(part, request), note_tokens)
-            for part in parts(texts, part_tokens)
+
+    def notes_on(part: str) -> list[str]:
+        """Notes that are cut off lack the part's end, so it is then read in smaller pieces."""
+        reply = ask(prompts.NOTE_TAKER, sections(part, request), note_tokens)
+        if not reply.cut_off:
+            return [reply.text]
+        return [
+            note
+            for piece in _pieces(part, estimate_tokens(part) * 3 // 4)
+            for note in (notes_on(piece) if estimate_tokens(piece) > note_tokens else [piece])
         ]
-        merged = prompts.sections(f"Notes on {len(briefing.documents)} long file(s):", *notes)
+
+    while True:
+        notes = [note for part in parts(texts, part_tokens) for note in notes_on(part)]
+        merged = sections(f"Notes on {len(briefing.documents)} long file(s):", *notes)
         if estimate_tokens(merged) <= room:
             return merged
         if estimate_tokens(merged) >= size:
-            raise Failure("The notes on the documents were no shorter than the documents.")
+            raise Failure(
+                "The notes on the documents were no shorter than the documents. "
+                "Ask for less of them, or use a model with a larger window."
+            )
         size = estimate_tokens(merged)
         texts = [(f"Notes {number}", note) for number, note in enumerate(notes, 1)]
 

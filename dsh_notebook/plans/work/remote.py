@@ -1,5 +1,6 @@
 """Carrying out a job on a Dask worker, which shares no files with the runner."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.types import Usage
-from dsh_notebook.plans.files.extensions import use_plugins
+from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.record.store import Store, file_digest
 from dsh_notebook.plans.work.attempt import carry_out
 from dsh_notebook.plans.work.job import Job, Outcome, Site, Watch
@@ -43,7 +44,7 @@ class Parcel:
                 f"{MOST_BYTES >> 30} GB. Run this without --dask, or name a large input by an "
                 "absolute path that the workers have too."
             )
-        self.files = {name: (p.read_bytes(), p.stat().st_mode) for name, p in files.items()}
+        self.files = {name: (p.read_bytes(), p.stat()) for name, p in files.items()}
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -56,9 +57,10 @@ class Parcel:
         with _unpacking:
             folder = self._folder or tempfile.TemporaryDirectory(prefix="dsh-", dir=parent)
             paths = {name: Path(folder.name, str(n)) for n, name in enumerate(self.files)}
-            for name, (content, mode) in () if self._folder else self.files.items():
+            for name, (content, status) in () if self._folder else self.files.items():
                 paths[name].write_bytes(content)
-                paths[name].chmod(mode & 0o777 | 0o600)
+                paths[name].chmod(status.st_mode & 0o777 | 0o600)
+                os.utime(paths[name], ns=(status.st_atime_ns, status.st_mtime_ns))
             self._folder = folder
         return paths
 

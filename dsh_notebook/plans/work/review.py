@@ -10,8 +10,9 @@ from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import outputs_shown, previews, reply_tokens
 from dsh_notebook.plans.work.job import Failure, Job
+from dsh_notebook.plans.work.lessons import LONGEST
 from dsh_notebook.plans.work.talk import Talk
-from dsh_notebook.text import one_line
+from dsh_notebook.text import one_line, sections
 from dsh_notebook.tools.workbench import Workbench
 
 VERDICT = re.compile(r"VERDICT[*_`\s]*[:：][*_`\s]*", re.IGNORECASE)
@@ -21,7 +22,7 @@ APPROVAL = re.compile(r"OK\W*(?<![?？])", re.IGNORECASE)
 def review(
     job: Job, model: Model, talk: Talk, bench: Workbench, outputs: Mapping[str, Path], summary: str
 ) -> CheckResult:
-    message = prompts.sections(
+    message = sections(
         f"The plan's goal: {job.objective}",
         prompts.task(job),
         f"Its inputs, as they were:\n{previews(job.inputs, model)}" if job.inputs else "",
@@ -37,6 +38,6 @@ def review(
     if not APPROVAL.fullmatch(last.strip()):
         found = one_line(last, 600)
         raise Failure(
-            f"The reviewer found: {found}", one_line(f"A reviewer objects to: {found}", 220)
+            f"The reviewer found: {found}", one_line(f"A reviewer objects to: {found}", LONGEST)
         )
     return CheckResult("important: yes", True, f"{model.id} reviewed it and said OK")

@@ -27,7 +27,7 @@ class Scripts:
     ) -> dict[str, object]:
         """Stands in for `Workbench.run`. An error with one safe repair costs no request."""
         for _ in range(MOST_REPAIRS + 1):
-            if language == "python":
+            if language == "python":  # after a repair too, which may have put a name right
                 code, done = mend_tables(code, self._step, self._inputs)
                 mended = [*mended, *done]
             self._bench.stage.reset()
@@ -70,8 +70,20 @@ def _respell(code: str, typed: str, right: str | None) -> Repair | None:
     if right is None or right == typed:
         return None
     tree = ast.parse(code)
-    keys = {id(key) for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys}
+    kept = {id(part) for node in ast.walk(tree) for part in _names_and_values(node)}
     for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and node.value == typed and id(node) not in keys:
+        if isinstance(node, ast.Constant) and node.value == typed and id(node) not in kept:
             node.value = right
     return ast.unparse(tree), f"read {typed!r} as {right!r}"
+
+
+def _names_and_values(node: ast.AST) -> Sequence[ast.AST | None]:
+    """The parts of a node that name something new or are data, and so read no column."""
+    match node:
+        case ast.Dict():
+            return node.keys
+        case ast.Compare():
+            return [node.left, *node.comparators]
+        case ast.Assign(targets=[ast.Attribute(attr="columns")]):
+            return list(ast.walk(node.value))
+    return []

@@ -17,6 +17,7 @@ from dsh_notebook.plans.work import prompts
 from dsh_notebook.plans.work.briefing import previews, reply_tokens
 from dsh_notebook.plans.work.job import Job, Site, Watch
 from dsh_notebook.plans.work.talk import Talk
+from dsh_notebook.text import sections
 
 FORM = (
     'Answer as {"parts": [{"title": "...", "instructions": "...", "outputs": ["file"]}, ...]}. '
@@ -42,10 +43,10 @@ def propose(plan: Plan, job: Job, model: Model, site: Site, watch: Watch) -> Spl
         watch,
         lambda: watch.cancel.is_set() or time.monotonic() > deadline,
     )
-    closing = prompts.sections(prompts.demands(job.step), FORM)
+    closing = sections(prompts.demands(job.step), FORM)
     message = prompts.opening(job, previews(job.inputs, model), closing)
     reply = talk.ask("split", model, prompts.SPLITTER, message, reply_tokens(model, job.config))
-    found = json_repair.loads(reply)
+    found = json_repair.loads(reply.text)
     parts = msgspec.convert(found.get("parts") if isinstance(found, dict) else found, list[Part])
     if not 2 <= len(parts) <= 4:
         raise BadInput("A split has 2 to 4 parts.")

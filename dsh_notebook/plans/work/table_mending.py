@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.previews import kind_of
-from dsh_notebook.plans.files.table_preview import read_options
+from dsh_notebook.plans.files.table_sample import TableSample
 from dsh_notebook.plans.files.tables import TEXT_TABLES, open_table
 from dsh_notebook.plans.files.texts import suffix
 from dsh_notebook.plans.types import Step
@@ -59,7 +59,8 @@ def _complete_reading(call: ast.Call, inputs: Mapping[str, Path], own: set[str])
     given = {SAME_OPTION.get(keyword.arg or "", keyword.arg) for keyword in call.keywords} | own
     added = {}
     with suppress(BadInput):
-        added = {k: v for k, v in read_options(name, inputs[name]).items() if k not in given}
+        options = TableSample(name, inputs[name]).options
+        added = {key: value for key, value in options.items() if key not in given}
     if not added or None in given:
         return ""
     call.keywords += [ast.keyword(key, _expression(repr(value))) for key, value in added.items()]

@@ -71,9 +71,11 @@ class Talk:
             raise Cancelled
         return ending
 
-    def ask(self, role: str, model: Model, system: str, message: str, max_tokens: int) -> str:
+    def ask(self, role: str, model: Model, system: str, message: str, max_tokens: int) -> Round:
         """One question to a session that has no tools."""
-        ending = self.session(role, model, system, Advice(message=message, max_tokens=max_tokens))
+        rounds: list[Round] = []
+        opening = Advice(message=message, max_tokens=max_tokens)
+        ending = self.session(role, model, system, opening, finish=lambda done: rounds.append(done))
         if ending.reason != "completed":
             raise Failure(ending.cause or "The time limit was reached.")
-        return ending.text
+        return rounds[-1]

@@ -44,6 +44,7 @@ def watch(control: socket.socket, *, whole_tree: bool) -> socket.socket:
     finally:
         try:
             if status is None:
+                _kill_groups_led_by_children(child)
                 os.kill(child, signal.SIGKILL)
                 status = os.waitpid(child, 0)[1]
             with contextlib.suppress(OSError):
@@ -91,6 +92,19 @@ def _readable(fds: list[int], timeout_ms: int | None = None) -> list[tuple[int, 
     for fd in fds:
         poll.register(fd, select.POLLIN)
     return poll.poll(timeout_ms)
+
+
+def _kill_groups_led_by_children(parent: int) -> None:
+    """A session's MCP servers lead groups of their own. Only Linux lists a process's children."""
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{parent}/task"):
+            with (
+                contextlib.suppress(OSError),
+                open(f"/proc/{parent}/task/{thread}/children") as pids,
+            ):
+                for pid in pids.read().split():
+                    with contextlib.suppress(OSError):
+                        os.killpg(int(pid), signal.SIGKILL)
 
 
 def _kill_orphans() -> None:

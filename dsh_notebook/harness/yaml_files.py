@@ -52,6 +52,7 @@ class Spot(NamedTuple):
             spot = Spot(self.path, line, f"`{name}`", self.value[name], node)
             if known is not None and name not in known:
                 hint = suggestion(name, known) or f"Use one of: {', '.join(known)}."
+                name = re.sub("[:=].+", ":…", name)  # `apiKey:sk-1`, with no space, is one word
                 raise spot.fault(f"`{name}` is not a key of {self.name}. {hint}")
             if spot.value not in (None, ""):
                 found[name] = spot

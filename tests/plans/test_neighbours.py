@@ -1,0 +1,82 @@
+"""Several plans in one folder."""
+
+import pytest
+from planning import approved, files, run, step
+
+from dsh_notebook import BadInput, open_plan
+
+
+def append(word):
+    return step(f"Add {word}", "inputs: a", "outputs: a", sh=f"echo {word} >> a")
+
+
+def write(word):
+    return step("Write", "inputs: none", "outputs: a", sh=f"echo {word} > a")
+
+
+def run_all(*plans):
+    for number, steps in enumerate(plans):
+        view = run(*steps, name=f"Plan {number}")
+        assert view.status == "done", view.reason
+
+
+def attempts(folder):
+    return sum(path.read_text().count('"verified"') for path in folder.glob(".plan-*/*.jsonl"))
+
+
+def test_another_plans_result_is_not_taken_for_the_users_edit(folder):
+    first = [write("one"), step("Copy", "inputs: a", "outputs: b", sh="cp a b")]
+    run_all(first, [write("two")])
+    assert open_plan("Plan 0").view().status == "ready"
+    run_all(first)
+    assert (files(folder), attempts(folder)) == ({"a": "one\n", "b": "one\n"}, 3)
+
+
+@pytest.mark.parametrize("first", [write("mine"), append("x")])
+def test_plans_that_edit_one_file_in_turn_give_the_same_again(folder, first):
+    (folder / "a").write_text("mine\n")
+    plans = [first], [append("y"), append("z")], [append("end")]
+    run_all(*plans)
+    before = files(folder), attempts(folder)
+    assert before[0]["a"].endswith("y\nz\nend\n")
+    for _ in range(2):
+        run_all(*plans)
+        assert (files(folder), attempts(folder)) == before
+
+
+def test_a_new_version_passes_through_every_plan(folder):
+    (folder / "a").write_text("old\n")
+    run_all([append("x")], [append("y")])
+    (folder / "a").write_text("new\n")
+    first = approved(append("x"), name="Plan 0")
+    assert "You changed a" in first.run().reason
+    first.resume()
+    run_all([append("x")], [append("y")])
+    assert files(folder) == {"a": "new\nx\ny\n"}
+
+
+def test_the_users_edit_of_a_shared_file_is_still_theirs(folder):
+    run_all([write("one")], [write("two")])
+    (folder / "a").write_text("mine")
+    run_all([write("one")], [write("two")])
+    assert files(folder) == {"a": "mine"}
+
+
+@pytest.mark.parametrize(("way_out", "result"), [("undo", "x\n"), ("forget", "x\nx\n")])
+def test_a_renamed_plan_does_not_repeat_its_edit_unasked(folder, way_out, result):
+    (folder / "a").write_text("mine\n")
+    run(append("x"), name="Old")
+    with pytest.raises(BadInput, match='"Old" has already done this step to a'):
+        run(append("x"), name="New", objective="Other words.")
+    getattr(open_plan("Old"), way_out)()
+    run(append("x"), name="New")
+    assert files(folder) == {"a": f"mine\n{result}"}
+
+
+def test_the_same_step_on_new_data_is_no_repeat(folder):
+    add = step("Add", "inputs: all, new", "outputs: all", sh="cat new >> all")
+    (folder / "all").write_text("0")
+    for month in "12":
+        (folder / "new").write_text(month)
+        run(add, name=f"Month {month}")
+    assert files(folder)["all"] == "012"

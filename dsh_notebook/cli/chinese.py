@@ -124,12 +124,16 @@ MESSAGES = {
         "你已拒绝拆分。请修改该步，或用 `retry` 原样重试。"
     ),
     "{} Once that is mended, `resume` goes on.": "{} 解决之后，用 `resume` 继续。",
-    "Step # ({}) is a stop point. Look at its results, then `resume`.": (
-        "第 {} 步（{}）是暂停点。查看结果后，用 `resume` 继续。"
+    "Step # ({}) is a stop point. Look at its results, then `resume`.{}": (
+        "第 {} 步（{}）是暂停点。查看结果后，用 `resume` 继续。{}"
     ),
     "You changed {}, which a verified result would replace. "
     "`skip` keeps your version; `resume` replaces it and keeps a backup.": (
         "你改动了 {}，而已验证的结果将替换它。`skip` 保留你的版本；`resume` 替换并保留备份。"
+    ),
+    "Another plan changed {}, which a verified result would replace. "
+    "`skip` keeps that version; `resume` replaces it and keeps a backup.": (
+        "另一个计划改动了 {}，而已验证的结果将替换它。`skip` 保留该版本；`resume` 替换并保留备份。"
     ),
     "Step # ({}) cannot start. {}": "第 {} 步（{}）无法开始。{}",
     "Step # ({}) failed. {} Edit the step, or `retry` it.": (

@@ -99,8 +99,8 @@ def test_every_button_and_every_ending_has_its_chinese():
     standings = [
         *(value for value in vars(endings).values() if isinstance(value, endings.Standing)),
         endings.error(OSError(28, "No space")),
-        endings.stop_point(step),
-        endings.conflict({"a.csv": ""}),
+        endings.stop_point(step, ["a.csv"]),
+        *(endings.conflict({"a.csv": ""}, by_a_plan) for by_a_plan in (False, True)),
         failed(step),
         failed(each),
         failed(step, "No input."),

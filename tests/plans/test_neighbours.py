@@ -5,6 +5,8 @@ from planning import approved, files, run, step
 
 from dsh_notebook import BadInput, open_plan
 
+UNCHANGED = step("Touch", "inputs: a", "outputs: a", sh="touch a")
+
 
 def append(word):
     return step(f"Add {word}", "inputs: a", "outputs: a", sh=f"echo {word} >> a")
@@ -35,7 +37,7 @@ def test_another_plans_result_is_not_taken_for_the_users_edit(folder):
 @pytest.mark.parametrize("first", [write("mine"), append("x")])
 def test_plans_that_edit_one_file_in_turn_give_the_same_again(folder, first):
     (folder / "a").write_text("mine\n")
-    plans = [first], [append("y"), append("z")], [append("end")]
+    plans = [first], [append("y"), append("z")], [append("end")], [UNCHANGED]
     run_all(*plans)
     before = files(folder), attempts(folder)
     assert before[0]["a"].endswith("y\nz\nend\n")
@@ -44,15 +46,53 @@ def test_plans_that_edit_one_file_in_turn_give_the_same_again(folder, first):
         assert (files(folder), attempts(folder)) == before
 
 
-def test_a_new_version_passes_through_every_plan(folder):
+def test_a_new_version_passes_through_every_plan_once_the_user_says_so(folder):
     (folder / "a").write_text("old\n")
     run_all([append("x")], [append("y")])
     (folder / "a").write_text("new\n")
-    first = approved(append("x"), name="Plan 0")
-    assert "You changed a" in first.run().reason
-    first.resume()
-    run_all([append("x")], [append("y")])
+    for number, word in enumerate("xy"):
+        plan = approved(append(word), name=f"Plan {number}")
+        assert plan.run().reason.startswith(["You changed a", "Another plan changed a"][number])
+        assert plan.resume().status == "done"
     assert files(folder) == {"a": "new\nx\ny\n"}
+
+
+def test_the_users_edit_stays_under_another_plans(folder):
+    run_all([write("draft")])
+    (folder / "a").write_text("mended\n")
+    for _ in range(2):
+        run_all([write("draft")], [append("y")])
+        assert files(folder) == {"a": "mended\ny\n"}
+
+
+def test_a_plan_never_edits_its_own_result_unasked(folder):
+    (folder / "a").write_text("mine\n")
+    run_all([append("x")], [append("y")], [append("z")])
+    open_plan("Plan 1").forget()
+    assert run(append("x"), name="Plan 0").status == "paused"
+    assert files(folder) == {"a": "mine\nx\ny\nz\n"}
+
+
+@pytest.mark.parametrize("second", [append("y"), write("two")])
+def test_undo_leads_back_to_the_original_and_a_stop_point_is_passed_once(folder, second):
+    (folder / "a").write_text("mine\n")
+    first = step("Write", "inputs: none", "outputs: a", "stop: yes", sh="echo one > a")
+    assert run(first, name="Plan 0").status == "paused"
+    for _ in range(3):
+        run_all([first], [second])
+    for number in (1, 0):
+        open_plan(f"Plan {number}").undo()
+    assert files(folder) == {"a": "mine\n"}
+
+
+def test_a_plan_that_reads_a_file_before_it_writes_it_gets_the_new_version(folder):
+    fetch = step("Fetch", "inputs: source", "outputs: a", sh="cp source a")
+    copy = step("Copy", "inputs: a", "outputs: b", sh="cp a b")
+    back = step("Back", "inputs: b", "outputs: a", sh="cat b b > a")
+    for version in "12":
+        (folder / "source").write_text(version)
+        run_all([fetch], [copy, back])
+        assert files(folder)["a"] == version * 2
 
 
 def test_the_users_edit_of_a_shared_file_is_still_theirs(folder):

@@ -10,7 +10,12 @@ import msgspec
 from dsh_notebook.errors import DshError
 from dsh_notebook.plans.files.folder import obstacle
 from dsh_notebook.plans.record.journal import Journal
-from dsh_notebook.plans.record.neighbours import by_another_plan, is_displaced, is_ours_at_root
+from dsh_notebook.plans.record.neighbours import (
+    is_displaced,
+    is_superseded,
+    origin,
+    placed_by_others,
+)
 from dsh_notebook.plans.record.state import (
     Before,
     Commit,
@@ -74,7 +79,7 @@ class Committer:
             kept = self._answer == "keep" and name in edits
             if kept and old and self._number(old.owner) > self._number(unit):
                 continue  # it is an edit of a later step's output
-            if old and (not old.in_place or is_ours_at_root(self._journal, name, now[name])):
+            if old and not is_superseded(self._journal, name):
                 original = old.original
                 if name in edits and 0 < self._number(old.owner) < self._number(unit):
                     self._adopt_edit(name, old.owner, records)
@@ -83,7 +88,8 @@ class Committer:
             if now[name] and (kept or now[name] == new):  # no move will back it up
                 self._journal.store.copy(self._journal.folder / name)
             placed[name] = Placed(new, unit, original, name in record.in_place and not kept)
-            before[name] = Before(now[name], old)
+            if name not in before or name in edits:  # putting it back changes nothing for `undo`
+                before[name] = Before(now[name], old)
             if not kept:
                 moves.append(Move(name, now[name], new))
         land(
@@ -110,12 +116,10 @@ class Committer:
         is_new = digest != expected or digest == self._asked.get(name)
         if not is_new or digest == record.outputs[name]:
             return False
-        if not by_another_plan(self._journal, name, digest):
+        if not placed:
             return True
-        # Another plan's version gives way, unless this result should have been made from it.
-        was_read = digest in (record.seen.get(name), placed and placed.original)
-        is_later = placed and is_ours_at_root(self._journal, name, digest)
-        return name in record.in_place and not (was_read or is_later)
+        was_put_back = digest == placed.original and placed_by_others(self._journal, name, digest)
+        return origin(self._journal, name, digest) == "the user" and not was_put_back
 
     def _adopt_edit(self, name: str, owner: str, records: dict[str, Record | None]) -> None:
         """An edited output that a later step builds on stays that step's input once replaced."""

@@ -67,8 +67,9 @@ class Journal:
         if self._others is None:
             self._others = []
             for other in journals_in(self.folder):
-                with suppress(DshError, OSError):  # that plan's own commands report it
-                    self._others += [other.refresh()] if other.slug != self.slug else []
+                if other.slug != self.slug:
+                    with suppress(DshError, OSError):  # that plan's own commands report it
+                        self._others.append(other.refresh())
         return self._others
 
     def entries(self) -> Iterator[Entry]:

@@ -10,6 +10,8 @@ from msgspec import Struct
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_name
 from dsh_notebook.plans.language.items import fill_step, item_environment
+from dsh_notebook.plans.record.journal import Journal
+from dsh_notebook.plans.record.neighbours import lineage
 from dsh_notebook.plans.record.state import State
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.variables import Variables, staged_name
@@ -208,7 +210,7 @@ def _recipe(step: Step, index: int) -> str:
     return digest_of([files, work, checks, step.important, step.agree, place])
 
 
-def already_edited(other: State, unit: Unit) -> list[str]:
+def already_edited(journal: Journal, other: State, unit: Unit) -> list[str]:
     """The unit's inputs that are another plan's result of this same work on the same files."""
     if not (record := other.records.get(unit.key)):
         return []
@@ -223,7 +225,8 @@ def already_edited(other: State, unit: Unit) -> list[str]:
         for name in record.in_place
         if name in inputs
         and (placed := other.placed.get(name))
-        and placed.original != placed.digest == inputs[name].digest
+        and placed.digest != placed.original
+        and placed.digest in lineage(journal, name, inputs[name].digest)
     ]
 
 

@@ -12,7 +12,7 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.patterns import among, literal_name
 from dsh_notebook.plans.record.journal import Journal
-from dsh_notebook.plans.record.neighbours import by_another_plan, is_ours_at_root
+from dsh_notebook.plans.record.neighbours import is_superseded, origin
 from dsh_notebook.plans.record.schedule import may_write
 from dsh_notebook.plans.record.state import step_of
 from dsh_notebook.plans.record.store import file_digest
@@ -34,7 +34,7 @@ def edits_of(journal: Journal, unit: str) -> dict[str, str | None]:
         for name in (state.owned.get(unit, ()) if unit in state.commits else ())
         if not state.placed[name].in_place
         and (now := file_digest(journal.folder / name)) != state.placed[name].digest
-        and not by_another_plan(journal, name, now)
+        and origin(journal, name, now) == "the user"
     }
 
 
@@ -79,14 +79,7 @@ class Versions:
     def _users(self, name: str) -> Version | None:
         path = self._journal.folder / name
         placed = self._journal.state.placed.get(name)
-        # A change to a file that the plan edits in place is the user's next version of it.
-        if (
-            placed
-            and placed.in_place
-            and not is_ours_at_root(self._journal, name, file_digest(path))
-        ):
-            placed = None
-        if placed and self._claimed(name, placed.owner):
+        if placed and self._claimed(name, placed.owner) and not is_superseded(self._journal, name):
             original = placed.original
             return Version(original, self._journal.store.path(original)) if original else None
         digest = file_digest(path)

@@ -33,12 +33,13 @@ def error(cause: Exception) -> Standing:
 
 def done(withdrawn: Collection[str], steps: Iterable[Progress]) -> Standing:
     skipped = [unit.item or "" for progress in steps for unit in progress.skipped.values()]
-    notes = [f"Skipped: {some(skipped)}."] * bool(skipped)
-    if withdrawn:
-        notes.append(
-            f"Removed {some(withdrawn)}, which the plan no longer makes. Backups are kept."
-        )
-    return Standing("done", " ".join(notes))
+    note = f"Skipped: {some(skipped)}." * bool(skipped)
+    return Standing("done", f"{note} {_removal(withdrawn)}".strip())
+
+
+def _removal(withdrawn: Collection[str]) -> str:
+    told = f"Removed {some(withdrawn)}, which the plan no longer makes. Backups are kept."
+    return told if withdrawn else ""
 
 
 def overtaken(steps: Iterable[Progress]) -> Standing | None:
@@ -50,16 +51,16 @@ def overtaken(steps: Iterable[Progress]) -> Standing | None:
     return None
 
 
-def stop_point(step: Step) -> Standing:
-    return Standing(
-        "paused", f"{_named(step)} is a stop point. Look at its results, then `resume`."
-    )
+def stop_point(step: Step, withdrawn: Collection[str]) -> Standing:
+    reason = f"{_named(step)} is a stop point. Look at its results, then `resume`."
+    return Standing("paused", f"{reason} {_removal(withdrawn)}".strip())
 
 
-def conflict(edits: dict[str, str]) -> Standing:
+def conflict(edits: dict[str, str], by_a_plan: bool) -> Standing:
+    who, whose = ("Another plan", "that") if by_a_plan else ("You", "your")
     reason = (
-        f"You changed {some(edits)}, which a verified result would replace. "
-        "`skip` keeps your version; `resume` replaces it and keeps a backup."
+        f"{who} changed {some(edits)}, which a verified result would replace. "
+        f"`skip` keeps {whose} version; `resume` replaces it and keeps a backup."
     )
     return Standing("conflict", reason, conflicts=edits)
 

@@ -87,7 +87,7 @@ def _notices(desk: Desk) -> tuple[str, ...]:
     if shared := {n: plan for n, plan in catalog.written_by_others(desk.journal) if n in outputs}:
         notices.append(
             f"{some(shared)} is also written by the plan {some(set(shared.values()))}. "
-            "The folder holds the version of the one that ran last."
+            "Give each plan its own files, unless one is to edit the other's result."
         )
     return tuple(notices)
 

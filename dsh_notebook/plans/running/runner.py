@@ -19,6 +19,7 @@ from dsh_notebook.models.types import (
     Usage,
 )
 from dsh_notebook.plans.record.commit import Committer, Conflict
+from dsh_notebook.plans.record.neighbours import placed_by_others
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.schedule import is_barrier
 from dsh_notebook.plans.record.state import Entry, Lesson, Split, Standing, Trouble, step_of
@@ -75,9 +76,8 @@ class Run:
         self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._committed = 0  # how many steps are wholly in the folder
         self._last_to_start = len(plan.steps)  # no step after one that failed
-        self._had_work = {
-            survey.journal.state.standing.step
-        }  # skipping its items may finish a step
+        # Skipping its items may finish a step.
+        self._had_work = {survey.journal.state.standing.step}
         self._at_stop_point = False
         self._blocked: dict[int, Standing] = {}
         self._conflicts: dict[str, str] = {}
@@ -160,7 +160,7 @@ class Run:
             if step.number > self._committed and is_barrier(step):
                 return
             if step.stop and step.key in self._had_work:
-                self._hold(endings.stop_point(step))
+                self._hold(endings.stop_point(step, self._committer.withdrawn))
                 self._at_stop_point = True
                 self._last_to_start = step.number
                 return
@@ -176,8 +176,9 @@ class Run:
             if link not in self._approved_links:
                 raise DshError(f"The input {link} leads out of the folder. Approve the plan again.")
         self.opened[number] = progress
-        # Checking the user's edit is no new result to stop for.
-        if progress.uncommitted or any(unit.key not in progress.edited for unit in progress.todo):
+        # Checking the user's edit, or putting a result back, gives nothing new to stop for.
+        is_new = any(unit.key not in self._journal.state.commits for unit in progress.uncommitted)
+        if is_new or any(unit.key not in progress.edited for unit in progress.todo):
             self._had_work.add(step.key)
 
     def _commit(self, progress: Progress) -> None:
@@ -327,7 +328,8 @@ class Run:
             return
         self.halt = self._blocked.get(progress.step.number)
         if self._conflicts:
-            self.halt = endings.conflict(self._conflicts)
+            by_a_plan = all(placed_by_others(self._journal, *e) for e in self._conflicts.items())
+            self.halt = endings.conflict(self._conflicts, by_a_plan)
         if self.halt:
             return
         self.halt = endings.failed(progress, self._journal.state)

@@ -121,7 +121,7 @@ class _Vetting:
             return
         for unit in (unit for unit in progress.todo if unit.key not in journal.state.records):
             for other in journal.others():
-                if names := already_edited(other, unit):
+                if names := already_edited(journal, other, unit):
                     problem = (
                         f'The plan "{other.name}" has already done this step to {some(names)}. '
                         f'Go back to that name, or use `undo "{other.name}" 1` to start from your '

@@ -8,7 +8,7 @@ from planning import REPORT, approved, files, has_acted, plan, prompt, run, stat
 
 from dsh_notebook import BadInput, load_plan
 from dsh_notebook.models.tokens import estimate_tokens
-from dsh_notebook.plans.work.chunks import parts
+from dsh_notebook.plans.work.chunks import parts, spelled
 
 PAPER = "".join(f"Finding F{n} holds, and this sentence only pads it out.\n" for n in range(3000))
 WRITE = call("write", file_path="sum.md", content="short")
@@ -79,16 +79,18 @@ def test_notes_that_are_cut_off_lose_nothing(folder, model, fits):
     model.script = script
     view = run(summary("inputs: paper.txt", "chunk: yes"))
     if fits:
+        assert all("File paper.txt" in prompt(each) for each in model.requests[:-2])
         assert len(set(re.findall(r"F\d+", prompt(model.requests[-1])))) == 400
     else:
-        assert "no shorter than the documents" in view.reason
+        assert "were cut off" in view.reason
+        assert len(model.requests) < 12
 
 
 @given(st.lists(st.text("ab 。\n字9", max_size=900), max_size=4), st.integers(60, 400))
 def test_every_character_is_in_exactly_one_part(texts, most):
     found = list(parts([("L", text) for text in texts], most))
-    assert all(estimate_tokens(part) <= most for part in found)
-    assert re.sub(r"\n\nL:\n|L, continued:\n", "", "".join(found)) == "".join(texts)
+    assert all(estimate_tokens(spelled(part)) <= most for part in found)
+    assert "".join(text for part in found for _, text in part) == "".join(texts)
 
 
 def test_a_long_tool_result_is_clipped_and_the_task_stays(folder, model):

@@ -1,6 +1,8 @@
 """Reading documents that are too long for the window: in parts, then merging notes in rounds."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from dsh_notebook.harness.loop import Round
 from dsh_notebook.models.tokens import estimate_tokens
@@ -11,6 +13,8 @@ from dsh_notebook.plans.work.job import Failure
 from dsh_notebook.text import sections
 
 Ask = Callable[[str, str, int], Round]  # system, message and reply tokens, to the reply
+Part = list[tuple[str, str]]  # pieces of text, each with its label
+ADVICE = "Ask for less, or use a model with a larger window."
 
 
 def reading(briefing: Briefing, ask: Ask) -> str:
@@ -32,16 +36,17 @@ def reading(briefing: Briefing, ask: Ask) -> str:
         for name, path in briefing.documents.items()
     )
 
-    def notes_on(part: str) -> list[str]:
-        """Notes that are cut off lack the part's end, so it is then read in smaller pieces."""
-        reply = ask(prompts.NOTE_TAKER, sections(part, request), note_tokens)
+    def notes_on(part: Part) -> list[str]:
+        """Notes that are cut off lack the part's end, so it is then read in smaller ones."""
+        tokens = sum(estimate_tokens(piece) for _, piece in part)
+        reply = ask(prompts.NOTE_TAKER, sections(spelled(part), request), note_tokens)
         if not reply.cut_off:
             return [reply.text]
-        return [
-            note
-            for piece in _pieces(part, estimate_tokens(part) * 3 // 4)
-            for note in (notes_on(piece) if estimate_tokens(piece) > note_tokens else [piece])
-        ]
+        if tokens <= 2 * note_tokens:
+            raise Failure(
+                f"The notes on {part[0][0]} were cut off, even on a small part of it. {ADVICE}"
+            )
+        return [note for half in parts(part, tokens * 2 // 3) for note in notes_on(half)]
 
     while True:
         notes = [note for part in parts(texts, part_tokens) for note in notes_on(part)]
@@ -50,24 +55,30 @@ def reading(briefing: Briefing, ask: Ask) -> str:
             return merged
         if estimate_tokens(merged) >= size:
             raise Failure(
-                "The notes on the documents were no shorter than the documents. "
-                "Ask for less of them, or use a model with a larger window."
+                f"The notes on the documents were no shorter than the documents. {ADVICE}"
             )
         size = estimate_tokens(merged)
         texts = [(f"Notes {number}", note) for number, note in enumerate(notes, 1)]
 
 
-def parts(texts: Iterable[tuple[str, str]], most_tokens: int) -> Iterator[str]:
+def spelled(part: Part) -> str:
+    texts = groupby(part, key=itemgetter(0))
+    return "".join(f"\n\n{label}:\n{''.join(p for _, p in pieces)}" for label, pieces in texts)
+
+
+def parts(texts: Iterable[tuple[str, str]], most_tokens: int) -> Iterator[Part]:
     """Pack labelled texts into parts. Every character is in exactly one."""
-    part, used = "", 0
+    part: Part = []
+    used = 0
     for label, text in texts:
-        heading = f"\n\n{label}:\n"
         for piece in _pieces(text, most_tokens // 4):
-            if used + estimate_tokens(heading + piece) > most_tokens and part:
+            labelled = estimate_tokens(spelled([(label, piece)]))
+            added = estimate_tokens(piece) if part and part[-1][0] == label else labelled
+            if part and used + added > most_tokens:
                 yield part
-                part, used, heading = "", 0, heading or f"{label}, continued:\n"
-            part, used = part + heading + piece, used + estimate_tokens(heading + piece)
-            heading = ""
+                part, used, added = [], 0, labelled
+            part.append((label, piece))
+            used += added
     if part:
         yield part
 

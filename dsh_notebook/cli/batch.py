@@ -115,7 +115,8 @@ class _Client(NotebookClient):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with self.setup_kernel(cwd=str(path.parent), env=env, cleanup_kc=True, **quiet):
             for cell in self.nb.cells:  # so that one that is not reached does not look run
-                cell.update({"execution_count": None} if cell.cell_type == "code" else {})
+                if cell.cell_type == "code":
+                    cell.execution_count = None
             try:
                 for index, cell in enumerate(self.nb.cells):
                     self.place = f"cell {index + 1}"

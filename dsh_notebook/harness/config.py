@@ -135,10 +135,9 @@ def _compose(
         for name, section in sections.entries().items():
             tree.merge(name, section)
     # A patch that was named for this run or notebook says more than the standing settings.
-    for row_id, (path, config) in tree.patched.items():
-        if path in named:
-            row = tree.rows[row_id]
-            tree.rows[row_id] = replace(row, config=_merge(row.config, config))
+    for row_id, (spot, config) in tree.patched.items():
+        if spot.path in named and tree.rows[row_id].config != config:
+            tree.override(row_id, config, spot)
     rows = tuple(tree.rows.values())
     return Config(
         rows,
@@ -162,7 +161,7 @@ class _Tree:
         self.rows: dict[str, Row] = {}
         self.sources: dict[str, tuple[str, ...]] = {}
         self.warnings: list[str] = []
-        self.patched: dict[str, tuple[Path, Any]] = {}  # each row's last config, and its file
+        self.patched: dict[str, tuple[Spot, Any]] = {}  # the last patch of each row's config
 
     def add(self, row: Row, source: str) -> None:
         self.rows[row.id] = row
@@ -191,7 +190,7 @@ class _Tree:
     def _change(self, row: Row, spot: Spot, given: dict[str, Spot]) -> None:
         if "config" in spot.value:
             row = replace(row, config=_config(row, given["config"]) if "config" in given else {})
-            self.patched[row.id] = spot.path, row.config
+            self.patched[row.id] = spot, row.config
         if "disabled" in given:
             row = replace(row, disabled=given["disabled"].checked(bool))
         if "roles" in given:
@@ -211,6 +210,12 @@ class _Tree:
             hint = hint or f"Use one of: {', '.join(self.rows)}."
             raise section.fault(f"`{name}` is not a section. {hint}")
         self._skip(name, section)  # it may be for a row of another profile
+
+    def override(self, row_id: str, config: dict[str, Any], spot: Spot) -> None:
+        """An entry such as a model is replaced whole, so no other host inherits its key."""
+        old = self.rows[row_id].config
+        new = {k: old.get(k, {}) | v if isinstance(v, dict) else v for k, v in config.items()}
+        self.add(replace(self.rows[row_id], config=old | new), f"{spot.path}, line {spot.line}")
 
     def _skip(self, name: str, spot: Spot) -> None:
         hint = suggestion(name, self.rows) or "`config` lists the rows."

@@ -131,3 +131,12 @@ def test_a_key_in_the_wrong_place_is_not_repeated(home, model, entry):
     with pytest.raises(BadInput, match="apiKey") as refusal:
         load_config().find_model("m")
     assert "HUSH" not in str(refusal.value)
+
+
+def test_a_model_in_a_named_patch_does_not_inherit_anothers_key(folder):
+    models = {"m": {"baseUrl": "http://a.invalid", "apiKeyEnv": "KEY"}, "other": {"window": 4096}}
+    settings(plan_runner={"models": models})
+    patch = "- {id: plan-runner, config: {models: {m: {baseUrl: 'http://b.invalid'}}}}"
+    (folder / "p.yml").write_text(patch)
+    merged = load_config([folder / "p.yml"]).runner.models
+    assert (merged["m"].api_key_env, merged["other"].window) == ("", 4096)

@@ -75,6 +75,8 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form):
         ("tags\nred;blue\ngreen;red\n", ["tags"], 2),
         ("genres\nDrama\nAction|Comedy\nAction|Drama\nHorror\nWar|Noir\n", ["genres"], 5),
         ("Staff\n\nname;team\nAda;IT\n", ["name", "team"], 1),
+        ("Staff\nname;team;city\nAda;IT;Oslo\n", ["name", "team", "city"], 1),
+        ("Export\nday;sum\n2024-01-02;12,50 €\n", ["day", "sum"], 1),
         ("Rain\ncity;mm\nOslo;3\n", ["city", "mm"], 1),
         ("rain\n1,5\n2,5\n", ["rain", ""], 2),
         ("Rain report\n\nrain\n1\n2\n", ["rain"], 2),
@@ -128,6 +130,11 @@ def test_text_keeps_the_mark_that_groups_numbers(saved, text, code):
     frame = load_value(*file)
     assert (frame["n"].sum(), frame["code"][0]) == (1237, code)
     assert '"code" (text' in preview(*file)
+
+
+def test_a_total_may_be_the_only_grouped_number(saved):
+    frame = load_value(*saved("a.csv", 'item,n\na,600.5\nb,700.25\nc,3\nTotal,"1,303.75"\n'))
+    assert list(frame["n"]) == [600.5, 700.25, 3, 1303.75]
 
 
 def test_binary_data_is_loaded_as_bytes(folder):

@@ -93,7 +93,7 @@ def test_many_documents_become_one_table(folder, model, inputs):
     outline = {"title": "Read", "instructions": "Read", "inputs": inputs, "outputs": "all.csv"}
     model.script = [json.dumps({"steps": [outline]})]
     model.script += [json.dumps({"room": number, "cost": 5}) for number in range(4)]
-    carried_out("Read the notes into all.csv, with the room and the cost of each. No VAT.")
+    carried_out("Read the notes into all.csv, with the room and the cost. No VAT.")
     assert "room, cost. No VAT." in prompt(model.requests[1])
     assert "notes/*.txt (4 files)" in prompt(model.requests[0])
     rows = [f"{number}.txt,{number},5" for number in range(4)]
@@ -129,3 +129,39 @@ def test_a_draft_names_no_output_after_a_file_of_the_users(folder, model):
     carried_out("Total fuel.csv per depot.")
     assert files(folder)["fuel-results-3.csv"] == "Depot,Litres\nNorth,16.0\nSouth,8.0\n"
     assert mine.items() <= files(folder).items()
+
+
+@pytest.mark.parametrize(
+    ("amounts", "total"),
+    [
+        (['"$1,200.50"', "$3", "n/a", "($0.50)"], "1203.0"),
+        (['"1.200,50 €"', '"-0,50 €"', "", "3 €"], "1203.0"),
+    ],
+)
+def test_amounts_of_money_become_numbers(folder, model, amounts, total):
+    (folder / "a.csv").write_text("n,sum\n" + "".join(f"1,{amount}\n" for amount in amounts))
+    code = "print('n', pd.read_csv('a-tidy.csv')['sum'].sum(), sep='\\n', file=open('{}', 'w'))"
+    model.script = [
+        block(code.format("a-results.csv")),
+        block("open('a-chart.png', 'w').write('1')"),
+    ]
+    steps = carried_out("Add up a.csv, plot it.")
+    assert (files(folder)["a-results.csv"].split()[1], steps[2].instructions) == (total, "Plot it.")
+
+
+@pytest.mark.parametrize("amounts", [["$5", "€5"], ["€1.200", "€2.500"], ["$5", "$5 or so"]])
+def test_unclear_amounts_are_left_as_they_are(folder, amounts):
+    (folder / "a.csv").write_text("n,sum\n" + "".join(f"1,{amount}\n" for amount in amounts))
+    assert "tidy" not in draft_plan("Add up a.csv.")
+
+
+def test_a_table_from_documents_needs_no_file_name_and_no_outline(folder, model):
+    (folder / "visits").mkdir()
+    for number in range(4):
+        (folder / f"visits/{number}.md").write_text(f"Quarry: {number} kg.")
+    model.script = [json.dumps({"site": "Quarry", "honey in kg": number}) for number in range(4)]
+    carried_out("From the visits make one table with the site and the honey in kg for each visit.")
+    assert files(folder)["summary.csv"].splitlines()[:2] == [
+        "file,site,honey in kg",
+        "0.md,Quarry,0",
+    ]

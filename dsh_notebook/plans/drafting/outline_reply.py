@@ -13,7 +13,6 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.drafting.recipes import listed_in, row_by_row
 from dsh_notebook.plans.drafting.shelves import shelves
 from dsh_notebook.plans.drafting.sketch import (
-    SHORTEST_INSTRUCTIONS,
     Proposal,
     Sketch,
     lines_of,
@@ -103,7 +102,7 @@ def _in_the_users_words(steps: list[Proposal], goal: str) -> list[Proposal]:
             unplaced = []
     parts[number] += unplaced
     if len(steps) == 1:
-        return [replace(steps[0], instructions=goal.ljust(SHORTEST_INSTRUCTIONS, "."))]
+        return [replace(steps[0], instructions=goal)]
     return [
         replace(step, instructions=" ".join([step.instructions, *map(_sentence, part)]))
         for step, part in zip(steps, parts, strict=True)
@@ -142,6 +141,8 @@ def _with_named_inputs(
 
 def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
     """Keep each check that can be kept: asking again costs a small model a minute."""
+    if not proposal.instructions.strip():
+        raise BadInput("Write the instructions out: the worker sees no other step's.")
     outputs = names_of(proposal.outputs)
     columns = next((c for c in _checks(proposal, goal) if c.startswith("columns:")), "")
     if parts := row_by_row(
@@ -157,7 +158,8 @@ def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
         is_implied = key.startswith("exists:") and any(
             other.partition(":")[2] == key.partition(":")[2] for other in kept
         )
-        if key in kept or is_implied:
+        is_idle = key.removeprefix("exists:").strip() in {*names_of(proposal.inputs)} - {*outputs}
+        if key in kept or is_implied or is_idle:
             continue
         with suppress(BadInput):
             trial = kept | {key: check}

@@ -42,6 +42,7 @@ from dsh_notebook.tools.workbench import Bounds, Workbench
 TOOLS = Row("planner", "dsh_notebook.tools.planning")
 MOST_OUTLINES = 3
 FEW_FILES = 12  # these are all named, even where a glob would do
+SHORTEST_INSTRUCTIONS = 20
 LONGEST_GOAL = 8_000
 
 
@@ -145,9 +146,15 @@ class Planner:
             (self._goal, FILE_NAME.findall(self._goal), self._files),
             self._blank_sketch(),
         )
-        if not (steps := recipes.passing_tests(*given) or recipes.table_findings(*given, sketch)):
+        steps = (
+            recipes.passing_tests(*given)
+            or recipes.table_findings(*given, sketch)
+            or recipes.documents_table(*given, sketch)
+        )
+        if not steps:
             return ""
-        sketch.begin(f"Work on {names_of(steps[0].inputs)[0]}", objective_of(steps))
+        subject = names_of(steps[0].inputs or steps[0].for_each)[0].partition("/*")[0]
+        sketch.begin(f"Work on {subject}", objective_of([s for s in steps if not s.for_each]))
         for step in on_tidy_tables(steps, self._files, sketch):
             sketch.add(step)
         return sketch.show()
@@ -195,7 +202,10 @@ class Planner:
     def _change(self, action: str, arguments: dict[str, str]) -> tuple[bool, str]:
         try:
             if action == "add":
-                return True, self._sketch.add(msgspec.convert(arguments, Proposal))
+                proposal = msgspec.convert(arguments, Proposal)
+                if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
+                    raise BadInput("Write the instructions out: the worker sees no other step's.")
+                return True, self._sketch.add(proposal)
             return True, str(getattr(self._sketch, action)(**arguments))
         except BadInput as error:
             return False, f"REFUSED: {refusal(error)}"

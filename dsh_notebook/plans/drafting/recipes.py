@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from shlex import join
 
+from dsh_notebook.plans.drafting.shelves import shelves
 from dsh_notebook.plans.drafting.sketch import (
-    SHORTEST_INSTRUCTIONS,
     Proposal,
     Scripted,
     Sketch,
@@ -34,9 +34,11 @@ NEXT_TASK = re.compile(
 )
 PICTURE = re.compile(r"\b(chart|plot|graph|histogram|draw)", re.IGNORECASE)
 REPORT = re.compile(r"\b(report|summary|summari[sz]e)\b", re.IGNORECASE)
+TABLE = re.compile(r"\b(table|spreadsheet|csv)\b.*\b(each|every|per)\b", re.IGNORECASE | re.DOTALL)
+_NAME = r"\w+(?: (?!and )\w+){0,3}?"
 LISTED = re.compile(
-    r"\bwith ((?:(?:the|its|their) )?\w+(?:, (?:the )?\w+)*,? and (?:the )?\w+)"
-    r"(?=[.,;]|$| (?:of|for|in) )"
+    rf"\bwith (?:the columns )?({_NAME}(?:, (?!and ){_NAME})*,? and {_NAME})"
+    r"(?=[.,;]|$| (?:of|for|in|from) (?:each|every|all|the)\b| per )"
 )
 
 
@@ -100,7 +102,7 @@ def table_findings(
             task += ". Show the chart" * ("chart" in reads)
             step = Proposal(
                 title=title,
-                instructions=f"{task[0].upper()}{task[1:]}.".ljust(SHORTEST_INSTRUCTIONS, "."),
+                instructions=f"{task[0].upper()}{task[1:]}.",
                 inputs=spell_paths(dict.fromkeys([*reads.values(), *source])),
                 outputs=spell_paths([output]),
                 checks=check.format(spell_paths([output])),
@@ -112,8 +114,25 @@ def table_findings(
 
 def listed_in(goal: str) -> list[str]:
     """The columns in a phrase such as "with the room, the item and the cost"."""
-    words = re.findall(r"\w+", found[1]) if (found := LISTED.search(goal)) else []
-    return [word for word in words if word not in ("the", "its", "their", "and")]
+    names = re.split(",? and |, ", found[1]) if (found := LISTED.search(goal)) else []
+    return [re.sub("^(the|its|their) ", "", name) for name in names]
+
+
+def documents_table(
+    goal: str, named: Sequence[str], files: Mapping[str, Path], sketch: Sketch
+) -> list[Proposal]:
+    """One table, with a row for each of many documents, and nothing else to make."""
+    piles = [pattern for pattern in shelves(files, goal) if kind_of(pattern) == "document"]
+    words = re.findall(r"[\w-]+", goal)
+    piles = [p for p in piles if PurePosixPath(p).parent.name in words or p in named] or piles
+    outputs = {name for name in named if name not in piles}
+    if len(piles) != 1 or len(outputs) > 1 or outputs & files.keys() or not TABLE.search(goal):
+        return []
+    if PICTURE.search(goal) or re.search(r"\b(then|write an? report)\b", goal, re.IGNORECASE):
+        return []
+    table = spell_paths(outputs or [sketch.free_name("summary.csv")])
+    whole = Proposal(instructions=goal, inputs=spell_paths(piles), outputs=table)
+    return row_by_row(whole, listed_in(goal), sketch)
 
 
 def row_by_row(step: Proposal, columns: Sequence[str], sketch: Sketch) -> list[Proposal]:
@@ -130,7 +149,11 @@ def row_by_row(step: Proposal, columns: Sequence[str], sketch: Sketch) -> list[P
     header = list(columns) if source in columns else [source, *columns]
     ending = PurePosixPath(inputs[0]).suffix
     # Told of the table too, a small model misreads more of its one document.
-    rules = [s for s in re.split(r"(?<=[.!?])\s+", step.instructions) if outputs[0] not in s]
+    rules = [
+        s
+        for s in re.split(r"(?<=[.!?])\s+", step.instructions)
+        if not (outputs[0] in s or LISTED.search(s))
+    ]
     read = Proposal(
         title="Read each document",
         instructions=" ".join([f"Note this document's {', '.join(facts)}.", *rules]),

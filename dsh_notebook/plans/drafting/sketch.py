@@ -20,7 +20,6 @@ from dsh_notebook.plans.work.briefing import ADD_CHUNK
 from dsh_notebook.text import some
 
 Names = str | list[str] | None
-SHORTEST_INSTRUCTIONS = 20
 KEPT_FIELDS = ("chunk", "agree", "timeout")  # the user's, which a model is not asked about
 
 
@@ -76,8 +75,6 @@ class Sketch:
     def add(self, proposal: Proposal) -> str:
         if not (self.plan or self._head):
             raise BadInput("Call plan_begin first.")
-        if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
-            raise BadInput("Write the instructions out: the worker sees no other step's.")
         old = self._titled(proposal.title)
         fields = _fields(proposal)
         fields += [field for field in step_fields(old) if field[0] in KEPT_FIELDS] if old else []

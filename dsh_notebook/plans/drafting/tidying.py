@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.drafting.sketch import Proposal, Scripted, Sketch, names_of
 from dsh_notebook.plans.files.paths import spell_paths
-from dsh_notebook.plans.files.table_sample import TableSample
+from dsh_notebook.plans.files.table_sample import Money, TableSample
 from dsh_notebook.plans.files.tables import TEXT_TABLES
 from dsh_notebook.plans.files.texts import suffix
 
@@ -20,6 +21,11 @@ RESPELL = """for column in {columns!r}:  # each name gets its most common spelli
     names = table[column].str.strip()
     plain = names.str.normalize("NFKC").str.casefold()
     table[column] = names.groupby(plain).transform(lambda same: same.mode()[0])
+"""
+UNDRESS = """# {sign} amounts become plain numbers
+bare = table[{column!r}].str.replace(r"[{sign}{group}\\s)]", "", regex=True).str.replace("(", "-")
+bare = bare.where(bare.str.contains(r"\\d", na=False))
+table[{column!r}] = pd.to_numeric(bare{to_point})
 """
 
 
@@ -36,7 +42,7 @@ def on_tidy_tables(
             continue
         written.add(tidy)
         inputs, outputs = spell_paths([name]), spell_paths([tidy])
-        told = "Make a plain copy, with no row of totals and one spelling for each name."
+        told = "Make a plain copy: no row of totals, one spelling for each name, bare numbers."
         check = f"rows: {outputs} >= 1"
         tidying.append(Scripted(f"Tidy {name}", told, inputs, outputs, check, code=code))
         steps = [
@@ -54,13 +60,18 @@ def on_tidy_tables(
     return [*tidying, *steps]
 
 
+def _undressing(column: str, money: Money) -> str:
+    group, to_point = (",", "") if money.point == "." else (".", '.str.replace(",", ".")')
+    return UNDRESS.format(column=column, sign=money.sign, group=group, to_point=to_point)
+
+
 def _tidying(name: str, path: Path, tidy: str) -> str:
     try:
         table = TableSample(name, path)
-        label, columns = table.totals_label, table.respelled()
+        label, columns, amounts = table.totals_label, table.respelled(), table.amounts()
     except BadInput:  # which its preview says
         return ""
-    if not (label or columns):
+    if not (label or columns or amounts):
         return ""
     # All else is copied as text, so that a code such as 007 or NA stays as it is.
     marked = table.marked_numbers()
@@ -76,5 +87,6 @@ def _tidying(name: str, path: Path, tidy: str) -> str:
         f'table = pd.read_csv(\n    {name!r},\n{options}).dropna(how="all")\n'
         + DROP_TOTALS.format(label=label) * bool(label)
         + RESPELL.format(columns=columns) * bool(columns)
+        + "".join(starmap(_undressing, amounts.items()))
         + f"table.to_csv({tidy!r}, index=False)"
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from dsh_notebook.plans.files.tables import Table, is_filled, open_table
@@ -33,6 +33,11 @@ _DATE = re.compile(r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[
 Column = Counter[str]
 
 
+class Money(NamedTuple):
+    sign: str
+    point: str  # the decimal mark
+
+
 class TableSample:
     """Raises BadInput."""
 
@@ -43,9 +48,10 @@ class TableSample:
         self.rows = list(filter(is_filled, sample))
         self.has_empty_rows = any(len(row) > 1 and not is_filled(row) for row in sample)
         self.names = _pandas_names(table.header)
-        has_totals = self.is_whole and self.totals_label
-        self.columns = _columns(table, self.rows[:-1] if has_totals else self.rows)
-        self._numbers = _number_options(self.columns)
+        self.columns = _columns(table, self.rows)
+        self._numbers = _number_options(self.columns)  # pandas reads a row of totals too
+        if self.is_whole and self.totals_label:
+            self.columns = _columns(table, self.rows[:-1])
         # The arguments that `pd.read_csv` needs.
         self.options: dict[str, Any] = _layout_options(name, path, table, self.rows) | self._numbers
 
@@ -79,6 +85,11 @@ class TableSample:
             for name, kind, cells in zip(self.names, self.types, self.columns, strict=True)
             if self._numbers and kind in ("int", "float") and {",", "."} & {*"".join(cells)}
         ]
+
+    def amounts(self) -> dict[str, Money]:
+        """The columns that hold sums of one currency, such as $1,200.50."""
+        found = zip(self.names, map(_money, self.columns), strict=True)
+        return {name: money for name, money in found if money}
 
     def load(self) -> object:
         import pandas as pd
@@ -172,6 +183,19 @@ def _kept_as_text(
         if any(mark in v and _DIGITS_AND_MARKS(v) and not is_number(v) for v in _values(column))
     }
     return {"dtype": kinds} if kinds else {}
+
+
+def _money(column: Column) -> Money | None:
+    values = _values(column)
+    signs = set(re.findall("[$€£¥]", "".join(values)))
+    if len(signs) != 1:
+        return None
+    sign = signs.pop()
+    bare = [re.sub(r"^\((.*)\)$", r"-\1", "".join(v.replace(sign, "").split())) for v in values]
+    has_point, has_comma = all(map(_GROUPED, bare)), all(map(_DECIMAL_COMMA, bare))
+    if has_point and has_comma and sign == "€" and not all(map(_INTEGER, bare)):
+        return None  # €1.200 may be either
+    return Money(sign, ".") if has_point else Money(sign, ",") if has_comma else None
 
 
 def _type(column: Column, numbers: dict[str, object]) -> str:

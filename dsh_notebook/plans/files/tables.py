@@ -121,8 +121,7 @@ def _layout(sample: list[str], usual: str) -> tuple[str, int]:
         # Delimiters that only some cells hold, or that the header lacks, part nothing.
         if below.count(1) * (3 if skip else 2) > len(below) or len(rows[skip]) == 1:
             continue
-        # With no sign of a title, `tags` above `red;blue` is the header of one column.
-        if skip and not named and delimiter not in (usual, "\t") and not _is_title(rows, skip):
+        if skip and not named and delimiter != "\t" and _is_one_column(sample, rows, skip, usual):
             continue
         if (count, width) > best:
             best, layout = (count, width), (delimiter, start + skip)
@@ -132,12 +131,16 @@ def _layout(sample: list[str], usual: str) -> tuple[str, int]:
     return delimiter, start + _title_of_one_column(_sample_rows(sample[start:], delimiter))
 
 
-def _is_title(rows: list[list[str]], header: int) -> bool:
-    """Whether the rows above a header are set apart, padded or comments, or numbers follow it."""
-    above = dropwhile(lambda row: not is_filled(row), rows[:header])
-    signs = [len(row) != 1 or row[0].startswith("#") for row in above]
-    below = chain.from_iterable(rows[header + 1 :])
-    return not signs or any(signs) or any(map(_NUMBER.fullmatch, below))
+def _is_one_column(sample: list[str], parted: list[list[str]], header: int, usual: str) -> bool:
+    """`tags` above `red;blue` is a header, and no title above a table that `;` parts."""
+    above, below = list(dropwhile(lambda row: not is_filled(row), parted[:header])), parted[header:]
+    is_set_apart = any(len(row) != 1 or row[0].startswith("#") for row in above)
+    has_figures = any(re.search(r"\d", cell) for row in below for cell in row)
+    widths = {len(row) for row in below if is_filled(row)}
+    is_wide = len(widths) == 1 and min(widths) > 2
+    if not above or is_set_apart or has_figures or is_wide:
+        return False
+    return all(len(row) <= 1 for row in _sample_rows(sample, usual))
 
 
 def _sample_rows(lines: list[str], delimiter: str) -> list[list[str]]:

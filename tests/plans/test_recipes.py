@@ -37,7 +37,7 @@ def carried_out(goal):
 def test_a_messy_table_becomes_a_report_and_is_itself_left_alone(folder, model):
     (folder / "fuel.csv").write_bytes(EXPORT.encode())
     model.script = [
-        block(SUM.format("fuel-results.csv")),
+        block(SUM.format("fuel-results.csv")) + "\nIt sums fuel-tidy.csv.",
         block("open('fuel-chart.png', 'w').write('bars')"),
         block("open('fuel-report.md', 'w').write('North used the most fuel.')"),
     ]
@@ -45,6 +45,9 @@ def test_a_messy_table_becomes_a_report_and_is_itself_left_alone(folder, model):
     assert steps[3].inputs == ("fuel-results.csv", "fuel-chart.png")
     assert files(folder)["fuel-results.csv"] == "Depot,Litres\nNorth,16.0\nSouth,8.0\n"
     assert (folder / "fuel.csv").read_bytes() == EXPORT.encode()
+    assert files(folder)["fuel-tidy.csv"].split()[1] == "2026-02-01,North,1.5"
+    assert "fuel-tidy.csv" not in prompt(model.requests[1])
+    assert "Draw the chart: Wrote fuel-chart.png" in prompt(model.requests[2])
 
 
 def test_an_outlined_step_reads_the_tidy_table_too(folder, model):
@@ -149,8 +152,11 @@ def test_amounts_of_money_become_numbers(folder, model, amounts, total):
     assert (files(folder)["a-results.csv"].split()[1], steps[2].instructions) == (total, "Plot it.")
 
 
-@pytest.mark.parametrize("amounts", [["$5", "€5"], ["€1.200", "€2.500"], ["$5", "$5 or so"]])
-def test_unclear_amounts_are_left_as_they_are(folder, amounts):
+@pytest.mark.parametrize(
+    "amounts",
+    [["01/02/2026", "03/04/2026"], ["$5", "€5"], ["€1.200", "€2.500"], ["$5", "$5 or so"]],
+)
+def test_unclear_amounts_and_dates_are_left_as_they_are(folder, amounts):
     (folder / "a.csv").write_text("n,sum\n" + "".join(f"1,{amount}\n" for amount in amounts))
     assert "tidy" not in draft_plan("Add up a.csv.")
 
@@ -161,6 +167,7 @@ def test_a_table_from_documents_needs_no_file_name_and_no_outline(folder, model)
         (folder / f"visits/{number}.md").write_text(f"Quarry: {number} kg.")
     model.script = [json.dumps({"site": "Quarry", "honey in kg": number}) for number in range(4)]
     carried_out("From the visits make one table with the site and the honey in kg for each visit.")
+    assert "visits/" not in prompt(model.requests[0])
     assert files(folder)["summary.csv"].splitlines()[:2] == [
         "file,site,honey in kg",
         "0.md,Quarry,0",

@@ -21,10 +21,10 @@ from dsh_notebook.plans.drafting.sketch import (
     refusal,
 )
 from dsh_notebook.plans.drafting.tidying import on_tidy_tables
+from dsh_notebook.plans.files.paths import FILE_NAME
 from dsh_notebook.plans.files.patterns import matches
 from dsh_notebook.plans.files.previews import kind_of
 
-FILE_NAME = re.compile(r"(?<![\w./*-])[\w*][\w./*-]*\.[A-Za-z][A-Za-z0-9]{1,7}(?![\w(])", re.ASCII)
 CLAUSE_END = re.compile(
     r"(?<=[.!?。])\s+(?:Then,? )?|,? (?:and )?then |, and (?=write|save|put|draw)"
 )

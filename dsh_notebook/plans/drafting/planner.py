@@ -17,12 +17,13 @@ from dsh_notebook.harness.plugins import Row
 from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.models.types import Model, ToolsUnsupported
 from dsh_notebook.plans.drafting import prompts, recipes
-from dsh_notebook.plans.drafting.outline_reply import FILE_NAME, take_outline
+from dsh_notebook.plans.drafting.outline_reply import take_outline
 from dsh_notebook.plans.drafting.shelves import shelves
 from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, names_of, objective_of, refusal
 from dsh_notebook.plans.drafting.tidying import on_tidy_tables
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.checks import KINDS
+from dsh_notebook.plans.files.paths import FILE_NAME
 from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.record.catalog import slug_in
 from dsh_notebook.plans.record.journal import Journal

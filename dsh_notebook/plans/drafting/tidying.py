@@ -1,8 +1,7 @@
 """A drafted plan first mends what would spoil a table's sums, in code that the user can read."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import starmap
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.drafting.sketch import Proposal, Scripted, Sketch, names_of
 from dsh_notebook.plans.files.paths import spell_paths
-from dsh_notebook.plans.files.table_sample import Money, TableSample
+from dsh_notebook.plans.files.table_sample import TableSample
 from dsh_notebook.plans.files.tables import TEXT_TABLES
 from dsh_notebook.plans.files.texts import suffix
 
@@ -27,6 +26,11 @@ bare = table[{column!r}].str.replace(r"[{sign}{group}\\s)]", "", regex=True).str
 bare = bare.where(bare.str.contains(r"\\d", na=False))
 table[{column!r}] = pd.to_numeric(bare{to_point})
 """
+REDATE = """# dates get the year first
+dates = table[{column!r}].str.strip()
+dates = dates.where(dates.str.contains(r"\\d", na=False))
+table[{column!r}] = pd.to_datetime(dates, format={form!r})
+"""
 
 
 def on_tidy_tables(
@@ -42,7 +46,7 @@ def on_tidy_tables(
             continue
         written.add(tidy)
         inputs, outputs = spell_paths([name]), spell_paths([tidy])
-        told = "Make a plain copy: no row of totals, one spelling for each name, bare numbers."
+        told = "Make a copy that is safe to calculate with."
         check = f"rows: {outputs} >= 1"
         tidying.append(Scripted(f"Tidy {name}", told, inputs, outputs, check, code=code))
         steps = [
@@ -60,18 +64,25 @@ def on_tidy_tables(
     return [*tidying, *steps]
 
 
-def _undressing(column: str, money: Money) -> str:
-    group, to_point = (",", "") if money.point == "." else (".", '.str.replace(",", ".")')
-    return UNDRESS.format(column=column, sign=money.sign, group=group, to_point=to_point)
+def _mends(table: TableSample) -> Iterator[str]:
+    if label := table.totals_label:
+        yield DROP_TOTALS.format(label=label)
+    if columns := table.respelled():
+        yield RESPELL.format(columns=columns)
+    for column, money in table.amounts().items():
+        group, to_point = (",", "") if money.point == "." else (".", '.str.replace(",", ".")')
+        yield UNDRESS.format(column=column, sign=money.sign, group=group, to_point=to_point)
+    for column, form in table.day_first_dates().items():
+        yield REDATE.format(column=column, form=form)
 
 
 def _tidying(name: str, path: Path, tidy: str) -> str:
     try:
         table = TableSample(name, path)
-        label, columns, amounts = table.totals_label, table.respelled(), table.amounts()
+        mends = "".join(_mends(table))
     except BadInput:  # which its preview says
         return ""
-    if not (label or columns or amounts):
+    if not mends:
         return ""
     # All else is copied as text, so that a code such as 007 or NA stays as it is.
     marked = table.marked_numbers()
@@ -85,8 +96,5 @@ def _tidying(name: str, path: Path, tidy: str) -> str:
     return (
         "import pandas as pd\n\n"
         f'table = pd.read_csv(\n    {name!r},\n{options}).dropna(how="all")\n'
-        + DROP_TOTALS.format(label=label) * bool(label)
-        + RESPELL.format(columns=columns) * bool(columns)
-        + "".join(starmap(_undressing, amounts.items()))
-        + f"table.to_csv({tidy!r}, index=False)"
+        f"{mends}table.to_csv({tidy!r}, index=False)"
     )

@@ -22,6 +22,7 @@ _ENTRY = re.compile(
 _RUN_TOGETHER = re.compile(r"\w\.[a-z][a-z0-9]{0,6}(?:[;；]|\s)")
 _NEEDS_QUOTES = re.compile(r"[,，、`;；{}]|::|：：|[>＞≥]|^[\s\"“'‘]|\s$|" + _RUN_TOGETHER.pattern)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~(?:/|$)")
+FILE_NAME = re.compile(r"(?<![\w./*-])[\w*][\w./*-]*\.[A-Za-z][A-Za-z0-9]{1,7}(?![\w(])", re.ASCII)
 
 
 def unquote(text: str) -> str:

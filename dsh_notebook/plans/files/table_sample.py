@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Callable
+from datetime import datetime
 from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -90,6 +91,11 @@ class TableSample:
         """The columns that hold sums of one currency, such as $1,200.50."""
         found = zip(self.names, map(_money, self.columns), strict=True)
         return {name: money for name, money in found if money}
+
+    def day_first_dates(self) -> dict[str, str]:
+        """The columns that pandas would read month first, each with its true format."""
+        found = zip(self.names, map(_day_first_format, self.columns), strict=True)
+        return {name: form for name, form in found if form}
 
     def load(self) -> object:
         import pandas as pd
@@ -183,6 +189,18 @@ def _kept_as_text(
         if any(mark in v and _DIGITS_AND_MARKS(v) and not is_number(v) for v in _values(column))
     }
     return {"dtype": kinds} if kinds else {}
+
+
+def _day_first_format(column: Column) -> str:
+    values = _values(column)
+    if not (found := values and re.fullmatch(r"\d\d?([-/.])\d\d?\1\d{4}", values[0])):
+        return ""
+    form = found[1].join(["%d", "%m", "%Y"])
+    try:
+        days = [datetime.strptime(value, form).day for value in values]
+    except ValueError:
+        return ""
+    return form if found[1] == "." or max(days) > 12 else ""
 
 
 def _money(column: Column) -> Money | None:

@@ -5,9 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
+from dsh_notebook.plans.files.paths import FILE_NAME
 from dsh_notebook.plans.files.patterns import literal_name, matches
 from dsh_notebook.plans.files.previews import is_text, kind_of, preview
 from dsh_notebook.plans.files.texts import read_document
@@ -152,13 +155,35 @@ class Briefing:
         is_tested = any(check.kind == "command" for check in self.job.step.checks)
         if self.way == "source" and name == self.document and is_tested:
             text = without_failing_bodies(text, self.job.cause)
-        return f"File {name}:\n{text}"
+        return f"Document:\n{text}" if self._hides_name else f"File {name}:\n{text}"
+
+    @property
+    def _hides_name(self) -> bool:
+        """A small model gives a document's name as one of its facts, so it gets it only if asked."""
+        if self.way != "facts" or len(self.documents) != 1:
+            return False
+        asked = " ".join([self.job.step.instructions, *self._keys]).lower()
+        return not any(word in asked for word in ("file", "path", *map(str.lower, self.documents)))
+
+    @property
+    def _told(self) -> Job:
+        """The job, less the names that lead a model without tools astray."""
+        job = self.job
+        if self.model.tools:
+            return job
+        # It would open a file that an earlier script read.
+        summaries = tuple(
+            summary
+            for summary in job.summaries
+            if "DSH_SKIPPED" in job.env or job.inputs.keys() >= set(FILE_NAME.findall(summary))
+        )
+        return replace(job, summaries=summaries, env={} if self._hides_name else job.env)
 
     def opening(self, reading: str) -> str:
         """The first message, with the documents' text or the notes that stand for it."""
         demands = "" if self.way == "facts" else prompts.demands(self.job.step)
         closing = sections(demands, self.form if self.document else "")
-        return prompts.opening(self.job, sections(self._previews, reading), closing)
+        return prompts.opening(self._told, sections(self._previews, reading), closing)
 
     @cached_property
     def fixed_tokens(self) -> int:

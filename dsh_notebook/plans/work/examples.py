@@ -85,10 +85,10 @@ Write books.md.""",
     """```python
 import pandas as pd
 df = pd.read_csv("shelf.csv")
-longest = df.loc[df["Pages"].idxmax()]
-lines = ["# Books", "", f"The longest is {longest['Title']}, with {longest['Pages']:g} pages.", ""]
+top = df.loc[df["Pages"].idxmax()]
+lines = ["# Books", "", f"{top['Title']} has the most pages: {top['Pages']:,.10g}.", ""]
 for _, row in df.iterrows():
-    lines.append(f"- {row['Title']}: {row['Pages']:g}")
+    lines.append(f"- {row['Title']}: {row['Pages']:,.10g}")
 lines += ["", "![Chart](pages.png)"]
 with open("books.md", "w") as f:
     f.write("\\n".join(lines))

@@ -159,7 +159,7 @@ class Briefing:
 
     @property
     def _hides_name(self) -> bool:
-        """A small model gives a document's name as one of its facts, so it gets it only if asked."""
+        """A small model would give the name of its document as one of the facts."""
         if self.way != "facts" or len(self.documents) != 1:
             return False
         asked = " ".join([self.job.step.instructions, *self._keys]).lower()

@@ -1,5 +1,7 @@
 """Several plans in one folder."""
 
+import random
+
 import pytest
 from planning import approved, files, run, step
 
@@ -120,3 +122,30 @@ def test_the_same_step_on_new_data_is_no_repeat(folder):
         (folder / "new").write_text(month)
         run(add, name=f"Month {month}")
     assert files(folder)["all"] == "012"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_run_all_gives_what_running_every_step_in_turn_would(folder, seed):
+    chance = random.Random(seed)
+    # The first plan writes `a`. Each later one adds to it or writes it anew, and all keep a copy.
+    adds = [False, *(chance.random() < 0.7 for _ in range(chance.randint(1, 3)))]
+    words = [f"w{number}" for number in range(len(adds))]
+    for _ in range(4):
+        words[chance.randrange(len(words))] += "x"
+        expected = {}
+        for number, word in enumerate(words):
+            text = expected.get("a", "") * adds[number] + f"{word}\n"
+            expected |= {"a": text, f"copy{number}": text}
+        for _ in range(2):
+            before = attempts(folder)
+            for number, word in enumerate(words):
+                sign, reads = (">>", "a") if adds[number] else (">", "none")
+                change = step(
+                    "Change", f"inputs: {reads}", "outputs: a", sh=f"echo {word} {sign} a"
+                )
+                copy = step("Copy", "inputs: a", f"outputs: copy{number}", sh=f"cp a copy{number}")
+                plan = approved(change, copy, name=f"Plan {number}")
+                if plan.run().status == "paused":
+                    plan.resume()
+            assert files(folder) == expected
+        assert attempts(folder) == before

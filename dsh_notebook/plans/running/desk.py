@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -58,8 +59,13 @@ class Desk:
             self.variables.namespace,
             self.dask,
         )
-        desk.journal = self.journal
+        desk.journal, desk.written_by_others = self.journal, self.written_by_others
         return desk
+
+    @cached_property
+    def written_by_others(self) -> dict[str, str]:
+        """Looked for once after loading, since that lists the folder, which may be large."""
+        return dict(catalog.written_by_others(self.journal))
 
     def survey(self) -> Survey:
         self.journal.refresh()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans.language.format import parse_plan
-from dsh_notebook.plans.record import catalog, history
+from dsh_notebook.plans.record import history
 from dsh_notebook.plans.record.state import Standing
 from dsh_notebook.plans.record.transitions import commands_of, status_of
 from dsh_notebook.plans.running.desk import Desk
@@ -84,7 +84,7 @@ def _notices(desk: Desk) -> tuple[str, ...]:
         except DshError as error:
             notices.append(str(error))
     outputs = {name for step in desk.plan.steps for name in step.outputs}
-    if shared := {n: plan for n, plan in catalog.written_by_others(desk.journal) if n in outputs}:
+    if shared := {n: plan for n, plan in desk.written_by_others.items() if n in outputs}:
         notices.append(
             f"{some(shared)} is also written by the plan {some(set(shared.values()))}. "
             "Give each plan its own files, unless one is to edit the other's result."

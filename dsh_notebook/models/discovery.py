@@ -137,10 +137,8 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
     elif kind not in ("ollama", "deepseek") and not urlsplit(url).path:
         url += "/v1"
     # Messages quote the name, so what may be a key must get no further.
-    if not (
-        re.fullmatch("[A-Z0-9_]{0,48}|[a-z_]+", variable := settings.api_key_env)
-        or variable in os.environ
-    ):
+    variable = settings.api_key_env
+    if not (re.fullmatch("[A-Z0-9_]{0,48}|[a-z_]+", variable) or variable in os.environ):
         raise BadInput(f"{name}: `apiKeyEnv` takes the name of an environment variable, not a key.")
     return replace(
         model,

@@ -154,7 +154,7 @@ def test_amounts_of_money_become_numbers(folder, model, amounts, total):
 
 @pytest.mark.parametrize(
     "amounts",
-    [["01/02/2026", "03/04/2026"], ["$5", "€5"], ["€1.200", "€2.500"], ["$5", "$5 or so"]],
+    [["01/02/2026", "03/04/2026"], ["$5", "€5"], ["$1.200", "$2.500"], ["$5", "$5 or so"]],
 )
 def test_unclear_amounts_and_dates_are_left_as_they_are(folder, amounts):
     (folder / "a.csv").write_text("n,sum\n" + "".join(f"1,{amount}\n" for amount in amounts))

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.drafting.prompts import WRITE_IT_OUT
 from dsh_notebook.plans.drafting.recipes import listed_in, row_by_row
 from dsh_notebook.plans.drafting.shelves import shelves
 from dsh_notebook.plans.drafting.sketch import (
@@ -142,12 +143,11 @@ def _with_named_inputs(
 def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
     """Keep each check that can be kept: asking again costs a small model a minute."""
     if not proposal.instructions.strip():
-        raise BadInput("Write the instructions out: the worker sees no other step's.")
+        raise BadInput(WRITE_IT_OUT)
     outputs = names_of(proposal.outputs)
     columns = next((c for c in _checks(proposal, goal) if c.startswith("columns:")), "")
-    if parts := row_by_row(
-        proposal, names_of(columns.partition("::")[2]) or listed_in(goal), sketch
-    ):
+    header = names_of(columns.partition("::")[2]) or listed_in(goal)
+    if parts := row_by_row(proposal, header, sketch):
         for part in parts:
             sketch.add(part)
         return

@@ -143,10 +143,8 @@ class Planner:
         return Sketch(self._folder, self._vet, self._old)
 
     def _by_recipe(self) -> str:
-        given, sketch = (
-            (self._goal, FILE_NAME.findall(self._goal), self._files),
-            self._blank_sketch(),
-        )
+        given = self._goal, FILE_NAME.findall(self._goal), self._files
+        sketch = self._blank_sketch()
         steps = (
             recipes.passing_tests(*given)
             or recipes.table_findings(*given, sketch)
@@ -205,7 +203,7 @@ class Planner:
             if action == "add":
                 proposal = msgspec.convert(arguments, Proposal)
                 if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
-                    raise BadInput("Write the instructions out: the worker sees no other step's.")
+                    raise BadInput(prompts.WRITE_IT_OUT)
                 return True, self._sketch.add(proposal)
             return True, str(getattr(self._sketch, action)(**arguments))
         except BadInput as error:

@@ -24,3 +24,4 @@ OUTLINE_CHANGES = (
     'Answer as {"steps": [...], "remove": ["title"]}, with only the steps that are new or '
     "changed. A changed step keeps its title."
 )
+WRITE_IT_OUT = "Write the instructions out: the worker sees no other step's."

@@ -211,8 +211,8 @@ def _money(column: Column) -> Money | None:
     sign = signs.pop()
     bare = [re.sub(r"^\((.*)\)$", r"-\1", "".join(v.replace(sign, "").split())) for v in values]
     has_point, has_comma = all(map(_GROUPED, bare)), all(map(_DECIMAL_COMMA, bare))
-    if has_point and has_comma and sign == "€" and not all(map(_INTEGER, bare)):
-        return None  # €1.200 may be either
+    if has_point and has_comma and re.search("[.,]" if sign == "€" else "[.]", "".join(bare)):
+        return None  # $1.200 and €1,200 may be either
     return Money(sign, ".") if has_point else Money(sign, ",") if has_comma else None
 
 

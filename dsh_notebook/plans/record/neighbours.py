@@ -34,14 +34,10 @@ def origin(journal: Journal, name: str, digest: Digest) -> Origin:
     return "another plan" if written_anew and not placed.in_place else "the user"
 
 
-def origin_now(journal: Journal, name: str) -> Origin:
-    return origin(journal, name, file_digest(journal.folder / name))
-
-
 def is_displaced(journal: Journal, name: str) -> bool:
     """Whether what this plan left has to be put back, and not kept as the user's edit."""
-    in_place = journal.state.placed[name].in_place
-    return origin_now(journal, name) == ("the user" if in_place else "another plan")
+    found = origin(journal, name, file_digest(journal.folder / name))
+    return found == ("the user" if journal.state.placed[name].in_place else "another plan")
 
 
 def is_superseded(journal: Journal, name: str) -> bool:

@@ -216,9 +216,7 @@ def already_edited(journal: Journal, other: State, unit: Unit) -> list[str]:
         return []
     inputs = unit.inputs
     may_differ = {"the objective", *(f"`{name}`" for name in record.in_place)}
-    if any(
-        old != unit.basis.get(key) for key, old in record.basis.items() if key not in may_differ
-    ):
+    if any(record.basis[key] != unit.basis.get(key) for key in record.basis.keys() - may_differ):
         return []
     return [
         name

@@ -31,11 +31,11 @@ def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
     """A plan that cannot be read has no survey, but its absent files are worth naming at once."""
     problems, listing = list(errors.problems), disk.Listing(folder)
     for number, step in enumerate(errors.steps):
-        earlier = errors.steps[:number]
+        earlier = errors.steps[:number][::-1]  # the nearest is the likeliest
         for name in filter(None, map(literal_name, step.inputs)):
             # An earlier step may name it in the very line that could not be read.
             if not (
-                listing.find(name) or any(may_write(s, name) or name in s.text for s in earlier)
+                listing.find(name) or any(name in s.text or may_write(s, name) for s in earlier)
             ):
                 problems.append(_at(step, "inputs", f"The input {name} is missing."))
     return PlanErrors(problems)

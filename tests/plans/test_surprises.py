@@ -221,6 +221,6 @@ def test_the_last_step_can_be_a_stop_point(folder):
 def test_a_missing_input_is_reported_beside_a_misspelt_field(folder):
     first = step("Make", "inputs: gone.csv", "outptus: made.csv", sh="true")
     with pytest.raises(BadInput) as refusal:
-        approved(first, step("Use", "inputs: made.csv", "outputs: b", sh="true"))
+        approved(first, step("Use", "for_each: x", "inputs: made.csv, {{item}}.csv"))
     assert [line for line, _ in refusal.value.problems] == [5, 6]
     assert "gone.csv is missing" in str(refusal.value)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.plans.files import folder as disk
-from dsh_notebook.plans.files.patterns import literal_base, literal_name
+from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_base, literal_name
 from dsh_notebook.plans.language.format import PlanErrors
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.schedule import may_write
@@ -32,7 +32,8 @@ def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
     problems, listing = list(errors.problems), disk.Listing(folder)
     for number, step in enumerate(errors.steps):
         earlier = errors.steps[:number][::-1]  # the nearest is the likeliest
-        for name in filter(None, map(literal_name, step.inputs)):
+        fixed = (pattern for pattern in step.inputs if not PLACEHOLDER.search(pattern))
+        for name in filter(None, map(literal_name, fixed)):
             # An earlier step may name it in the very line that could not be read.
             if not (
                 listing.find(name) or any(name in s.text or may_write(s, name) for s in earlier)

@@ -12,6 +12,7 @@ from clusters import scheduler, workers
 from kernel import running_kernel
 from mock_model import MockModel, call
 from planning import REPORT, files, plan, statuses, step, until
+from processes import sleeping
 
 from dsh_notebook import BadInput, DshError, load_plan, open_plan
 from dsh_notebook.plans.work.remote import Parcel
@@ -39,10 +40,6 @@ def on(dask, *steps, folder="."):
     handle = load_plan(plan(*steps), folder, dask=dask)
     handle.approve()
     return handle
-
-
-def sleeping(worker):
-    return [child for child in worker.children(recursive=True) if child.name() == "sleep"]
 
 
 def test_a_killed_worker_costs_no_attempt_and_the_results_equal_a_local_run(cluster, tmp_path):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 from mock_model import MockModel, call, status
 from planning import REPORT, approved, files, has_acted, prompt, run, statuses, step, until, worker
+from processes import is_gone, sleeping
 
 from dsh_notebook import DshError, open_plan
 
@@ -178,13 +179,11 @@ def test_stop_ends_every_process_and_changes_nothing(folder, model, place):
     handle = approved(step("Slow", *fields, sh=code))
     handle.run(background=True)
     until(lambda: "started" in handle.view().steps[0].live.splitlines())
-    sleeping = until(
-        lambda: [p for p in psutil.Process().children(recursive=True) if p.name() == "sleep"]
-    )
+    pids = until(lambda: sleeping(psutil.Process()))
     handle.stop()
     view = handle.wait()
     assert (view.status, statuses(view), view.steps[0].attempts) == ("stopped", ["todo"], 0)
-    assert (files(folder), sleeping[0].is_running()) == ({}, False)
+    assert (files(folder), all(map(is_gone, pids))) == ({}, True)
 
 
 def test_an_absent_server_costs_no_attempt_and_the_run_resumes_when_it_is_back(folder, model):

@@ -7,6 +7,7 @@ import threading
 import psutil
 import pytest
 from planning import until
+from processes import is_gone
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="best effort elsewhere")
 
@@ -36,13 +37,7 @@ def run(code, **options):
 
 
 def alive(pids):
-    def running(pid):
-        try:
-            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [pid for pid in pids if running(pid)]
+    return [pid for pid in pids if not is_gone(pid)]
 
 
 @pytest.fixture

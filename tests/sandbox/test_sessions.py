@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from planning import until
+from processes import is_gone
 
 from dsh_notebook.sandbox.sessions import SessionProcess
 
@@ -80,7 +81,7 @@ def test_close_kills_and_wakes_a_reader(session):
         session.close()
         assert isinstance(reading.exception(30), EOFError)
     assert not psutil.pid_exists(session.pid)
-    until(lambda: gone(child))
+    until(lambda: is_gone(child.pid))
     session.close()
 
 
@@ -128,11 +129,4 @@ input()
             silent.settimeout(30)
             with silent.accept()[0]:
                 kernel.kill()
-                until(lambda: gone(process))
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+                until(lambda: is_gone(process.pid))

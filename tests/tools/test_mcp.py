@@ -5,11 +5,11 @@ import socket
 import subprocess
 import sys
 
-import psutil
 import pytest
 from harnessing import insert, offered, results
 from mock_model import call
 from planning import REPORT, approved, run, step, until
+from processes import is_gone
 
 from dsh_notebook.tools.mcp import tool_name
 
@@ -111,10 +111,10 @@ def test_stopping_the_step_ends_a_busy_server(model, script, tmp_path, busy_with
     model.script = [call("mcp__sums__hang", mark=str(mark))]
     handle = approved(FULL)
     handle.run(background=True)
-    process = psutil.Process(int(until(lambda: mark.exists() and mark.read_text(), 60)))
+    pid = until(lambda: mark.exists() and mark.read_text())
     handle.stop()
     handle.wait()
-    until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 10)
+    until(lambda: is_gone(pid), 10)
 
 
 def test_names_fit_and_stay_distinct():
@@ -131,6 +131,6 @@ def test_a_busy_server_ends_with_a_killed_runner(model, script, folder, tmp_path
     model.script = [call("mcp__sums__hang", mark=str(mark))]
     approved(FULL)
     with subprocess.Popen([sys.executable, "-m", "dsh_notebook", "run"]) as runner:
-        server = psutil.Process(int(until(lambda: mark.exists() and mark.read_text())))
+        pid = until(lambda: mark.exists() and mark.read_text())
         runner.kill()
-    until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, 10)
+    until(lambda: is_gone(pid), 10)

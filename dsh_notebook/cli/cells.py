@@ -75,9 +75,9 @@ def rewritten(cells: Sequence[Cell], text: str, replaces: Sequence[str], origin:
     text = text.rstrip("\n")
     holders = {_holding(cells, earlier, origin) for earlier in replaces}
     for cell in cells:
-        if cell["id"] in holders:
+        if cell["id"] in holders and (match := PLAN_CELL.match(cell["source"])):
             # What a model wrote must never approve itself.
-            line = cell["source"].strip().partition("\n")[0].partition("#")[0]
+            line = match["options"].partition("#")[0]
             new = {"source": f"%%plan{''.join(_HARMLESS.findall(line))}\n{text}", "metadata": {}}
             return Edit(cell["id"], cell["source"], new)
     return inserted(f"%%plan\n{text}", origin)

@@ -33,8 +33,7 @@ def edits_of(journal: Journal, unit: str) -> dict[str, str | None]:
         name: now
         for name in (state.owned.get(unit, ()) if unit in state.commits else ())
         if not state.placed[name].in_place
-        and (now := file_digest(journal.folder / name)) != state.placed[name].digest
-        and origin(journal, name, now) == "the user"
+        and origin(journal, name, now := file_digest(journal.folder / name)) == "the user"
     }
 
 

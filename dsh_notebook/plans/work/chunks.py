@@ -72,11 +72,11 @@ def parts(texts: Iterable[tuple[str, str]], most_tokens: int) -> Iterator[Part]:
     used = 0
     for label, text in texts:
         for piece in _pieces(text, most_tokens // 4):
-            labelled = estimate_tokens(spelled([(label, piece)]))
-            added = estimate_tokens(piece) if part and part[-1][0] == label else labelled
+            labelled = spelled([(label, piece)])
+            added = estimate_tokens(piece if part and part[-1][0] == label else labelled)
             if part and used + added > most_tokens:
                 yield part
-                part, used, added = [], 0, labelled
+                part, used, added = [], 0, estimate_tokens(labelled)
             part.append((label, piece))
             used += added
     if part:

@@ -61,6 +61,9 @@ class StepView(Struct, frozen=True, kw_only=True):
     report: Report | None = None  # once it is ok; with items, that of the first
     transcripts: tuple[Path, ...] = ()  # the logs of its latest sessions
     outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
+    edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
+    warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
+    undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
 
 
 class SplitView(Struct, frozen=True):
@@ -99,6 +102,7 @@ class PlanView(Struct, frozen=True, kw_only=True):
                     "status": view.status,
                     "attempts": view.attempts,
                     "failure": view.failure,
+                    "warnings": list(view.warnings),
                 }
                 for view in self.steps
             ],

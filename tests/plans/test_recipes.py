@@ -79,15 +79,6 @@ def test_a_goal_that_only_looks_familiar_goes_to_the_model(folder, model, goal):
     assert "outputs: out.md" in draft_plan(goal)
 
 
-def test_a_function_that_is_left_blank_is_not_verified(folder, model):
-    (folder / "a.py").write_text("def wrong():\n    return 1\n")
-    (folder / "test_a.py").write_text("from a import wrong\ndef test(): assert not wrong()")
-    model.script = [block("def wrong():\n    return 2")] * 2
-    model.script += [block("def wrong():\n    ...  # write this")]
-    with pytest.raises(AssertionError, match="unwritten"):
-        carried_out("Make the tests of a.py pass.")
-
-
 @pytest.mark.parametrize("inputs", ["*.txt", "notes", "notes.csv", "notes/0.txt", "notes/*.txt"])
 def test_many_documents_become_one_table(folder, model, inputs):
     (folder / "notes").mkdir()
@@ -117,7 +108,6 @@ def test_a_function_is_mended_until_its_tests_pass(folder, model, test):
     model.script = [block("def half(n): return n / 3")] * 2 + [block("def half(n): return n / 2")]
     [step] = carried_out("Fix half.py so that its tests pass.")
     retry = prompt(model.requests[2])
-    assert '"Halve it."\n    ...  # write this\n' in retry
     assert "dsh-stage" not in retry
     assert (step.inputs, step.outputs) == (("half.py", "test_half.py"), ("half.py",))
     assert files(folder)["half.py"] == "def half(n): return n / 2\n"

@@ -16,7 +16,7 @@ from dsh_notebook.plans.record.variables import VariableProblem
 from dsh_notebook.plans.record.versions import outputs_of
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.survey import Survey
-from dsh_notebook.plans.views import ItemsView, StepView
+from dsh_notebook.plans.views import ItemsView, Report, StepView
 from dsh_notebook.plans.work.job import Watch
 from dsh_notebook.text import some
 
@@ -50,6 +50,19 @@ def surveyed(
     return views
 
 
+def _warnings(reports: list[Report], edited: tuple[str, ...]) -> tuple[str, ...]:
+    dropped = dict.fromkeys(name for report in reports for name in report.dropped)
+    repairs = dict.fromkeys(repair for report in reports for repair in report.mended)
+    warnings = []
+    if edited:
+        warnings.append(f"Edited by you: {some(edited, 20)}. The step made another version.")
+    if dropped:
+        warnings.append(f"Dropped, as they were not declared outputs: {some(dropped, 20)}.")
+    if repairs:
+        warnings.append(f"Repairs to the model's code: {some(repairs, 20)}.")
+    return tuple(warnings)
+
+
 def with_progress(
     view: StepView, progress: Progress, journal: Journal, watches: Mapping[str, Watch]
 ) -> StepView:
@@ -79,7 +92,16 @@ def with_progress(
         attempts = max((report.attempts for report in reports), default=0)
         first = next(iter(reports), None)
         view = replace(view, model=first.model) if first and first.model else view
-        return replace(view, status="ok", attempts=attempts, report=first, outputs=outputs)
+        edited = tuple(name for key in keys for name in state.records[key].edits)
+        return replace(
+            view,
+            status="ok",
+            attempts=attempts,
+            report=first,
+            outputs=outputs,
+            edited=edited,
+            warnings=_warnings(reports, edited),
+        )
 
     first_key = next(iter([*islice(progress.running, 1), *islice(progress.failed, 1)]), "")
     trouble = state.troubles.get(first_key or progress.step.key)

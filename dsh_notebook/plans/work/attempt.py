@@ -149,8 +149,6 @@ class Attempt:
             raise lessons.failure(ending.cause, bench.last_error)
         if not model.tools and bench.last_error:  # what it wrote may be half of what it meant to
             raise lessons.failure("Its script ended in an error.", bench.last_error)
-        if coach.left_blank():
-            raise Failure("It left a function unwritten.")
         if invented := coach.invented():
             raise Failure(invented, "Work each figure out with code.")
         said = ending.text if model.tools else reports.about_script(ending.text)

@@ -16,7 +16,6 @@ from dsh_notebook.plans.files.previews import is_text, kind_of, preview
 from dsh_notebook.plans.files.texts import read_document
 from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.work import examples, prompts
-from dsh_notebook.plans.work.blanking import without_failing_bodies
 from dsh_notebook.plans.work.job import Job
 from dsh_notebook.text import sections, some
 
@@ -152,9 +151,6 @@ class Briefing:
 
     def whole_text(self, name: str) -> str:
         text = "".join(read_document(name, self.documents[name]))
-        is_tested = any(check.kind == "command" for check in self.job.step.checks)
-        if self.way == "source" and name == self.document and is_tested:
-            text = without_failing_bodies(text, self.job.cause)
         return f"Document:\n{text}" if self._hides_name else f"File {name}:\n{text}"
 
     @property

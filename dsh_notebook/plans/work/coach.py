@@ -11,7 +11,6 @@ from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import CheckResult
 from dsh_notebook.plans.work import lessons, prompts, verdict
-from dsh_notebook.plans.work.blanking import BLANK
 from dsh_notebook.plans.work.briefing import Briefing, reply_tokens
 from dsh_notebook.plans.work.grounding import unstated_numbers
 from dsh_notebook.text import some
@@ -109,14 +108,6 @@ class Coach:
             self._stage.path / name, self._briefing.documents, prompts.task(self._job)
         )
         return f"{name} holds {some(numbers)}, which no input states." if numbers else ""
-
-    def left_blank(self) -> bool:
-        path = self._stage.path / self._briefing.document
-        return (
-            self._briefing.way == "source"
-            and path.is_file()
-            and BLANK.encode() in path.read_bytes()
-        )
 
     def _unchanged(self) -> str:
         name = self._briefing.document

@@ -1,6 +1,7 @@
 """The user's home for dsh-notebook, and how files are read and saved."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput
@@ -15,23 +16,30 @@ def home() -> Path:
     return platformdirs.user_config_path("dsh-notebook", appauthor=False)
 
 
-def save(path: Path, content: bytes) -> None:
+def save(path: Path, content: bytes, durable: bool = False) -> None:
     """Replace a file in one move, so that a reader never sees half of it."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
-        draft.write_bytes(content)
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
+        with draft.open("wb") as file:
+            if path.exists():  # first, so that private content is never open to others
+                draft.chmod(path.stat().st_mode)
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def keep_out_of_git(folder: Path) -> None:
-    """Make a folder for copies of the user's data, which may be data that Git is not to have."""
-    folder.mkdir(exist_ok=True)
+def make_private_folder(folder: Path) -> None:
+    """A folder for copies of the user's data, which neither Git nor other users are to have."""
+    folder.mkdir(0o700, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        with suppress(PermissionError):  # it is another user's, who has chosen to share it
+            folder.chmod(0o700)
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text("*\n")
 

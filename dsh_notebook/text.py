@@ -33,6 +33,13 @@ def some(names: Collection[str], most: int = 5) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
+def byte_size(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size} bytes"
+
+
 def fence_for(text: str) -> str:
     """A Markdown fence that nothing in the text can close."""
     return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

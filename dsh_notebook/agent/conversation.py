@@ -123,7 +123,7 @@ class Conversation:
 
         bounds = Bounds.of_turn(self._folder, config, threading.Event(), interruptible)
         with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
-            space = Workspace(self._folder, area, self.inputs, bounds.confined)
+            space = Workspace(self._folder, area, self.inputs)
             bench = Workbench(space.stage, access, bounds, self.audience.stream)
             draft = partial(
                 draft_plan,

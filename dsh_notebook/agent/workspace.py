@@ -6,8 +6,13 @@ from pathlib import Path
 
 from dsh_notebook.agent.sessions import conversations
 from dsh_notebook.errors import BadInput
+from dsh_notebook.filenames import locate
 from dsh_notebook.plans.files import folder as disk
+from dsh_notebook.plans.files.credentials import is_credential
+from dsh_notebook.plans.files.databases import readable
+from dsh_notebook.plans.files.open_files import sign_of_use
 from dsh_notebook.plans.files.paths import clean_path
+from dsh_notebook.plans.files.patterns import literal_name
 from dsh_notebook.plans.record.commit import finish_moves, land
 from dsh_notebook.plans.record.history import file_diff
 from dsh_notebook.plans.record.journal import Journal
@@ -16,7 +21,7 @@ from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.work import verdict
 from dsh_notebook.sandbox.staging import Stage, Stamp, stamp
-from dsh_notebook.storage import keep_out_of_git
+from dsh_notebook.storage import make_private_folder
 from dsh_notebook.text import clip, some
 
 BACKUPS = ".dsh-agent/backups"
@@ -27,19 +32,18 @@ _ANY_FILE = Step(number=1, key="", title="", line=0, text="", instructions="", a
 
 
 class Workspace:
-    def __init__(self, folder: Path, area: Path, inputs: Sequence[str], confined: bool) -> None:
+    def __init__(self, folder: Path, area: Path, inputs: Sequence[str]) -> None:
         self.folder = folder
         self._journal = Journal(folder, "", conversations(folder) / "commits", BACKUPS)
         self.inputs = _inputs(folder, inputs)
-        files = {name: folder / name for name in self.inputs}
-        self._seen = {name: self._stamp(name) for name in files}
-        self.stage = Stage(area, files, linkable=files if confined else ())
+        self._seen = {name: self._stamp(name) for name in self.inputs}
+        self.stage = Stage(area, {name: readable(locate(folder, name)) for name in self.inputs})
         self.moves: list[Move] = []
         self._gathered = False
         self.left: dict[str, str] = {}  # each file that is not changed after all, and why
 
     def _stamp(self, name: str) -> Stamp | None:
-        path = self.folder / name
+        path = readable(locate(self.folder, name))
         return stamp(path.stat()) if path.is_file() else None
 
     def touched(self) -> list[str]:
@@ -57,11 +61,11 @@ class Workspace:
             crop.dropped, "hidden files, keys, notebooks and plans are never written"
         )
         for name in sorted([*crop.written, *crop.removed]):
-            path = self.folder / name
-            if file_digest(self.stage.path / name) == file_digest(path):
+            path = locate(self.folder, name)
+            if file_digest(self.stage.locate(name)) == file_digest(path):
                 continue
-            keep_out_of_git(store.root.parent)
-            new = store.take(self.stage.path / name) if name in crop.written else None
+            make_private_folder(store.root.parent)
+            new = store.take(self.stage.locate(name)) if name in crop.written else None
             if self._may_change(name, new):
                 self.moves.append(Move(name, store.copy(path) if path.exists() else None, new))
 
@@ -71,6 +75,8 @@ class Workspace:
             problem = (
                 "you changed it meanwhile" if name in self._seen else "the model did not see yours"
             )
+        if not problem and (sign := sign_of_use(locate(self.folder, name))):
+            problem = f"it is in use ({sign})"
         if problem:
             kept = f"; the model's version is {BACKUPS}/{new}" if new else ""
             self.left[name] = problem.rstrip(".") + kept
@@ -103,5 +109,6 @@ def _inputs(folder: Path, patterns: Sequence[str]) -> list[str]:
         found = [] if os.path.isabs(pattern) else disk.find(folder, pattern)
         if not (found := [name for name in found if not disk.leads_out(folder, name)]):
             raise BadInput(f"--inputs: no file inside {folder} matches {pattern}.")
-        names += found
+        is_named = found == [literal_name(pattern)]
+        names += [n for n in found if is_named or not is_credential(n, locate(folder, n))]
     return names

@@ -22,6 +22,7 @@ class Options(argparse.Namespace):
     step: int | None = None
     again: bool | int = False
     force: bool = False
+    originals: bool = False
     yes: bool = False
     unconfined: bool = False
     background: bool = False
@@ -58,6 +59,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--force": {"action": "store_true", "help": "revert even a file that you have edited since"},
     "--json": {"action": "store_true", "help": "print the outcome as one JSON object"},
+    "--originals": {"action": "store_true", "help": "delete the backups of your own files too"},
     "--patch": {"action": "append", "type": Path, "metavar": "FILE", "help": "apply this patch"},
     "--plan": {"help": "the plan's name or file; by default the latest"},
     "--profile": {"metavar": "NAME", "help": "apply this profile's patch"},
@@ -136,6 +138,12 @@ COMMANDS = {
         "Show the journal, or the transcript of STEP",
         lambda plan, given: plan.log(given.step),
         ("--step",),
+    ),
+    "prune": Command(
+        "Free the space of earlier results and their transcripts",
+        lambda plan, given: plan.prune(given.originals),
+        ("--originals",),
+        once=True,
     ),
     "forget": Command(
         "Drop the plan's state and approval; outputs and backups stay",

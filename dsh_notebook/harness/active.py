@@ -1,13 +1,12 @@
 """The plugins that are loaded in the kernel, for their checks, providers, panels and policies."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dsh_notebook.harness.modules import is_file
+from dsh_notebook.harness.modules import plugin_digest
 from dsh_notebook.harness.plugins import PluginError, Registry, Row, Undo
 from dsh_notebook.models.providers import PROVIDERS
 
@@ -31,8 +30,7 @@ class Active:
     @contextmanager
     def held(self, rows: Sequence[Row]) -> Iterator[Registry]:
         """These rows' plugins. They stay loaded, whatever the kernel switches to meanwhile."""
-        files = [row.name for row in rows if is_file(row.name) and os.path.exists(row.name)]
-        key = repr((tuple(rows), [os.stat(name).st_mtime_ns for name in files]))
+        key = repr((tuple(rows), [plugin_digest(row.name, {}) for row in rows]))
         with self._lock:
             if key not in self._loaded:
                 registry = Registry({"host": None, "session": None})

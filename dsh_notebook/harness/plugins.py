@@ -12,8 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.harness.modules import import_plugin, is_file
+from dsh_notebook.harness.modules import import_plugin, is_file, plugin_digest
 from dsh_notebook.harness.tool import Effect, Tool
+from dsh_notebook.harness.usage import PluginUsage
 from dsh_notebook.models.provider import Provider
 
 T = TypeVar("T")
@@ -49,12 +50,14 @@ class Registry:
         self.providers: dict[str, Provider] = {}
         self.panels: dict[str, Callable[[Any], str]] = {}
         self.listeners: dict[str, list[Callable[..., Any]]] = {}
+        self.usage = PluginUsage()
 
     def load(self, rows: Iterable[Row]) -> Undo:
         """Load all the enabled rows or none of them, each once the services it needs are there."""
         waiting = []
         for row in (row for row in rows if not row.disabled):
             with _blaming(row):
+                self.usage.digests[row.id] = plugin_digest(row.name, row.config)
                 waiting.append((row, import_plugin(row.name)))
         with ExitStack() as effects:
             while waiting:
@@ -66,7 +69,7 @@ class Registry:
                         raise LookupError(f"it needs the service `{lacking[0]}`")
                     kind = getattr(module, "Config", dict)
                     config = msgspec.convert(row.config, kind, strict=False)
-                    module.apply(Context(self, effects), config)
+                    module.apply(Context(self, effects, row.id), config)
             return effects.pop_all().close
 
     def _lacking(self, module: object) -> list[str]:
@@ -75,6 +78,7 @@ class Registry:
     def require(self, service: str) -> Any:
         if service not in self.services:
             raise PluginError(f"No plugin provides `{service}`. Enable its row, or insert another.")
+        self.usage.called.add(self.usage.service_owners.get(service, ""))
         return self.services[service]
 
     def emit(self, event: str, payload: object) -> None:
@@ -118,17 +122,25 @@ def _blaming(row: Row) -> Iterator[None]:
 class Context:
     """A plugin's handle on the registry."""
 
-    def __init__(self, registry: Registry, effects: ExitStack) -> None:
+    def __init__(self, registry: Registry, effects: ExitStack, row_id: str) -> None:
+        self._row_id = row_id
+        self._usage = registry.usage
         self._registry = registry
         self._effects = effects
         self.emit = registry.emit
         self.waterfall = registry.waterfall
 
     def get(self, service: str) -> Any:
+        self._usage.needs[self._row_id].add(self._usage.service_owners.get(service, ""))
         return self._registry.services.get(service)
 
     def provide(self, name: str, service: object) -> None:
         self._enter(self._registry.services, name, service)
+        self._usage.service_owners[name] = self._row_id
+
+    def depends_on(self, key: str, digest: str) -> None:
+        """Note something else that the session's result rests on."""
+        self._usage.files[key] = digest
 
     def tool(
         self,
@@ -141,11 +153,13 @@ class Context:
     ) -> None:
         """Offer a typed function. With no declared effect it is offered only at `full` access."""
         tool = Tool(function, effect, description, name, parameters)
+        tool.function = self._usage.noting(self._row_id, function)
         self._enter(self._registry.tools, tool.schema.name, tool)
 
     def check(self, function: CheckFunction) -> None:
         """Add the check `name: FILE :: text`, which calls `function(path, text)`."""
         self._enter(self._registry.checks, function.__name__.lower(), function)
+        self._usage.check_owners[function.__name__.lower()] = self._row_id
 
     def provider(self, name: str, provider: Provider) -> None:
         self._enter(self._registry.providers, name, provider)
@@ -158,6 +172,7 @@ class Context:
         if event not in HOOKS and (meant := get_close_matches(event.lower(), HOOKS, 1, 0.9)):
             raise LookupError(f"the hook is spelled `{meant[0]}`, not `{event}`")
         table = self._registry.listeners
+        listener = self._usage.noting(self._row_id, listener) if event in HOOKS else listener
         table.setdefault(event, []).append(listener)
 
         def remove() -> None:

@@ -70,7 +70,8 @@ def run_session(
 ) -> Ending:
     """Answer a new session until it ends or is `over`. Its model errors are raised here."""
     with SessionProcess(f"{__name__}:serve", PRELOAD) as session, ExitStack() as adopted:
-        handlers = {**handlers, "adopt": lambda pid: _adopt(pid, adopted)}
+        own = {"used": lambda digests: None, "adopt": lambda pid: _adopt(pid, adopted)}
+        handlers = {**own, **handlers}
         ended = False
         try:
             session.channel.send(spec)
@@ -121,6 +122,7 @@ def serve(channel: Channel) -> None:
             ending = _converse(spec, registry, host)
         finally:
             unload()
+        host.tell("used", digests=registry.usage.of_session())
         host.tell("end", ending=ending)
     except DshError as error:
         host.tell("raise", kind=type(error).__name__, message=str(error))

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.filenames import from_os
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.plans.drafting.planner import draft_plan
 from dsh_notebook.plans.files.plugins import use_plugins
@@ -52,7 +53,8 @@ def load_plan(
     plan = replace(plan, slug=catalog.slug_in(folder, plan))
     name = ""
     if source and (source := Path(source).resolve()) != catalog.plan_file(folder, plan.slug):
-        name = (source.relative_to(folder) if source.is_relative_to(folder) else source).as_posix()
+        shortest = source.relative_to(folder) if source.is_relative_to(folder) else source
+        name = from_os(shortest.as_posix())
     patches = [Path(patch).absolute() for patch in patches]
     desk = Desk(plan, folder, name, patches, variables, scheduler_of(dask))
     if running := _running(desk):

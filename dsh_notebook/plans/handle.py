@@ -9,11 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.filenames import from_os
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plans.files.previews import load_value
 from dsh_notebook.plans.language.format import parse_plan
 from dsh_notebook.plans.record import catalog, history
-from dsh_notebook.plans.record.commit import Answer, Committer
+from dsh_notebook.plans.record.commit import Answer, Committer, repair_store
+from dsh_notebook.plans.record.forgotten import remember_edits
+from dsh_notebook.plans.record.pruning import prune
 from dsh_notebook.plans.record.state import Standing
 from dsh_notebook.plans.record.transitions import require
 from dsh_notebook.plans.record.undo import reopen, undo
@@ -27,7 +30,7 @@ from dsh_notebook.plans.running.survey import Survey
 from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import PlanView
 from dsh_notebook.storage import save
-from dsh_notebook.text import some
+from dsh_notebook.text import byte_size, some
 
 POLL_S = 0.1
 LONGEST_RETRY_GAP_S = 30
@@ -101,7 +104,8 @@ class PlanHandle:
             return plan_view(self.desk, self.desk.survey(), usage)
 
     def _standing(self, command: str, survey: Survey | None = None) -> Standing:
-        standing = self.desk.standing(self.desk.step_views(survey or self.desk.survey()))
+        survey = survey or self.desk.survey()
+        standing = self.desk.standing(survey, self.desk.step_views(survey))
         require(standing.phase, command)
         return standing
 
@@ -144,7 +148,8 @@ class PlanHandle:
             desk = self.desk = old.afresh()
             held.enter_context(desk.locked())
             desk.journal.drop_requests()
-            links = frozenset(desk.require_approval(survey := desk.vet()).links)
+            repair_store(desk.journal)
+            terms = desk.require_approval(survey := desk.vet())
             standing = Standing() if command == "run" else self._standing(command, survey)
             redo = desk.plan.steps if again else ()
             if not isinstance(again, bool):
@@ -155,7 +160,7 @@ class PlanHandle:
             committer = Committer(desk.plan, desk.journal, answer if standing.conflicts else None)
             catalog.remember(desk.journal)
             on_end = self._await_return if auto_resume else lambda _: self._notify()
-            run = Run(survey, desk.cast, desk.variables, committer, links, self._lock)
+            run = Run(survey, desk.cast, desk.variables, committer, terms, self._lock)
             thread = RunThread(desk, survey, held, run, self._lock, on_end)
             self._latest = self._unreported = thread
         return thread.view() if background else self._wait_for(thread, None)
@@ -262,7 +267,7 @@ class PlanHandle:
         desk.vet()
         desk.save()
         if desk.source:
-            desk.write_text(desk.journal.folder / desk.source)
+            desk.write_text(desk.journal.locate(desk.source))
         self.desk = desk
         return desk.plan.text
 
@@ -309,12 +314,22 @@ class PlanHandle:
             raise DshError(f"{name} is no verified output. These are: {some(outputs) or 'none'}.")
         return load_value(name, outputs[name])
 
+    def prune(self, originals: bool = False) -> str:
+        """Free what neither a run nor `undo` needs. With `originals`, your own backups too."""
+        with self._command() as desk, desk.locked():
+            freed, left = prune(desk.journal, kept_bytes=0, originals=originals)
+        kept = (
+            f" {byte_size(left)} of your own earlier files stay; `prune --originals` deletes them."
+        )
+        return f"Freed {byte_size(freed)}.{kept if left else ''}"
+
     def forget(self) -> str:
         """Drop the plan's state and approval. Its outputs, text and backups stay."""
         with self._command() as desk, desk.journal.locked():
+            remember_edits(desk.journal)
             desk.journal.erase()
             desk.approval.withdraw()
             catalog.forget(desk.journal)
             self._latest = None
-            backups = desk.journal.store.root.relative_to(desk.journal.folder)
+            backups = from_os(desk.journal.store.root.relative_to(desk.journal.folder))
             return f"Forgot {desk.plan.name}. Its outputs stay, and so do the backups in {backups}."

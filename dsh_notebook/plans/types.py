@@ -46,6 +46,11 @@ class Step(Struct, frozen=True, kw_only=True):
     timeout_s: float | None = None
     field_lines: dict[str, int] = {}  # where each field first stands, for messages
 
+    @property
+    def uses_model(self) -> bool:
+        """To do the work, or to review it."""
+        return not self.run or self.important
+
 
 class Plan(Struct, frozen=True):
     name: str

@@ -32,6 +32,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
     mended: tuple[str, ...] = ()  # repairs made to the model's code
     model: str = ""
+    packages: dict[str, str] = {}  # the version of each installed package that its code imports
     attempts: int = 1
     seconds: float = 0
     usage: Usage = Usage()

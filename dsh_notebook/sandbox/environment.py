@@ -20,6 +20,7 @@ _KEPT = re.compile(
 _CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS")
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 _MAY_PLOT = re.compile(r"plot|pylab|seaborn|\.hist\(|python|pytest|\.py\b")
+_UTF8 = ("utf-8", "utf8")
 _building_fonts = threading.Lock()
 
 
@@ -38,6 +39,8 @@ def scrubbed(policy: Policy, python: Python | None) -> dict[str, str]:
     if python and python.user_base:
         env["PYTHONUSERBASE"] = python.user_base
     env.setdefault("LANG", "C.UTF-8")
+    if not (env.get("LC_ALL") or env.get("LC_CTYPE") or env["LANG"]).lower().endswith(_UTF8):
+        env["PYTHONUTF8"] = "1"  # a plan's text and the checks are UTF-8, whatever the locale
     return env | certificates(policy) | {"MPLBACKEND": "agg", "PYTHONUNBUFFERED": "1"}
 
 

@@ -54,10 +54,10 @@ def grants(
     closed = (*secrets, *personal)
     with _looking:
         listed, read = [], [*_shared(python, programs, personal, closed), "/proc/self"]
-    for entry in _projects(python, policy.folder):
+    for entry in projects(python, policy.folder):
         if not any(inside(place, entry) for place in personal):
             listed.append(entry)
-            read += _without(_importable(entry), secrets)
+            read += _without(importable(entry), secrets)
     read += _without(neighbours(python, policy.folder), closed)
     readable, writable = (
         [os.path.realpath(path) for path in paths]
@@ -80,7 +80,7 @@ def search_path(python: Python | None) -> list[str]:
     return list(dict.fromkeys(os.path.realpath(e) for e in entries if os.path.exists(e)))
 
 
-def _projects(python: Python | None, folder: str) -> list[str]:
+def projects(python: Python | None, folder: str) -> list[str]:
     """The part of the search path that lies outside the working folder."""
     real = os.path.realpath(folder)
     return [entry for entry in search_path(python) if not (folder and inside(entry, real))]
@@ -92,11 +92,11 @@ def neighbours(python: Python | None, folder: str) -> list[str]:
     Python must not list such a project, because the right to list covers all that lies below.
     """
     real, home = os.path.realpath(folder), os.path.realpath(os.path.expanduser("~"))
-    around = [e for e in _projects(python, folder) if inside(real, e) and not inside(home, e)]
-    return [p for entry in around if folder for p in _importable(entry) if not inside(real, p)]
+    around = [e for e in projects(python, folder) if inside(real, e) and not inside(home, e)]
+    return [p for entry in around if folder for p in importable(entry) if not inside(real, p)]
 
 
-def _importable(entry: str) -> list[str]:
+def importable(entry: str) -> list[str]:
     """A project's modules and packages, without the data and the keys beside them."""
     if not os.path.isdir(entry) or entry.endswith(("site-packages", "dist-packages")):
         return [entry]

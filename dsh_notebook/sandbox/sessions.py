@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from dsh_notebook.errors import DshError
+from dsh_notebook.filenames import from_os
 from dsh_notebook.sandbox import launchers
 from dsh_notebook.sandbox.channel import Channel
 from dsh_notebook.sandbox.grants import inside
@@ -43,7 +44,7 @@ class SessionProcess:
                     self._start(theirs, [*preload, entry.partition(":")[0]], cleanup)
                 self.pid: int = self.channel.receive()
                 own = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
-                self.channel.send({"entry": entry, "cwd": os.getcwd(), "env": own})
+                self.channel.send({"entry": entry, "cwd": from_os(os.getcwd()), "env": own})
             except (EOFError, OSError, ValueError) as error:
                 raise DshError(f"A session could not start: {self.output() or error}") from error
             self._cleanup = cleanup.pop_all()
@@ -55,7 +56,7 @@ class SessionProcess:
             f"import sys; sys.path[:] = {[*path, package_root]!a}; import dsh_notebook; "
             f"sys.path[:] = {path!a}; from dsh_notebook.sandbox.session_main import main; main()"
         )
-        command = [sys.executable, "-P", "-u", "-c", source]
+        command = [sys.executable, "-P", "-u", "-X", "utf8", "-c", source]
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         output = self._output.fileno()
         if sys.platform == "win32":

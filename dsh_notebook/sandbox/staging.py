@@ -1,7 +1,6 @@
 """A stage: a scratch folder that holds what one attempt may see, and takes what it writes."""
 
 import hashlib
-import math
 import os
 import shutil
 import stat
@@ -11,12 +10,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
+from dsh_notebook.filenames import from_os, to_os
+
 Stamp = tuple[int, int, int, int]
+_SETTLED_NS = 2_000_000_000
 
 
 def stamp(status: os.stat_result) -> Stamp:
     """Changes whenever a file is written, even with the same bytes."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """A file written a moment ago may be written again without its stamp changing."""
+    return time.time_ns() - status.st_ctime_ns > _SETTLED_NS
 
 
 class StageArea:
@@ -26,7 +33,9 @@ class StageArea:
         temporary = Path(tempfile.gettempdir())
         # Outside the folder where possible: pytest, Node and git look for settings in parents.
         parent = temporary if temporary.stat().st_dev == folder.stat().st_dev else folder
-        prefix = f".dsh-stage-{hashlib.sha256(os.fsencode(folder / owner)).hexdigest()[:12]}-"
+        prefix = (
+            f".dsh-stage-{hashlib.sha256(os.fsencode(folder / to_os(owner))).hexdigest()[:12]}-"
+        )
         for left_by_a_crash in parent.glob(f"{prefix}*"):
             remove_tree(left_by_a_crash)
         self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
@@ -39,44 +48,37 @@ class StageArea:
 
 
 class Stage:
-    """Holds `files` (name to source). Those in `linkable` are linked when large, not copied."""
+    """Holds a copy of each of `files` (name to source), and the empty `folders`."""
 
-    def __init__(
-        self,
-        area: Path,
-        files: Mapping[str, Path],
-        folders: Iterable[str] = (),
-        linkable: Iterable[str] = (),
-        link_from_bytes: int = 64 << 20,
-    ) -> None:
+    def __init__(self, area: Path, files: Mapping[str, Path], folders: Iterable[str] = ()) -> None:
         self._root = Path(tempfile.mkdtemp(dir=area))
         self.path = self._root / "work"
         self.scratch = self._root / "scratch"
-        self.linked: dict[str, Path] = {}
+        self.is_used = False  # whether code has run in it
         self._stamps: dict[str, Stamp] = {}
         self._files = files
         self._folders = {"", *folders, *map(os.path.dirname, files)}
-        self._link_from = dict.fromkeys(linkable, link_from_bytes)
         self.scratch.mkdir()
         self._fill()
 
+    def locate(self, name: str) -> Path:
+        return self.path / to_os(name)
+
     def _fill(self) -> None:
         for folder in self._folders:
-            (self.path / folder).mkdir(parents=True, exist_ok=True)
+            self.locate(folder).mkdir(parents=True, exist_ok=True)
         for name, source in self._files.items():
-            self._add(name, source, self._link_from.get(name, math.inf))
+            self._add(name, source)
 
     def reset(self) -> None:
         """Put it back as it was at the start."""
-        remove_tree(self.path)
-        self._fill()
+        if self.is_used:  # copying large inputs takes time
+            remove_tree(self.path)
+            self._fill()
+            self.is_used = False
 
-    def _add(self, name: str, source: Path, link_from_bytes: float) -> None:
-        status, target = source.stat(), self.path / name
-        if status.st_size >= link_from_bytes:
-            self.linked[name] = source.resolve()
-            target.symlink_to(self.linked[name])
-            return
+    def _add(self, name: str, source: Path) -> None:
+        status, target = source.stat(), self.locate(name)
         shutil.copyfile(source, target)
         target.chmod(stat.S_IMODE(status.st_mode) | 0o600)
         # Dated back, so that a write shows even where the clock's ticks are coarse.
@@ -93,15 +95,16 @@ class Stage:
         pending = [] if self.path.is_symlink() or not self.path.is_dir() else [""]
         while pending:
             prefix = pending.pop()
-            (self.path / prefix).chmod(0o700)
-            for entry in os.scandir(self.path / prefix):
+            self.locate(prefix).chmod(0o700)
+            for entry in os.scandir(self.locate(prefix)):
+                name = prefix + from_os(entry.name)
                 if entry.is_dir(follow_symlinks=False):
-                    pending.append(f"{prefix}{entry.name}/")
+                    pending.append(f"{name}/")
                 elif entry.is_file(follow_symlinks=False):
-                    present[prefix + entry.name] = stamp(os.lstat(entry.path))
+                    present[name] = stamp(os.lstat(entry.path))
         written = {name: now for name, now in present.items() if now != self._stamps.get(name)}
         gone = (name for name in self._stamps if name not in present)
-        return written, [name for name in gone if not os.path.lexists(self.path / name)]
+        return written, [name for name in gone if not os.path.lexists(self.locate(name))]
 
     def __enter__(self) -> Self:
         return self

@@ -10,7 +10,7 @@ inject = ("host",)
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     def bash(command: str) -> str:
-        """Run a command in a fresh shell."""
+        """Run commands in a fresh shell, up to the first that fails."""
         return run(ctx, "sh", command)
 
     ctx.tool(bash, "execute")

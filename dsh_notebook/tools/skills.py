@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_notebook.harness.modules import text_digest
 from dsh_notebook.harness.options import Skills
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.tool import ToolError
@@ -32,11 +33,13 @@ def apply(ctx: Context, config: Skills) -> None:
         if name not in offered:
             raise ToolError(f"There is no skill `{name}`. There is: {', '.join(offered)}.")
         if not file:
+            ctx.depends_on(f"skill {offered[name]}", text_digest([offered[name]]))
             return _read(offered[name]).body
         folder = offered[name].parent.resolve()
         path = (folder / file).resolve()
         if offered[name].name != "SKILL.md" or not (path.is_relative_to(folder) and path.is_file()):
             raise ToolError(f"The skill `{name}` has no file {file}.")
+        ctx.depends_on(f"skill {path}", text_digest([path]))
         return path.read_text("utf-8-sig", "replace")
 
     if offered:

@@ -12,7 +12,9 @@ from pathlib import Path
 
 from dsh_notebook.harness.config import Config
 from dsh_notebook.sandbox.confinement import probe
+from dsh_notebook.sandbox.imports import ImportTracer
 from dsh_notebook.sandbox.interpreters import explain_denial
+from dsh_notebook.sandbox.shell import strict
 from dsh_notebook.sandbox.staging import Stage
 from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
 
@@ -30,6 +32,7 @@ class Bounds:
     env: Mapping[str, str] = field(default_factory=dict)
     outside: tuple[str, ...] = ()  # inputs that are read where they lie
     listed: tuple[str, ...] = ()  # the folders that hold those inputs
+    tracer: ImportTracer | None = None
 
     @classmethod
     def of_turn(
@@ -61,15 +64,11 @@ class Workbench:
     last_error: str = ""
 
     @property
-    def _shared(self) -> list[str]:
-        return [*self.bounds.outside, *map(str, self.stage.linked.values())]
-
-    @property
     def policy(self) -> Policy:
         stage = (str(self.stage.path),)
         return Policy(
             scratch=str(self.stage.scratch),
-            read=(*stage, *self._shared),
+            read=(*stage, *self.bounds.outside),
             write=stage if self.access in ("write", "full") else (),
             listed=self.bounds.listed,
             network=self.access == "full",
@@ -85,17 +84,22 @@ class Workbench:
         cwd: str = "",
         quiet: bool = False,
     ) -> Result:
-        return self.bounds.sandbox(
+        tracer, scratch = self.bounds.tracer, self.stage.scratch
+        self.stage.is_used = True
+        result = self.bounds.sandbox(
             language,
-            code,
+            strict(code) if language == "sh" else code,
             interpreters=self.bounds.interpreters,
-            cwd=self.stage.path / cwd,
+            cwd=self.stage.locate(cwd),
             policy=self.policy,
-            env=self.bounds.env,
+            env={**self.bounds.env, **(tracer.environment(scratch) if tracer else {})},
             timeout_s=max(min(limit_ms / 1000, self.bounds.seconds_left), 0.001),
             cancel=self.bounds.cancel,
             on_output=None if quiet else lambda _, text: self.show(text),
         )
+        if tracer:
+            tracer.collect(scratch)
+        return result
 
     def whole(self, language: Language, code: str) -> str:
         return self.prelude + code if language == "python" else code
@@ -122,7 +126,7 @@ class Workbench:
 
     def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
         """Answers the file tools."""
-        shared = [*self._shared, *self.bounds.listed, str(self.stage.scratch)]
+        shared = [*self.bounds.outside, *self.bounds.listed, str(self.stage.scratch)]
         script = f"{_file_script()}\nmain({shared!a}, {action!a}, {arguments!a})\n"
         result = self.execute("python", script, self.bounds.interpreters.timeout_ms, quiet=True)
         if result.ok and action in ("write", "edit"):

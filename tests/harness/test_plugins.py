@@ -88,6 +88,7 @@ def test_unloading_any_plugin_leaves_the_registries_as_they_were(home):
         return {
             n: {k: copy(v) if n == "listeners" else v for k, v in t.items()}
             for n, t in vars(registry).items()
+            if n != "usage"
         }
 
     for row in rows:

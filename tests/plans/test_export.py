@@ -41,6 +41,25 @@ def test_an_export_makes_the_outputs_and_names_what_it_cannot(finished, folder, 
     assert files(clean) | {"note.md": "My own words."} == files(folder)
 
 
+def test_an_export_sees_only_declared_inputs_and_loses_nothing(folder):
+    for name in ("a.csv", "b.csv", "all"):
+        (folder / name).write_text(name)
+    join = step("Join", "inputs: a.csv", "outputs: all", sh="cat *.csv > all; rm -f *.csv")
+    approved(join).export("make.py")
+    subprocess.run([sys.executable, "make.py"], check=True)
+    assert files(folder).items() >= {"a.csv": "a.csv", "b.csv": "b.csv", "all": "a.csv"}.items()
+    assert [path.read_text() for path in folder.glob(".export-backups/*/*")] == ["all"]
+
+
+def test_an_export_does_not_repeat_the_plans_edit(folder):
+    (folder / "log").write_text("mine\n")
+    handle = approved(step("Append", "inputs: log", "outputs: log", sh="echo added >> log"))
+    handle.run()
+    handle.export("make.py")
+    done = subprocess.run([sys.executable, "make.py"], capture_output=True)
+    assert (b"edit already" in done.stderr, files(folder)["log"]) == (True, "mine\nadded\n")
+
+
 def test_an_export_replaces_no_other_file(finished, folder):
     (folder / "mine.py").write_text("mine")
     with pytest.raises(BadInput, match="is no export"):

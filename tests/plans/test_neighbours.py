@@ -111,7 +111,9 @@ def test_a_renamed_plan_does_not_repeat_its_edit_unasked(folder, way_out, result
     with pytest.raises(BadInput, match='"Old" has already done this step to a'):
         run(append("x"), name="New", objective="Other words.")
     getattr(open_plan("Old"), way_out)()
-    run(append("x"), name="New")
+    if run(append("x"), name="New").status == "paused":
+        assert (way_out, files(folder)) == ("forget", {"a": "mine\nx\n"})
+        open_plan("New").resume()
     assert files(folder) == {"a": f"mine\n{result}"}
 
 

@@ -301,3 +301,11 @@ def test_a_result_that_waits_for_an_answer_counts_its_attempt(folder):
     (folder / "a").write_text("mine")
     view = handle.run(again=True)
     assert (view.status, view.steps[0].attempts) == ("paused", 1)
+
+
+def test_a_steps_time_limit_also_ends_the_request_for_a_split(folder, model):
+    model.latency = 3_600
+    handle = approved(step("Wait", "inputs: none", "outputs: a", "timeout: 0.5s"))
+    handle.run(background=True)
+    view = handle.wait(30)
+    assert (view.status, "timed out" in view.reason) == ("stopped", True)

@@ -132,7 +132,8 @@ def test_an_answer_covers_only_the_edit_that_was_asked_about(folder):
 
 def test_a_file_changed_while_the_step_ran_is_not_replaced(folder, model):
     def act(_):
-        (folder / "out").write_text("typed meanwhile")
+        if not (folder / "out").exists():
+            (folder / "out").write_text("typed meanwhile")
         return call("write", file_path="out", content="made")
 
     model.script = worker(act)

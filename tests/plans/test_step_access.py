@@ -115,12 +115,15 @@ def test_a_link_that_is_turned_elsewhere_withdraws_approval(folder, tmp_path):
         handle.run()
 
 
-def test_a_large_input_is_linked_and_cannot_be_written(folder):
-    with (folder / "big").open("wb") as big:
-        big.truncate(65 << 20)
-    code = "test -L big && wc -c < big > size && ! (echo x >> big)"
-    assert run(step("Size", "inputs: big", "outputs: size", sh=code)).status == "done"
-    assert int((folder / "size").read_text()) == (folder / "big").stat().st_size == 65 << 20
+def test_a_large_input_is_a_copy_like_any_other(folder):
+    (folder / "d").mkdir()
+    with (folder / "d/big").open("wb") as file:
+        file.truncate(65 << 20)
+    code = "{ find d -type f; tar cf - d | wc -c; } > seen; echo spoilt > d/big"
+    view = run(step("Pack", "inputs: d", "outputs: seen", sh=code))
+    name, size = (folder / "seen").read_text().split()
+    assert (view.status, name, int(size) > 65 << 20) == ("done", "d/big", True)
+    assert (folder / "d/big").stat().st_size == 65 << 20
 
 
 @pytest.mark.parametrize("place", ["code", "check"])

@@ -41,7 +41,7 @@ def test_a_linked_folder_within_an_input_is_read_and_marked(folder, tmp_path):
 @pytest.mark.parametrize("pattern", ["", "/*.csv"])
 def test_an_outside_input_can_be_listed_but_its_hidden_files_stay_closed(folder, tmp_path, pattern):
     write(tmp_path, **{"far/a.csv": "1\n", "far/.env": "KEY\n"})
-    code = f"cat {tmp_path}/far/*.csv {tmp_path}/far/.env > all; true"
+    code = f"cat {tmp_path}/far/*.csv {tmp_path}/far/.env > all || true"
     view = run(step("Join", f"inputs: {tmp_path}/far{pattern}", "outputs: all", sh=code))
     assert files(folder)["all"] == "1\n"
     assert ".env: Permission denied" in view.steps[0].report.printed
@@ -66,7 +66,8 @@ def test_a_step_cannot_replace_the_file_that_holds_its_plan(folder):
 
 def test_an_input_saved_during_the_run_is_not_reported_as_done(folder, model):
     def act(_):
-        write(folder, a="new")
+        if files(folder)["a"] == "old":
+            write(folder, a="new")
         return call("bash", command="cp a b")
 
     write(folder, a="old")

@@ -18,7 +18,7 @@ def test_a_model_step_with_native_calls(folder, model):
     model.script = [GOOD, "**Summary:** Two rows.\nOpen questions: Is a the right name?"]
     view = run(TABLE)
     assert view.summary()["steps"] == [
-        {"title": "Table", "status": "ok", "attempts": 1, "failure": None}
+        {"title": "Table", "status": "ok", "attempts": 1, "failure": None, "warnings": []}
     ]
     assert (view.status, view.usage.requests) == ("done", 2)
     assert files(folder) == {"out.csv": "a\n1\n2\n"}

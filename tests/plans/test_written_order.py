@@ -2,7 +2,7 @@
 
 import os
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 
 import pytest
@@ -13,6 +13,9 @@ from dsh_notebook.plans import api
 
 SOURCES = ["a", "b", "in/x", "in/y"]
 TARGETS = ["a", "c", "d", "e"]
+ON_FILES = ["edit", "add", "remove", "lose", "fail", "damage"]
+ON_PLAN = ["recode", "drop", "move", "retitle", "rename outputs"]
+COMMANDS = ["halt", "restart", "undo", "again", "prune"]
 # One script is both the step's code and, given a dict of files, the oracle.
 WORK = """
 def work(inputs, salt, outputs):
@@ -79,6 +82,41 @@ def random_plan(rng):
     return specs
 
 
+def can_run(specs):
+    """Whether there is a step, and each finds its inputs."""
+    readable = {"a", "b", "in/*"}
+    for spec in specs:
+        if not readable.issuperset(spec.inputs):
+            return False
+        readable.update(name.replace("@", "*") for name in spec.outputs)
+    return bool(specs)
+
+
+def rewritten(before, action, rng):
+    """The plan after an edit of this kind, or as it was if it could then not run."""
+    specs, place = list(before), rng.randrange(len(before))
+    spec = specs[place]
+    if action == "drop":
+        del specs[place]
+    elif action == "move":
+        specs.insert(rng.randrange(len(specs)), specs.pop(place))
+    elif action == "retitle":
+        specs[place] = replace(spec, title=f"t{rng.randrange(10**6)}")
+    elif not spec.for_each:
+        specs[place] = replace(spec, outputs=[rng.choice(["c", "d", "e", "f", "glob/*"])])
+    return specs if can_run(specs) else before
+
+
+def damage(folder, originals, rng):
+    """Spoil stored copies of results. Those of the user's files cannot be made again."""
+    for path in sorted(folder.glob(".plan-*/backups/*")):
+        content = path.read_bytes()
+        if path.suffix != ".tsv" and content not in originals and rng.random() < 0.5:
+            path.write_bytes(rng.choice([b"", content[:-1], content[::-1]]))
+            if rng.random() < 0.3:
+                path.unlink()
+
+
 def finish(handle):
     view = handle.run()
     for _ in range(30):
@@ -93,10 +131,11 @@ def test_a_finished_run_equals_a_clean_one(folder, configure, seed):
     rng = random.Random(seed)
     configure(concurrency=rng.choice([1, 4]))
     (folder / "in").mkdir()
-    specs, mine = random_plan(rng), {}
+    specs, mine, originals = random_plan(rng), {}, set()
 
     def save(name, text):
         mine[name] = text
+        originals.add(text.encode())
         (folder / name).write_text(text)
 
     def load():
@@ -106,10 +145,7 @@ def test_a_finished_run_equals_a_clean_one(folder, configure, seed):
         save(name, f"first {name}")
     handle = load()
     for turn in range(6):
-        for action in rng.choices(
-            ["edit", "add", "remove", "lose", "recode", "fail", "halt", "restart", "undo", "again"],
-            k=rng.randint(1, 3),
-        ):
+        for action in rng.choices([*ON_FILES, *ON_PLAN, *COMMANDS], k=rng.randint(1, 4)):
             note = f"{action} {turn} {rng.random()}"
             if action == "edit":
                 save(rng.choice(SOURCES), note)
@@ -122,6 +158,13 @@ def test_a_finished_run_equals_a_clean_one(folder, configure, seed):
             elif action == "recode":
                 rng.choice(specs).salt = note
                 handle = load()
+            elif action in ON_PLAN:
+                specs = rewritten(specs, action, rng)
+                handle = load()
+            elif action == "damage":
+                damage(folder, originals, rng)
+            elif action == "prune":
+                handle.prune()
             elif action == "fail":
                 save(name := rng.choice(SOURCES), "poison")
                 finish(handle)
@@ -146,11 +189,12 @@ def test_a_finished_run_equals_a_clean_one(folder, configure, seed):
             elif action == "again":
                 handle.run(again=rng.randint(1, len(specs)))
 
-        view = finish(handle)
-        assert view.status == "done", view.reason
         expected = dict(mine)
         for spec in specs:
             expected = spec.apply(expected)
+        assert handle.view().status != "done" or files(folder) == expected
+        view = finish(handle)
+        assert view.status == "done", view.reason
         assert files(folder) == expected
         kept = backups(folder) | {text.encode() for text in expected.values()}
         assert {text.encode() for text in mine.values()} <= kept

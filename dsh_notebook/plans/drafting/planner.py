@@ -108,7 +108,8 @@ class Planner:
     def _vet(self, plan: Plan) -> None:
         journal = Journal(self._folder, slug_in(self._folder, plan))
         journal.refresh()
-        vet(Survey(replace(plan, slug=journal.slug), journal, self._variables), self._cast)
+        plan = replace(plan, slug=journal.slug)
+        vet(Survey(plan, journal, self._variables, self._cast.config), self._cast)
 
     def draft(self, model: Model) -> str:
         config = replace(self._cast.config, rows=(*self._cast.config.rows, TOOLS))
@@ -167,10 +168,9 @@ class Planner:
         sandbox = use_plugins(config).require("sandbox")
         bounds = Bounds.of_turn(self._folder, config, self.watch.cancel, sandbox)
         files = self._files if model.tools else {}
-        # Links will do: at `read` access nothing can write through them.
         with (
             StageArea(self._folder, f"draft {time.time_ns()}") as area,
-            Stage(area, files, linkable=files, link_from_bytes=1 << 16) as stage,
+            Stage(area, files) as stage,
         ):
             yield Workbench(stage, "read", bounds, self.watch.show)
 

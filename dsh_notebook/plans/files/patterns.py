@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
 
+from dsh_notebook.filenames import composed
+
 PLACEHOLDER = re.compile(r"\{\{\s*(item|stem|index|out)\s*\}\}", re.IGNORECASE)
 
 # `glob.escape` keeps a wildcard literal by putting it in brackets.
@@ -55,6 +57,9 @@ def starting_with(start: str, ordered: list[str]) -> list[str]:
 
 def among(pattern: str, ordered: list[str]) -> list[str]:
     """Those of some sorted names that match, found without trying the pattern on each."""
+    if not pattern.isascii():  # the names may have its letters in another Unicode form
+        start = re.split(r"[^\0-\x7f]", composed(literal_start(pattern)))[0][:-1]
+        return [name for name in starting_with(start, ordered) if matches(pattern, name)]
     names = starting_with(literal_start(pattern), ordered)
     piece = max(re.split(r"\[.*\]|[*?/]|^\.$", pattern), key=len)
     return [name for name in names if piece in name and matches(pattern, name)]
@@ -62,6 +67,7 @@ def among(pattern: str, ordered: list[str]) -> list[str]:
 
 def matches(pattern: str, name: str) -> bool:
     """Whether the file `name` is the pattern's file, lies in its folder or fits its glob."""
+    pattern, name = composed(pattern), composed(name)
     if name == pattern:
         return True
     literal = literal_name(pattern)
@@ -87,6 +93,7 @@ def _compiled(pattern: str) -> Callable[[str], bool]:
 @lru_cache(maxsize=16384)
 def may_overlap(a: str, b: str) -> bool:
     """False only if no file can match both patterns, whatever fills their placeholders."""
+    a, b = composed(a), composed(b)
     if "." in (a, b):
         return True
     if not re.search(r"[*?\[{]", a + b):

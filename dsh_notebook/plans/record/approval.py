@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from dsh_notebook.filenames import from_os
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.storage import home, save
 
@@ -17,12 +18,14 @@ class Terms(Struct, frozen=True):
     hosts: tuple[str, ...]
     confinement: str
     links: tuple[str, ...]  # where inputs lead out of the folder
+    undeclared: tuple[str, ...] = ()  # files that a model gets although the plan names none
 
     def covers(self, wanted: "Terms") -> bool:
         return (
             (self.text.strip(), self.confinement) == (wanted.text.strip(), wanted.confinement)
             and set(wanted.hosts) <= set(self.hosts)
             and set(wanted.links) <= set(self.links)
+            and set(wanted.undeclared) <= set(self.undeclared)
         )
 
     def changes_to(self, wanted: "Terms") -> str:
@@ -34,13 +37,14 @@ class Terms(Struct, frozen=True):
             *self.text.strip().splitlines(),
             *(f"[data goes to {host}]" for host in self.hosts),
             *(f"[reads {link}]" for link in self.links),
+            *(f"[a model sees {name}]" for name in self.undeclared),
             f"[confinement: {self.confinement}]",
         ]
 
 
 class Approval:
     def __init__(self, folder: Path, slug: str) -> None:
-        self._name = f"{digest_of([str(folder), slug])}.json"
+        self._name = f"{digest_of([from_os(folder), slug])}.json"
 
     @property
     def _path(self) -> Path:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.filenames import from_os, locate, to_os
 from dsh_notebook.plans.language.format import parse_plan, slugify
 from dsh_notebook.plans.record.journal import Journal, journals_in
 from dsh_notebook.plans.record.store import digest_of
@@ -19,7 +20,7 @@ from dsh_notebook.text import some
 
 
 def plan_file(folder: Path, slug: str) -> Path:
-    return folder / f"PLAN-{slug}.md"
+    return locate(folder, f"PLAN-{slug}.md")
 
 
 def slug_in(folder: Path, plan: Plan) -> str:
@@ -36,6 +37,7 @@ def find_journal(folder: Path, wanted: str) -> Journal:
         raise BadInput(f"There is no plan in {folder} yet. Run a %%plan cell or a plan file first.")
     if not wanted:
         return max(journals, key=_last_used)
+    wanted = from_os(wanted)
     slug = slugify(wanted.removeprefix("PLAN-").removesuffix(".md"))
     named = [j for j in journals if j.name() == wanted] or [j for j in journals if j.slug == slug]
     if not named:
@@ -45,7 +47,7 @@ def find_journal(folder: Path, wanted: str) -> Journal:
 
 
 def _entry(journal: Journal) -> Path:
-    return home() / "plans" / f"{digest_of([str(journal.folder), journal.slug])}.json"
+    return home() / "plans" / f"{digest_of([from_os(journal.folder), journal.slug])}.json"
 
 
 def _last_used(journal: Journal) -> int:
@@ -54,7 +56,7 @@ def _last_used(journal: Journal) -> int:
 
 
 def remember(journal: Journal) -> None:
-    save(_entry(journal), msgspec.json.encode([str(journal.folder), journal.slug]))
+    save(_entry(journal), msgspec.json.encode([from_os(journal.folder), journal.slug]))
 
 
 def forget(journal: Journal) -> None:
@@ -95,15 +97,15 @@ def list_plans() -> list[PlanEntry]:
     for entry in sorted((home() / "plans").glob("*.json"), key=lambda p: -p.stat().st_mtime_ns):
         with suppress(OSError, msgspec.DecodeError, DshError):
             folder, slug = msgspec.json.decode(entry.read_bytes(), type=tuple[str, str])
-            journal = Journal(Path(folder), slug)
+            journal = Journal(Path(to_os(folder)), slug)
             if name := journal.name():  # else its folder has moved or gone
                 plans.append(PlanEntry(slug, name, journal.folder, _status(journal)))
     return plans
 
 
 def saved_plan(journal: Journal, source: str) -> Plan:
-    if source and (journal.folder / source).is_file():
-        plan = parse_plan(read_text(journal.folder / source))
+    if source and journal.locate(source).is_file():
+        plan = parse_plan(read_text(journal.locate(source)))
         if plan.name == journal.name():
             return replace(plan, slug=journal.slug)
     plan = parse_plan(read_text(plan_file(journal.folder, journal.slug)))

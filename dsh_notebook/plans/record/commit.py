@@ -1,7 +1,7 @@
 """Bringing verified outputs into the folder, together, and losing nothing that was there."""
 
-import shutil
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +9,8 @@ import msgspec
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.plans.files.folder import obstacle
+from dsh_notebook.plans.files.open_files import sign_of_use
+from dsh_notebook.plans.record.forgotten import forgotten_edits
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.neighbours import (
     is_displaced,
@@ -26,7 +28,7 @@ from dsh_notebook.plans.record.state import (
     Record,
     step_of,
 )
-from dsh_notebook.plans.record.store import digest_of, file_digest, move_whole
+from dsh_notebook.plans.record.store import copy_durably, digest_of, file_digest, move_whole
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.text import some
 
@@ -52,6 +54,7 @@ class Committer:
         self._asked = journal.state.standing.conflicts
         self._answer = answer
         self.withdrawn: list[str] = []  # earlier outputs that it has taken out of the folder
+        self.restored: list[str] = []  # files that it has given their earlier content back
         self._writers: dict[int, dict[str, str]] = {}
 
     def _number(self, unit: str) -> int:
@@ -65,7 +68,7 @@ class Committer:
         names = [n for n in record.outputs if not earlier_commit or self._displaced(n, unit)]
         if earlier_commit and not names:
             return
-        now = {name: file_digest(self._journal.folder / name) for name in names}
+        now = {name: file_digest(self._journal.locate(name)) for name in names}
         edits = {n: d for n, d in now.items() if d and self._is_edit(n, d, record)}
         if edits and not (self._answer and edits.items() <= self._asked.items()):
             raise Conflict(edits)
@@ -86,7 +89,7 @@ class Committer:
             else:
                 original = now[name]
             if now[name] and (kept or now[name] == new):  # no move will back it up
-                self._journal.store.copy(self._journal.folder / name)
+                self._journal.store.copy(self._journal.locate(name))
             placed[name] = Placed(new, unit, original, name in record.in_place and not kept)
             if name not in before or name in edits:  # putting it back changes nothing for `undo`
                 before[name] = Before(now[name], old)
@@ -114,18 +117,29 @@ class Committer:
         placed = self._journal.state.placed.get(name)
         expected = placed.digest if placed else record.seen.get(name)
         is_new = digest != expected or digest == self._asked.get(name)
-        if not is_new or digest == record.outputs[name]:
+        if digest == record.outputs[name]:
             return False
         if not placed:
-            return True
+            return is_new or (name in record.in_place and self.was_edited_before(name, digest))
+        if not is_new:
+            return False
         was_put_back = digest == placed.original and placed_by_others(self._journal, name, digest)
         return origin(self._journal, name, digest) == "the user" and not was_put_back
+
+    def was_edited_before(self, name: str, digest: str) -> bool:
+        """Whether the file is as a plan that is now forgotten left it after an edit in place."""
+        return (name, digest) in self._forgotten_edits
+
+    @cached_property
+    def _forgotten_edits(self) -> set[tuple[str, str]]:
+        return forgotten_edits(self._journal.folder)
 
     def _adopt_edit(self, name: str, owner: str, records: dict[str, Record | None]) -> None:
         """An edited output that a later step builds on stays that step's input once replaced."""
         if record := records.get(owner) or self._journal.state.records.get(owner):
-            outputs = record.outputs | {name: file_digest(self._journal.folder / name)}
-            records[owner] = msgspec.structs.replace(record, outputs=outputs)
+            outputs = record.outputs | {name: file_digest(self._journal.locate(name))}
+            adopted = tuple(dict.fromkeys([*record.adopted, name]))
+            records[owner] = msgspec.structs.replace(record, outputs=outputs, adopted=adopted)
 
     def _withdrawal(
         self, names: Iterable[str], unit: str
@@ -135,7 +149,7 @@ class Committer:
         moves, placed = [], dict[str, Placed | None].fromkeys(names)
         for name in placed:
             old = state.placed[name]
-            if file_digest(self._journal.folder / name) != old.digest:
+            if file_digest(self._journal.locate(name)) != old.digest:
                 continue
             target: Digest = old.original
             if writer := self._last_writers(self._number(unit)).get(name):
@@ -143,7 +157,10 @@ class Committer:
                 target = record.outputs[name]
                 placed[name] = Placed(target, writer, old.original, name in record.in_place)
             moves.append(Move(name, old.digest, target))
-            self.withdrawn += [name] if old.digest and not target else []
+            if old.digest and not target:
+                self.withdrawn.append(name)
+            elif target != old.digest and target == old.original:
+                self.restored.append(name)
         return moves, placed
 
     def _last_writers(self, number: int) -> dict[str, str]:
@@ -157,7 +174,7 @@ class Committer:
         return self._writers[number]
 
     def retire(self, unit: str) -> None:
-        """Take back what was made for an item that is gone, or skipped."""
+        """Take back what was made by a step that left the plan, or for an item that is gone."""
         moves, placed = self._withdrawal(self._journal.state.owned[unit], unit)
         land(
             self._journal,
@@ -179,13 +196,16 @@ def land(journal: Journal, entry: Entry) -> None:
     for move in entry.moves:
         if problem := obstacle(journal.folder, move.name):
             raise DshError(problem)
+    for move in moves:
+        _require_free(journal, move)
     try:
         for move in moves:
             if move.old:
-                journal.store.back_up(journal.folder / move.name, move.name)
+                journal.store.back_up(journal.locate(move.name), move.name)
+        for move in moves:
             _prepare(journal, move)
         journal.append(msgspec.structs.replace(entry, moves=moves))
-    except OSError:
+    except (OSError, DshError):
         for move in moves:
             if _draft(journal, move).exists():
                 _draft(journal, move).unlink()
@@ -193,15 +213,26 @@ def land(journal: Journal, entry: Entry) -> None:
     finish_moves(journal, prepared=True)
 
 
+def _require_free(journal: Journal, move: Move) -> None:
+    if sign := move.old and sign_of_use(journal.locate(move.name)):
+        raise DshError(
+            f"{move.name} is in use ({sign}), so nothing was changed. Close it, in this "
+            "notebook too. If its program has crashed, open it there and close it."
+        )
+
+
 def finish_moves(journal: Journal, prepared: bool = False) -> None:
     """Make the moves that the journal announced, also after a crash among them."""
     if not journal.state.unfinished:
         return
     for move in journal.state.unfinished:
-        target, draft = journal.folder / move.name, _draft(journal, move)
+        target, draft = journal.locate(move.name), _draft(journal, move)
         if file_digest(target) != move.old:  # it has been made, or the user has been here since
             draft.unlink(missing_ok=True)
-        elif move.new is None:
+            continue
+        if not prepared:
+            _require_free(journal, move)
+        if move.new is None:
             target.unlink()
         else:
             if not prepared and file_digest(draft) != move.new:
@@ -220,9 +251,24 @@ def _draft(journal: Journal, move: Move) -> Path:
 def _prepare(journal: Journal, move: Move) -> None:
     if move.new is None:
         return
-    source, target = journal.store.path(move.new), journal.folder / move.name
+    store, target = journal.store, journal.locate(move.name)
+    if not store.holds(move.new):
+        raise DshError(
+            f"The stored version of {move.name} is damaged or gone, so nothing was changed. "
+            "Put your own copy in its place, or `forget` the plan to go on from here."
+        )
+    mode = store.path(move.new).stat().st_mode
+    if move.old:
+        mode = target.stat().st_mode | mode & 0o111
+        store.restrict(move.new, mode)
     target.parent.mkdir(parents=True, exist_ok=True)
-    mode = source.stat().st_mode
-    _draft(journal, move).unlink(missing_ok=True)  # a crash may have left a read-only one
-    draft = Path(shutil.copyfile(source, _draft(journal, move)))
-    draft.chmod(target.stat().st_mode | mode & 0o111 if move.old else mode)
+    # Flushed, or after a power failure a file that was cut short would pass for the user's edit.
+    copy_durably(store.path(move.new), _draft(journal, move), mode)
+
+
+def repair_store(journal: Journal) -> None:
+    """Make lost copies anew from the files in the folder that still have their content."""
+    for name, placed in journal.state.placed.items():
+        is_lost = placed.digest and not journal.store.holds(placed.digest)
+        if is_lost and file_digest(journal.locate(name)) == placed.digest:
+            journal.store.copy(journal.locate(name))

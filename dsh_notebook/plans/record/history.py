@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_notebook.errors import DshError
+from dsh_notebook.filenames import from_os, to_os
 from dsh_notebook.harness.log import read_events
 from dsh_notebook.harness.transcripts import transcript
 from dsh_notebook.plans.record.journal import Journal
@@ -20,13 +21,15 @@ SHOWN_SESSIONS = 8
 
 
 def session_logs(journal: Journal, step: Step) -> tuple[Path, ...]:
-    return tuple(sorted((journal.root / "sessions" / step.key).glob("*.jsonl"))[-SHOWN_SESSIONS:])
+    return tuple(
+        sorted((journal.root / "sessions" / to_os(step.key)).glob("*.jsonl"))[-SHOWN_SESSIONS:]
+    )
 
 
 def log(journal: Journal, step: Step | None) -> str:
     if logs := session_logs(journal, step) if step else ():
         return "\n\n".join(
-            f"=== {path.relative_to(journal.folder)} ===\n{transcript(read_events(path))}"
+            f"=== {from_os(path.relative_to(journal.folder))} ===\n{transcript(read_events(path))}"
             for path in logs
         )
     lines = (
@@ -84,6 +87,8 @@ def diff(journal: Journal, steps: Sequence[Step]) -> str:
 def file_diff(journal: Journal, name: str, old: Digest, new: Digest) -> str:
     if old == new:
         return ""
+    if not all(journal.store.holds(digest) for digest in (old, new) if digest):
+        return f"--- a/{name}\n+++ b/{name}\nA stored version is damaged or gone\n"
     paths = [journal.store.path(digest) if digest else None for digest in (old, new)]
     sizes = [path.stat().st_size if path else 0 for path in paths]
     labels = (f"a/{name}" if old else "/dev/null", f"b/{name}" if new else "/dev/null")

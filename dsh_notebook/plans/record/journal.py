@@ -9,12 +9,14 @@ from pathlib import Path
 
 import filelock
 import msgspec
+from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
+from dsh_notebook.filenames import from_os, locate
 from dsh_notebook.plans.record.state import Entry, State
 from dsh_notebook.plans.record.store import Store
 from dsh_notebook.plans.record.transitions import status_of
-from dsh_notebook.storage import keep_out_of_git, save
+from dsh_notebook.storage import make_private_folder, save
 
 VERSION = 1
 _decode = msgspec.json.Decoder(Entry).decode
@@ -26,7 +28,7 @@ class Journal:
     ) -> None:
         self.folder = folder
         self.slug = slug
-        self.root = root or folder / f".plan-{slug}"
+        self.root = root or locate(folder, f".plan-{slug}")
         self.path = self.root / "journal.jsonl"
         self.store = Store(folder / backups if backups else self.root / "backups")
         self._held = False
@@ -37,6 +39,10 @@ class Journal:
         self.state = State()
         self._first_line = first_line
         self.size = 0  # of the whole lines that `state` holds
+
+    def locate(self, name: str) -> Path:
+        """Where a file of the plan's folder is."""
+        return locate(self.folder, name)
 
     def name(self) -> str:
         """The name of the plan that owns this state, if any."""
@@ -72,6 +78,14 @@ class Journal:
                         self._others.append(other.refresh())
         return self._others
 
+    def salvage(self) -> State:
+        """The state as far as a damaged journal still tells it."""
+        state = State()
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
+            with suppress(DshError):
+                state.apply(self._read(line))
+        return state
+
     def entries(self) -> Iterator[Entry]:
         if self.path.exists():
             with self.path.open("rb") as file:
@@ -91,9 +105,9 @@ class Journal:
 
     def append(self, entry: Entry) -> None:
         """Call it under the lock."""
-        entry = msgspec.structs.replace(
-            entry, time=time.time_ns() // 1_000_000, version=0 if self.size else VERSION
-        )
+        entry = replace(entry, time=time.time_ns() // 1_000_000)
+        if not self.size:  # backups from before a `forget` may be anyone's
+            entry = replace(entry, version=VERSION, originals=tuple(set(self.store.backups())))
         line = msgspec.json.encode(entry) + b"\n"
         if self.size and not self.path.exists():
             raise DshError(f"{self.root} was moved or removed. Open the plan where its folder is.")
@@ -101,11 +115,38 @@ class Journal:
             if file.tell() > self.size:
                 file.truncate(self.size)
             file.write(line)
+            # Or a power failure could leave a file edited in place, and no record of that.
+            if any(move.old for move in entry.moves):
+                file.flush()
+                os.fsync(file.fileno())
         self._first_line = self._first_line if self.size else line
         self.size += len(line)
         self.state.apply(entry)
         if entry.standing or entry.event == "plan":
             self._save_snapshot()
+
+    def compact(self) -> None:
+        """Replace the entries by the state that they add up to. Call it under the lock."""
+        state, stored = self.state, set(os.listdir(self.store.root))
+        entries = [
+            Entry(event="plan", version=VERSION, name=state.name, source=state.source),
+            Entry(
+                event="compacted",
+                standing=state.standing,
+                records={**state.records},
+                commits={**state.commits},
+                placed={**state.placed},
+                troubles={**state.troubles},
+                originals=tuple(state.originals & stored),
+                results=tuple(state.results & stored),
+                runs=state.runs,
+            ),
+            *(Entry(event="lesson", text=lesson.text, lesson=lesson) for lesson in state.lessons),
+        ]
+        now = time.time_ns() // 1_000_000
+        lines = msgspec.json.Encoder().encode_lines(replace(each, time=now) for each in entries)
+        save(self.path, lines, durable=True)
+        self.refresh()
 
     def _save_snapshot(self) -> None:
         head = {
@@ -119,7 +160,7 @@ class Journal:
 
     @contextmanager
     def locked(self, wait_s: float = 0.5) -> Iterator[None]:
-        keep_out_of_git(self.root)
+        make_private_folder(self.root)
         lock = filelock.FileLock(self.root / "lock", thread_local=False)
         try:
             lock.acquire(timeout=wait_s, poll_interval=0.01)
@@ -173,7 +214,7 @@ class Journal:
 
 def journals_in(folder: Path) -> list[Journal]:
     paths = sorted(folder.glob(".plan-*/journal.jsonl"))
-    return [Journal(folder, path.parent.name.removeprefix(".plan-")) for path in paths]
+    return [Journal(folder, from_os(path.parent.name).removeprefix(".plan-")) for path in paths]
 
 
 class Busy(DshError):

@@ -36,7 +36,7 @@ def origin(journal: Journal, name: str, digest: Digest) -> Origin:
 
 def is_displaced(journal: Journal, name: str) -> bool:
     """Whether what this plan left has to be put back, and not kept as the user's edit."""
-    found = origin(journal, name, file_digest(journal.folder / name))
+    found = origin(journal, name, file_digest(journal.locate(name)))
     return found == ("the user" if journal.state.placed[name].in_place else "another plan")
 
 

@@ -2,15 +2,17 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.record.dependencies import Dependencies
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.neighbours import is_displaced
-from dsh_notebook.plans.record.state import Digest, Record
+from dsh_notebook.plans.record.state import Digest, Record, step_of
 from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.units import Earlier, Unit, expand, what_changed
 from dsh_notebook.plans.record.variables import Variables
-from dsh_notebook.plans.record.versions import Versions, edits_of
+from dsh_notebook.plans.record.versions import Versions, edits_of, intact_copy
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.text import some
 
@@ -23,9 +25,12 @@ class Progress:
         journal: Journal,
         sources: Sequence["Progress"],
         variables: Variables,
+        dependencies: Dependencies,
     ) -> None:
         self.step = step
         self._journal = journal
+        self._dependencies = dependencies
+        self._plan = plan
         self.sources = sources
         self.problem: BadInput | None = None  # why it has no units
         self.units: list[Unit] = []
@@ -88,23 +93,43 @@ class Progress:
         return ""
 
     def _why_stale(self, unit: Unit, record: Record) -> str:
-        if changed := what_changed(record.basis, unit.basis):
+        changed = what_changed(record.basis, unit.basis) or self._dependencies.changes(record.used)
+        if changed:
             return f"Will run again: {changed}."
         edits = edits_of(self._journal, unit.key)
-        lost = [name for name, digest in edits.items() if digest is None]
-        store = self._journal.store
-        lost += [name for name, d in record.outputs.items() if d and not store.path(d).exists()]
-        if lost:
-            return f"Will run again: {some(lost)} is gone."
+        if gone := [name for name, digest in edits.items() if digest is None]:
+            return f"Will run again: {some(gone)} is gone."
+        outputs = record.outputs.items()
+        lost = [n for n, d in outputs if d and n not in edits and not self._has_copy(n, d)]
+        # If it cannot be redone, a result that later steps have built on still stands.
+        can_redo = lost and not any(version.lost for version in unit.inputs.values())
+        if lost and (can_redo or not self._in_folder(unit.key)):
+            return f"Will run again: the stored copy of {some(lost)} is damaged or gone."
         if edits and edits != record.edits:
             self.edited.add(unit.key)
             return f"You edited {some(edits)}: it is kept, and will be checked again."
         return ""
 
+    def _has_copy(self, name: str, digest: str) -> bool:
+        return intact_copy(self._journal, name, digest) is not None
+
     def _in_folder(self, key: str) -> bool:
         state = self._journal.state
-        owned = state.owned.get(key, ())
-        return key in state.commits and not any(is_displaced(self._journal, n) for n in owned)
+        if key not in state.commits:
+            return False
+        for name in state.records[key].outputs:
+            placed = state.placed.get(name)
+            if placed and placed.owner == key:
+                if is_displaced(self._journal, name):
+                    return False
+            elif not (placed and step_of(placed.owner) in self._this_and_later_steps):
+                return False
+        return True
+
+    @cached_property
+    def _this_and_later_steps(self) -> set[str]:
+        """Their version of an output may rightly stand in the folder."""
+        return {step.key for step in self._plan.steps[self.step.number - 1 :]}
 
     @property
     def verified(self) -> bool:

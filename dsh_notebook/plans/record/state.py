@@ -24,6 +24,9 @@ class Record(Struct, frozen=True, omit_defaults=True):
     in_place: tuple[str, ...] = ()  # outputs that were made from the user's file of that name
     seen: dict[str, Digest] = {}  # the files that it could replace, as they were when it started
     edits: dict[str, Digest] = {}  # the user's edits of its outputs that have passed its checks
+    adopted: tuple[str, ...] = ()  # outputs that are the user's edit, which a later step built on
+    used: dict[str, str] = {}  # digests of the modules and plugins that it used, by `dependencies`
+    since: int = 0  # when its run began, in milliseconds since 1970
 
 
 class Placed(Struct, frozen=True, omit_defaults=True):
@@ -97,6 +100,10 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     troubles: dict[str, Trouble | None] = {}
     lesson: Lesson | None = None
     moves: tuple[Move, ...] = ()  # about to be made; a `landed` entry follows
+    # What the state held that other entries would give, in a journal that starts anew.
+    originals: tuple[str, ...] = ()
+    results: tuple[str, ...] = ()
+    runs: int = 0
 
 
 def step_of(unit: str) -> str:
@@ -117,12 +124,20 @@ class State:
         self.troubles: dict[str, Trouble] = {}
         self.lessons: list[Lesson] = []
         self.unfinished: tuple[Move, ...] = ()
+        self.run_began = 0
+        self.entries = 0
+        # Digests, by who made the content. Some are both, and then count as the user's.
+        self.originals: set[str] = set()
+        self.results: set[str] = set()
 
     def apply(self, entry: Entry) -> None:
         if entry.event == "plan":
             self.name, self.source = entry.name, entry.source
         elif entry.event == "running":
-            self.runs += 1
+            self.runs, self.run_began = self.runs + 1, entry.time
+        self.runs += entry.runs
+        self.entries += 1
+        self._note_authors(entry)
         if entry.moves or entry.event == "landed":
             self.unfinished = entry.moves
         self.standing = entry.standing or self.standing
@@ -138,6 +153,27 @@ class State:
         if entry.lesson:
             others = [lesson for lesson in self.lessons if lesson != entry.lesson]
             self.lessons = [*others, entry.lesson][-MOST_LESSONS:]
+
+    def _note_authors(self, entry: Entry) -> None:
+        self.originals.update(entry.originals)
+        self.results.update(entry.results)
+        for move in entry.moves:
+            placed = self.placed.get(move.name)
+            if move.old and not (placed and placed.digest == move.old):
+                self.originals.add(move.old)
+        self.originals.update(p.original for p in entry.placed.values() if p and p.original)
+        for record in entry.records.values() if entry.event == "verified" else ():
+            self.results.update(filter(None, record.outputs.values()) if record else ())
+
+    def needed(self) -> set[str]:
+        """The digests that running again or `undo` may read from the store."""
+        befores = [before for commit in self.commits.values() for before in commit.before.values()]
+        placed = [*self.placed.values(), *(before.placed for before in befores if before.placed)]
+        digests = {digest for record in self.records.values() for digest in record.outputs.values()}
+        digests.update(before.digest for before in befores)
+        digests.update(digest for each in placed for digest in (each.digest, each.original))
+        digests.update(digest for move in self.unfinished for digest in (move.old, move.new))
+        return set(filter(None, digests))
 
     def snapshot(self) -> dict[str, Any]:
         """What `state.json` tells people."""

@@ -6,14 +6,15 @@ import os
 import shutil
 import stat
 import time
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
-from dsh_notebook.sandbox.staging import Stamp, stamp
-
-SETTLED_NS = 2_000_000_000
+from dsh_notebook.plans.files.databases import readable
+from dsh_notebook.sandbox.staging import Stamp, is_settled, stamp
+from dsh_notebook.storage import save
 
 
 def digest_of(value: object) -> str:
@@ -21,19 +22,22 @@ def digest_of(value: object) -> str:
 
 
 def file_digest(path: Path) -> str | None:
-    """Names a file's content. None where there is no regular file."""
+    """Names the content of a user's file. None where there is no regular file."""
+    return bytes_digest(readable(path))
+
+
+def bytes_digest(path: Path) -> str | None:
+    """The same for a file that is known to be no open database."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
     if not stat.S_ISREG(status.st_mode):
         return None
-    # A file written a moment ago may be written again without its stamp changing.
-    settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
-    return _remembered(str(path), stamp(status)) if settled else _hash(path)
+    return _remembered(str(path), stamp(status)) if is_settled(status) else _hash(path)
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=100_000)
 def _remembered(path: str, _: Stamp) -> str:
     return _hash(Path(path))
 
@@ -43,6 +47,16 @@ def _hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def copy_durably(source: Path, target: Path, mode: int) -> None:
+    """The copy is on the disk when this returns, and was never more open than `mode`."""
+    target.unlink(missing_ok=True)  # a crash may have left a read-only one
+    with source.open("rb") as original, target.open("wb") as copy:
+        target.chmod(mode)
+        shutil.copyfileobj(original, copy, 1 << 20)
+        copy.flush()
+        os.fsync(copy.fileno())
+
+
 def move_whole(source: Path, target: Path) -> None:
     """Never leaves half a file under the target's name, even on another mount."""
     try:
@@ -50,9 +64,9 @@ def move_whole(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        draft = target.with_name(f".{digest_of(target.name)}.tmp")
+        draft = target.with_name(f".{digest_of(ascii(target.name))}.tmp")
         try:
-            shutil.copy(source, draft)
+            copy_durably(source, draft, source.stat().st_mode)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -62,36 +76,45 @@ def move_whole(source: Path, target: Path) -> None:
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._index = root / "index.tsv"
 
     def path(self, digest: str) -> Path:
         return self.root / digest
 
+    def holds(self, digest: str) -> bool:
+        """A copy may have been deleted, or cut short by a power failure."""
+        return bytes_digest(self.path(digest)) == digest
+
     def take(self, source: Path) -> str:
         """Move a file in that nothing else is writing to."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        status = source.stat()
-        source.chmod(mode := status.st_mode & 0o777 | 0o600)
-        target = self.path(digest := _hash(source))
-        if target.exists() and target.stat().st_size == status.st_size:
-            target.chmod(mode)  # it may be a backup, and is known to be on the disk
+        self.root.mkdir(0o700, parents=True, exist_ok=True)
+        source.chmod(mode := source.stat().st_mode & 0o777 | 0o600)
+        if self.holds(digest := _hash(source)):
+            self.restrict(digest, mode)
             source.unlink()
         else:
-            move_whole(source, target)
+            move_whole(source, self.path(digest))
         return digest
+
+    def restrict(self, digest: str, mode: int) -> None:
+        """Make a copy as private as a file with this mode, and executable if that is."""
+        old = stat.S_IMODE(self.path(digest).stat().st_mode)
+        if (new := old & (mode | 0o700) | mode & 0o111) != old:
+            self.path(digest).chmod(new)
 
     def copy(self, source: Path) -> str:
         """Copy in a file of the user's, and see that the copy is on the disk."""
-        digest = file_digest(source)
-        if digest and self.path(digest).exists():
+        source = readable(source)
+        mode = source.stat().st_mode
+        if (digest := bytes_digest(source)) and self.holds(digest):
+            self.restrict(digest, mode)
+            with self.path(digest).open("r+b") as held:  # results are stored with no flush
+                os.fsync(held.fileno())
             return digest
-        self.root.mkdir(parents=True, exist_ok=True)
+        self.root.mkdir(0o700, parents=True, exist_ok=True)
         draft = self.root / f".{os.urandom(6).hex()}.tmp"
         try:
-            with source.open("rb") as original, draft.open("wb") as copy:
-                shutil.copymode(source, draft)
-                shutil.copyfileobj(original, copy)
-                copy.flush()
-                os.fsync(copy.fileno())
+            copy_durably(source, draft, mode)
             return self.take(draft)
         finally:
             draft.unlink(missing_ok=True)
@@ -99,5 +122,20 @@ class Store:
     def back_up(self, source: Path, name: str) -> None:
         """Keep a file that is about to be replaced, under a name that a person can find."""
         digest = self.copy(source)
-        with (self.root / "index.tsv").open("a", encoding="utf-8") as index:
+        with self._index.open("a", encoding="utf-8") as index:
             index.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}\t{digest}\t{name}\n")
+
+    def backups(self) -> list[str]:
+        """The digests of the files that were replaced or deleted, the latest last."""
+        return [digest for digest, _ in self._index_lines()]
+
+    def remove(self, digests: Collection[str]) -> None:
+        for digest in digests:
+            self.path(digest).unlink(missing_ok=True)
+        lines = self._index_lines()
+        if len(kept := [line for digest, line in lines if digest not in digests]) < len(lines):
+            save(self._index, b"".join(kept), durable=True)
+
+    def _index_lines(self) -> list[tuple[str, bytes]]:
+        lines = self._index.read_bytes().splitlines(True) if self._index.exists() else []
+        return [(line.partition(b"\t")[2][:32].decode(errors="replace"), line) for line in lines]

@@ -22,7 +22,7 @@ def undo(journal: Journal, steps: Sequence[Step], force: bool) -> str:
         if name in state.placed and state.placed[name].owner not in units:
             left.append(name)
             continue
-        now = file_digest(journal.folder / name)
+        now = file_digest(journal.locate(name))
         if now not in (after, before.digest, None):
             edited.append(name)
         moves.append(Move(name, now, before.digest))

@@ -1,5 +1,6 @@
 """The unit of work is a step, or one item of it, with the very files that it will see."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +9,8 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.filenames import to_os
+from dsh_notebook.plans.files.databases import duckdb_log
 from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_name
 from dsh_notebook.plans.language.items import fill_step, item_environment
 from dsh_notebook.plans.record.journal import Journal
@@ -93,6 +96,18 @@ def expand(
     return [maker.unit(item, index, files) for index, (item, files) in enumerate(items, 1)]
 
 
+def _find(
+    step: Step, versions: Versions, pattern: str, most: float = math.inf
+) -> dict[str, Version]:
+    found = versions.find(pattern, most)
+    return versions.without_credentials(pattern, found) if step.uses_model else found
+
+
+def _with_database_logs(files: Mapping[str, Version], versions: Versions) -> dict[str, Version]:
+    logs = filter(None, (duckdb_log(name) for name, version in files.items() if not version.maker))
+    return {**files, **{log: version for log in logs if (version := versions.get(log))}}
+
+
 def _items(step: Step, versions: Versions) -> dict[str, Mapping[str, Version]]:
     items: dict[str, Mapping[str, Version]] = {}
     for entry in step.for_each:
@@ -100,9 +115,9 @@ def _items(step: Step, versions: Versions) -> dict[str, Mapping[str, Version]]:
         if value is not None:
             # A plain value names an input only inside the folder: `/api` is just a value.
             is_name = not os.path.isabs(value) and ".." not in value and len(value) < 200
-            is_name = is_name or (os.path.isfile(value) and os.path.isabs(value))
-            items[value] = versions.find(entry) if is_name else {}
-        elif found := versions.find(entry, MOST_ITEMS):
+            is_name = is_name or (os.path.isabs(value) and os.path.isfile(to_os(value)))
+            items[value] = _find(step, versions, entry) if is_name else {}
+        elif found := _find(step, versions, entry, MOST_ITEMS):
             items.update((name, {name: version}) for name, version in found.items())
         else:
             raise NoItems(f"`for_each: {entry}` matches no file.")
@@ -142,7 +157,7 @@ class _Maker:
         self._earlier = earlier
         self._fixed = {pattern for pattern in step.inputs if not PLACEHOLDER.search(pattern)}
         self._shared, self._missing = self._find(p for p in step.inputs if p in self._fixed)
-        self._shared = {**given, **self._shared}
+        self._shared = _with_database_logs({**given, **self._shared}, versions)
         makers = {version.maker for version in self._shared.values()}
         self._basis = {"the objective": digest_of(plan.objective)}
         most = MOST_NAMED_BY_ITEMS if step.for_each else MOST_NAMED_INPUTS
@@ -168,7 +183,7 @@ class _Maker:
                     "Give each its own output, with {{item}}, {{stem}}, {{index}} or {{out}}."
                 )
         own, missing = self._find(p for p in step.inputs if p not in self._fixed)
-        own = {**files, **own}
+        own = _with_database_logs({**files, **own}, self._versions)
         told = self._tell({version.maker for version in own.values()})
         basis = {"its text": _recipe(step, index), **self._basis, **told.basis}
         basis |= self._digests(own, MOST_NAMED_BY_ITEMS, "an input of the item")
@@ -176,7 +191,7 @@ class _Maker:
         return Unit(key, self._step, item, index, out, own, self._shared, missing, told, basis)
 
     def _find(self, patterns: Iterable[str]) -> tuple[dict[str, Version], tuple[str, ...]]:
-        found = {pattern: self._versions.find(pattern) for pattern in patterns}
+        found = {pattern: _find(self._step, self._versions, pattern) for pattern in patterns}
         files = {name: version for each in found.values() for name, version in each.items()}
         return files, tuple(pattern for pattern, each in found.items() if not each)
 

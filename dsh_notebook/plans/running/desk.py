@@ -18,7 +18,7 @@ from dsh_notebook.plans.record.store import digest_of
 from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.running import endings, portray
 from dsh_notebook.plans.running.cast import Cast
-from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.running.survey import Survey, undeclared_inputs
 from dsh_notebook.plans.running.vetting import Budgets, vet
 from dsh_notebook.plans.types import Plan
 from dsh_notebook.plans.views import StepView
@@ -69,7 +69,7 @@ class Desk:
 
     def survey(self) -> Survey:
         self.journal.refresh()
-        return Survey(self.plan, self.journal, self.variables)
+        return Survey(self.plan, self.journal, self.variables, self.cast.config)
 
     def vet(self) -> Survey:
         survey = self.survey()
@@ -120,21 +120,28 @@ class Desk:
     def terms(self, survey: Survey) -> Terms:
         links = tuple(sorted({link for links in survey.links.values() for link in links}))
         hosts = (*self.cast.hosts(self.plan), *([self.dask.host] if self.dask else []))
-        return Terms(self.plan.text, hosts, probe().name, links)
+        undeclared = {name for progress in survey.steps for name in undeclared_inputs(progress)}
+        return Terms(self.plan.text, hosts, probe().name, links, tuple(sorted(undeclared)))
+
+    def is_approved(self, survey: Survey) -> bool:
+        approved, wanted = self.approval.terms(), self.terms(survey)
+        if all(progress.verified for progress in survey.steps):  # their models have seen the files
+            wanted = replace(wanted, undeclared=())
+        return bool(approved and approved.covers(wanted))
 
     def needs_unconfined(self) -> bool:
         return not probe().enforced and any(step.access != "read" for step in self.plan.steps)
 
     def require_approval(self, survey: Survey) -> Terms:
         approved = self.approval.terms()
-        if not (approved and approved.covers(self.terms(survey))):
+        if not (approved and self.is_approved(survey)):
             raise DshError(
                 f"The plan {'has changed since it was' if approved else 'is not'} approved, so "
                 "nothing was run. Approve it on its card, with `approve`, or with --yes."
             )
         return approved
 
-    def standing(self, steps: Sequence[StepView]) -> Standing:
+    def standing(self, survey: Survey, steps: Sequence[StepView]) -> Standing:
         """How the last run ended, as far as that still holds."""
         last = self.journal.state.standing
         if last.phase == "running" and self.journal.is_locked():
@@ -144,7 +151,7 @@ class Desk:
         failed = any(step.status == "failed" for step in steps)
         is_mended = last.phase in ("failed", "split", "items") and not failed
         is_edited = last.plan != digest_of(self.plan.text) and last.phase != "ready"
-        is_done = all(step.status == "ok" for step in steps)
+        is_done = all(step.status == "ok" for step in steps) and not survey.has_retired_units
         if (last.phase == "done" and not is_done) or is_mended or is_edited:
             last = Standing()
         if is_done and last.phase not in ("paused", "stopped", "done"):

@@ -1,9 +1,9 @@
 """Why a run ended, and what the user can do next."""
 
-import os
 from collections.abc import Collection, Iterable
 
 from dsh_notebook.errors import explain
+from dsh_notebook.plans.record.commit import Committer
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.state import Split, Standing, State
 from dsh_notebook.plans.types import Step
@@ -31,29 +31,35 @@ def error(cause: Exception) -> Standing:
     return Standing("paused", f"{explain(cause)} Once that is mended, `resume` goes on.")
 
 
-def done(withdrawn: Collection[str], steps: Iterable[Progress]) -> Standing:
+def done(committer: Committer, steps: Iterable[Progress]) -> Standing:
     skipped = [unit.item or "" for progress in steps for unit in progress.skipped.values()]
-    note = f"Skipped: {some(skipped)}." * bool(skipped)
-    return Standing("done", f"{note} {_removal(withdrawn)}".strip())
+    note = f"Skipped: {some(skipped)}." if skipped else ""
+    return Standing("done", f"{note} {_removal(committer)}".strip())
 
 
-def _removal(withdrawn: Collection[str]) -> str:
-    told = f"Removed {some(withdrawn)}, which the plan no longer makes. Backups are kept."
-    return told if withdrawn else ""
+def _removal(committer: Committer) -> str:
+    sentences = []
+    if committer.withdrawn:
+        sentences.append(f"Removed {some(committer.withdrawn)}, which the plan no longer makes.")
+    if committer.restored:
+        sentences.append(f"Restored {some(committer.restored)}, which the plan no longer changes.")
+    return " ".join([*sentences, "Backups are kept."]) if sentences else ""
 
 
 def overtaken(steps: Iterable[Progress]) -> Standing | None:
-    """Whether the user saved a declared input during the run. Other files come and go."""
-    for progress in (progress for progress in steps if len(progress.todo) > len(progress.edited)):
-        step = progress.step
-        if not (step.whole_folder or any(map(os.path.isabs, step.inputs))):
-            return Standing("ready", f"{_named(step)} is already out of date. {progress.note}")
+    """Whether something that a step used was changed during the run."""
+    for progress in steps:
+        if len(progress.todo) > len(progress.edited):
+            reason = f"{_named(progress.step)} is already out of date. {progress.note}"
+            if progress.step.whole_folder:
+                reason += " It sees the whole folder: with `inputs`, other files may change."
+            return Standing("ready", reason)
     return None
 
 
-def stop_point(step: Step, withdrawn: Collection[str]) -> Standing:
+def stop_point(step: Step, committer: Committer) -> Standing:
     reason = f"{_named(step)} is a stop point. Look at its results, then `resume`."
-    return Standing("paused", f"{reason} {_removal(withdrawn)}".strip())
+    return Standing("paused", f"{reason} {_removal(committer)}".strip())
 
 
 def conflict(edits: dict[str, str], by_a_plan: bool) -> Standing:
@@ -63,6 +69,22 @@ def conflict(edits: dict[str, str], by_a_plan: bool) -> Standing:
         f"`skip` keeps {whose} version; `resume` replaces it and keeps a backup."
     )
     return Standing("conflict", reason, conflicts=edits)
+
+
+def repeated_edit(edits: dict[str, str]) -> Standing:
+    reason = (
+        f"{some(edits)} was already edited in place by a plan that has been forgotten. "
+        "`skip` keeps it as it is; `resume` edits it once more and keeps a backup."
+    )
+    return Standing("conflict", reason, conflicts=edits)
+
+
+def lost_inputs(names: Collection[str]) -> Failure:
+    return Failure(
+        f"The stored copy of {some(names)}, which this step starts from, is damaged or gone. "
+        "Put your original back in the folder, or `forget` the plan to go on from the folder as "
+        "it is."
+    )
 
 
 def bad_edit(step: Step, failure: Failure) -> Failure:

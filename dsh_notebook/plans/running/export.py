@@ -1,37 +1,89 @@
 """A plain script or notebook that makes a plan's outputs, with no model and no dsh-notebook."""
 
+import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.patterns import literal_base
+from dsh_notebook.plans.record.forgotten import edits_in_place
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.state import State
-from dsh_notebook.plans.record.units import Unit
 from dsh_notebook.plans.running.survey import Survey
+from dsh_notebook.plans.running.warnings import edited_outputs
+from dsh_notebook.plans.types import Step
 from dsh_notebook.plans.views import Code
+from dsh_notebook.sandbox.shell import STRICT_ARGUMENT
 from dsh_notebook.text import one_line, some
 
 MARK = "Exported by dsh-notebook."
-SETUP = """import os
+SETUP = '''import glob
+import hashlib
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
+import time
 
 PROGRAMS = {"python": [sys.executable, "-c"], "node": ["node", "-e"], "sh": ["bash", "-c"]}
+BACKUPS = os.path.join(".export-backups", time.strftime("%Y%m%d-%H%M%S-") + os.urandom(3).hex())
 
 
-def run(language, code, **item):
-    subprocess.run([*PROGRAMS[language], code], env={**os.environ, **item}, check=True)
-"""
+def files(patterns, folder="."):
+    patterns = [form for pattern in patterns for form in (pattern, pattern + "/**")]
+    names = (n for p in patterns for n in glob.glob(p, root_dir=folder, recursive=True))
+    return {os.path.normpath(n) for n in names if os.path.isfile(os.path.join(folder, n))}
+
+
+def copy(source, target):
+    os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
+    shutil.copy2(source, target)
+
+
+def run(scripts, inputs, outputs, folders=(), **item):
+    """Run code on a copy of its inputs and take its outputs, keeping what they replace."""
+    with tempfile.TemporaryDirectory() as stage:
+        given = {name for name in files(inputs) if not os.path.isabs(name)}
+        for name in given:
+            copy(name, os.path.join(stage, name))
+        for folder in folders:
+            os.makedirs(os.path.join(stage, folder), exist_ok=True)
+        for language, code in scripts:
+            command, env = [*PROGRAMS[language], code], {**os.environ, **item}
+            subprocess.run(command, cwd=stage, env=env, check=True)
+        made = files(outputs, stage)
+        for name in made | (given & files(outputs)):
+            if os.path.exists(name):
+                if not os.path.exists(os.path.join(BACKUPS, name)):
+                    copy(name, os.path.join(BACKUPS, name))
+                os.remove(name)
+            if name in made:
+                copy(os.path.join(stage, name), name)
+
+
+def refuse_edited(digests):
+    for name, digest in digests.items():
+        if os.path.exists(name):
+            with open(name, "rb") as file:
+                if hashlib.sha256(file.read()).hexdigest().startswith(digest):
+                    sys.exit(name + " has the plan's edit already. Start from your original.")
+'''
 
 
 def render(survey: Survey, state: State, path: Path) -> tuple[str, list[str]]:
-    """The file's text, and why each step that it leaves out is left out."""
+    """The file's text, and a note on each step that it leaves out or does otherwise."""
     if path.suffix not in (".py", ".ipynb"):
         raise BadInput(f"Export to a .py or an .ipynb file, not to {path.name}.")
     intro = f"{survey.plan.name}. {MARK} Run it in a folder that holds the original inputs."
-    cells, left_out = [f"{_comment(intro)}\n{SETUP}"], []
+    setup = f"{_comment(intro)}\n{SETUP}"
+    if any(code.language == "sh" for p in survey.steps for code in _scripts_of(p, state)):
+        setup += "\n\n# A shell script stops at its first failed command.\n"
+        setup += f'PROGRAMS["sh"] = ["bash", "-c", {STRICT_ARGUMENT!r}, "sh"]\n'
+    if edits := edits_in_place(state):
+        setup += f"\n\nrefuse_edited({edits!r})"
+    cells, left_out = [setup], []
     for progress in survey.steps:
         title = f"Step {progress.step.number} ({progress.step.title})"
         if why := _obstacle(progress, state, bool(survey.waits_for[progress.step.number])):
@@ -39,7 +91,12 @@ def render(survey: Survey, state: State, path: Path) -> tuple[str, list[str]]:
             needed = f"Its outputs must be there: {some(progress.step.outputs)}."
             cells.append(_comment(f"{left_out[-1]} {needed if progress.step.outputs else ''}"))
         else:
-            cells.append("\n".join([_comment(title), *_statements(progress, state)]))
+            notes = []
+            if edited := edited_outputs(survey.journal, progress.recorded()):
+                notes = [f"{title}: Edited by you: {some(edited)}. The export lacks your edit."]
+            left_out += notes
+            comments = map(_comment, notes or [title])
+            cells.append("\n".join([*comments, *_statements(progress, state)]))
     if path.suffix == ".py":
         return "\n\n\n".join(cell.rstrip() for cell in cells) + "\n", left_out
     from nbformat import v4
@@ -69,24 +126,47 @@ def _obstacle(progress: Progress, state: State, waits: bool) -> str:
     return ""
 
 
+def _scripts_of(progress: Progress, state: State) -> list[Code]:
+    if progress.step.run:
+        return [Code(progress.step.run, progress.step.code)]
+    return [code for key in progress.recorded() for code in state.records[key].report.code]
+
+
 def _statements(progress: Progress, state: State) -> Iterator[str]:
     step = progress.step
-    units: Sequence[Unit] = [u for u in progress.units if u.key not in progress.skipped]
-    outputs = [output for unit in units for output in unit.step.outputs] or step.outputs
-    for folder in sorted({literal_base(output) for output in outputs} - {""}):
-        yield f"os.makedirs({os.path.normpath(folder)!r}, exist_ok=True)"
+    units = [unit for unit in progress.units if unit.key not in progress.skipped]
     if step.run:
-        items = [unit.env for unit in units] if step.for_each else []
-        loop = "for item in [\n" + "".join(f"    {item!r},\n" for item in items) + "]:\n    "
-        yield loop * bool(items) + _call(Code(step.run, step.code), ", **item" * bool(items))
+        yield f"scripts = {_spelled(_scripts_of(progress, state))}"
+    if step.run and not step.for_each:
+        yield _call(progress, step, (), {})
         return
     for unit in units:
-        for code in state.records[unit.key].report.code:
-            yield _call(code, f", **{unit.env!r}" * bool(unit.env))
+        if not step.run:
+            yield f"scripts = {_spelled(state.records[unit.key].report.code)}"
+        yield _call(progress, unit.step, unit.own, unit.env)
 
 
-def _call(code: Code, arguments: str) -> str:
-    """Each piece gets a process of its own, as it had in its step."""
-    readable = "'''" not in code.source and code.source.replace("\n", "").isprintable()
-    literal = f"r'''\n{code.source.rstrip()}\n'''" if readable else repr(code.source)
-    return f"run({code.language!r}, {literal}{arguments})"
+def _call(progress: Progress, step: Step, item_files: Iterable[str], env: Mapping[str, str]) -> str:
+    inputs = [*step.inputs, *map(glob.escape, item_files)]
+    if step.whole_folder:
+        inputs.append("**")
+    for source in progress.sources:
+        if source.step.for_each and (step.whole_folder or source.step.number in step.after):
+            inputs += map(glob.escape, source.tell().outputs)
+    outputs = ["**"] if step.access == "full" else list(step.outputs)
+    folders = sorted({os.path.normpath(base) for o in step.outputs if (base := literal_base(o))})
+    arguments = ["scripts", f"inputs={inputs!r}", f"outputs={outputs!r}"]
+    if folders:
+        arguments.append(f"folders={folders!r}")
+    arguments += [f"{name}={value!r}" for name, value in env.items()]
+    return f"run({', '.join(arguments)})"
+
+
+def _spelled(scripts: Sequence[Code]) -> str:
+    """Each gets a process of its own, as it had in its step."""
+
+    def literal(source: str) -> str:
+        is_readable = "'''" not in source and source.replace("\n", "").isprintable()
+        return f"r'''\n{source.rstrip()}\n'''" if is_readable else repr(source)
+
+    return f"[{', '.join(f'({code.language!r}, {literal(code.source)})' for code in scripts)}]"

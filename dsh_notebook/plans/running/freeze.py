@@ -64,5 +64,5 @@ def _candidates(worked: Sequence[Code]) -> list[Code]:
 def _as_python(code: Code) -> str:
     if code.language == "python":
         return f"{code.source.rstrip()}\n"
-    program = ["bash", "-c"] if code.language == "sh" else ["node", "-e"]
+    program = ["bash", "-eo", "pipefail", "-c"] if code.language == "sh" else ["node", "-e"]
     return f"subprocess.run({[*program, code.source]!r}, check=True)\n"

@@ -21,7 +21,7 @@ from dsh_notebook.text import one_line, some
 def plan_view(desk: Desk, survey: Survey, usage: Usage) -> PlanView:
     steps = desk.step_views(survey)
     terms, approved = desk.terms(survey), desk.approval.terms()
-    is_approved = bool(approved and approved.covers(terms))
+    is_approved = desk.is_approved(survey)
     view = PlanView(
         slug=desk.plan.slug,
         name=desk.plan.name,
@@ -35,13 +35,13 @@ def plan_view(desk: Desk, survey: Survey, usage: Usage) -> PlanView:
         hosts=terms.hosts,
         confinement=probe().description,
         needs_unconfined=desk.needs_unconfined(),
-        notices=_notices(desk),
+        notices=(*notices(desk), *_removal_notice(survey)),
         steps=(),
         split=None,
         lessons=(),
         usage=usage,
     )
-    return updated(desk, view, steps, desk.standing(steps), usage)
+    return updated(desk, view, steps, desk.standing(survey, steps), usage)
 
 
 def updated(
@@ -76,7 +76,7 @@ def updated(
     )
 
 
-def _notices(desk: Desk) -> tuple[str, ...]:
+def notices(desk: Desk) -> tuple[str, ...]:
     notices = list(desk.cast.config.warnings)
     for name in {name for step in desk.plan.steps for name in desk.cast.names(step)}:
         try:
@@ -90,6 +90,20 @@ def _notices(desk: Desk) -> tuple[str, ...]:
             "Give each plan its own files, unless one is to edit the other's result."
         )
     return tuple(notices)
+
+
+def _removal_notice(survey: Survey) -> list[str]:
+    files = survey.obsolete_files
+    removed = some([name for name, placed in files.items() if not placed.original], 50)
+    restored = some([name for name, placed in files.items() if placed.original], 50)
+    changes = [f"removes {removed}"] if removed else []
+    changes += [f"puts back your own version of {restored}"] if restored else []
+    if not changes:
+        return []
+    return [
+        f'Running it {" and ".join(changes)}, which the plan "{survey.plan.name}" made earlier and '
+        "makes no more. Backups are kept. If this is another plan, give it a name of its own."
+    ]
 
 
 def can_freeze(view: StepView) -> bool:

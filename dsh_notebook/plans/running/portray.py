@@ -15,8 +15,9 @@ from dsh_notebook.plans.record.state import MOST_FAILURES_SHOWN
 from dsh_notebook.plans.record.variables import VariableProblem
 from dsh_notebook.plans.record.versions import outputs_of
 from dsh_notebook.plans.running.cast import Cast
-from dsh_notebook.plans.running.survey import Survey
-from dsh_notebook.plans.views import ItemsView, Report, StepView
+from dsh_notebook.plans.running.survey import Survey, undeclared_inputs
+from dsh_notebook.plans.running.warnings import edited_outputs, step_warnings
+from dsh_notebook.plans.views import ItemsView, StepView
 from dsh_notebook.plans.work.job import Watch
 from dsh_notebook.text import some
 
@@ -37,12 +38,14 @@ def surveyed(
             outside=(*filter(os.path.isabs, paths), *survey.links[step.number]),
             tokens=tokens,
             token_limit=limit,
+            undeclared=tuple(undeclared_inputs(progress)),
+            warnings=step_warnings(progress, (), (), cast),
         )
         with suppress(DshError):
             model = cast.worker(step)
             view = replace(view, model=model.id if model else "")
         if not (waiting := survey.waits_for[step.number]):
-            view = with_progress(view, progress, journal, {})
+            view = with_progress(view, progress, journal, cast, {})
         elif progress.recorded():
             steps = some([str(number) for number in waiting])
             view = replace(view, note=f"Will run again if step {steps} gives a new result.")
@@ -50,21 +53,8 @@ def surveyed(
     return views
 
 
-def _warnings(reports: list[Report], edited: tuple[str, ...]) -> tuple[str, ...]:
-    dropped = dict.fromkeys(name for report in reports for name in report.dropped)
-    repairs = dict.fromkeys(repair for report in reports for repair in report.mended)
-    warnings = []
-    if edited:
-        warnings.append(f"Edited by you: {some(edited, 20)}. The step made another version.")
-    if dropped:
-        warnings.append(f"Dropped, as they were not declared outputs: {some(dropped, 20)}.")
-    if repairs:
-        warnings.append(f"Repairs to the model's code: {some(repairs, 20)}.")
-    return tuple(warnings)
-
-
 def with_progress(
-    view: StepView, progress: Progress, journal: Journal, watches: Mapping[str, Watch]
+    view: StepView, progress: Progress, journal: Journal, cast: Cast, watches: Mapping[str, Watch]
 ) -> StepView:
     state = journal.state
     items = None
@@ -82,27 +72,19 @@ def with_progress(
             skipped=tuple(unit.item or "" for unit in progress.skipped.values()),
         )
     view = replace(view, items=items, note="", failure=None, report=None, outputs={})
+    keys = progress.recorded() if progress.done else []
+    records, edited = [state.records[key] for key in keys], edited_outputs(journal, keys)
+    view = replace(view, edited=edited, warnings=step_warnings(progress, records, edited, cast))
     if progress.done or (progress.failed and not progress.running):
         view = replace(view, transcripts=session_logs(journal, progress.step))
 
     if progress.done:
-        keys = progress.recorded()
-        reports = [state.records[key].report for key in keys]
+        reports = [record.report for record in records]
         outputs = {n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v}
         attempts = max((report.attempts for report in reports), default=0)
         first = next(iter(reports), None)
         view = replace(view, model=first.model) if first and first.model else view
-        edited = tuple(name for key in keys for name in state.records[key].edits)
-        return replace(
-            view,
-            status="ok",
-            attempts=attempts,
-            report=first,
-            outputs=outputs,
-            edited=edited,
-            warnings=_warnings(reports, edited),
-        )
-
+        return replace(view, status="ok", attempts=attempts, report=first, outputs=outputs)
     first_key = next(iter([*islice(progress.running, 1), *islice(progress.failed, 1)]), "")
     trouble = state.troubles.get(first_key or progress.step.key)
     view = replace(

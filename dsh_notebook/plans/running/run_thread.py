@@ -2,14 +2,17 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
+
+from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.models.discovery import is_back
+from dsh_notebook.plans.record.pruning import prune
 from dsh_notebook.plans.record.state import Standing
 from dsh_notebook.plans.running import endings, portray
 from dsh_notebook.plans.running.desk import Desk
-from dsh_notebook.plans.running.overview import plan_view, updated
+from dsh_notebook.plans.running.overview import notices, plan_view, updated
 from dsh_notebook.plans.running.runner import Run
 from dsh_notebook.plans.running.survey import Survey
 from dsh_notebook.plans.views import PlanView, StepView
@@ -49,6 +52,9 @@ class RunThread:
         except Exception as error:
             standing = endings.error(error)
         with self._lock, self._held:
+            if self.run.has_written:
+                with suppress(OSError, DshError):  # the next run frees the space
+                    prune(self._desk.journal)
             try:
                 self._desk.stand(standing)
             except (OSError, DshError) as error:
@@ -65,14 +71,19 @@ class RunThread:
             standing = self.standing
             if standing.phase == "running" and self.run.halt is endings.PAUSED:
                 standing = Standing("running", "Pausing once the work under way has finished.")
-            return updated(self._desk, self._first_view, steps, standing, self.run.usage)
+            view = updated(self._desk, self._first_view, steps, standing, self.run.usage)
+            if standing.phase == "done":  # its reason says what was removed
+                view = replace(view, notices=notices(self._desk))
+            return view
 
     def _step_view(self, view: StepView) -> StepView:
         number = view.step.number
         if number in self._finished_steps or number not in self.run.opened:
             return self._finished_steps.get(number, view)
         progress = self.run.opened[number]
-        view = portray.with_progress(view, progress, self._desk.journal, self.run.watches)
+        view = portray.with_progress(
+            view, progress, self._desk.journal, self._desk.cast, self.run.watches
+        )
         if progress.done:
             self._finished_steps[number] = view
         return view

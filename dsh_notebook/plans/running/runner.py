@@ -4,7 +4,7 @@ import os
 import queue
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -18,7 +18,9 @@ from dsh_notebook.models.types import (
     ToolsUnsupported,
     Usage,
 )
+from dsh_notebook.plans.record.approval import Terms
 from dsh_notebook.plans.record.commit import Committer, Conflict
+from dsh_notebook.plans.record.dependencies import Dependencies
 from dsh_notebook.plans.record.neighbours import placed_by_others
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.schedule import is_barrier
@@ -29,12 +31,13 @@ from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.running import endings
 from dsh_notebook.plans.running.cast import Cast
 from dsh_notebook.plans.running.dispatch import Dispatch, prepare
-from dsh_notebook.plans.running.survey import Survey, links_of
+from dsh_notebook.plans.running.survey import Survey, links_of, undeclared_inputs
 from dsh_notebook.plans.running.vetting import missing_cause
 from dsh_notebook.plans.work.attempt import carry_out
 from dsh_notebook.plans.work.cluster import Cluster
 from dsh_notebook.plans.work.job import Cancelled, Failure, Outcome, Site, Watch
 from dsh_notebook.plans.work.split import propose
+from dsh_notebook.text import some
 
 T = TypeVar("T")
 ATTEMPTS = 2
@@ -54,7 +57,7 @@ class Run:
         cast: Cast,
         variables: Variables,
         committer: Committer,
-        approved_links: Collection[str],
+        approved: Terms,
         lock: threading.RLock,
     ) -> None:
         self.plan = plan = survey.plan
@@ -67,7 +70,8 @@ class Run:
         self._cast = cast
         self._variables = variables
         self._committer = committer
-        self._approved_links = approved_links
+        self._approved_links = frozenset(approved.links)
+        self._approved_files = frozenset(approved.undeclared)
         self._lock = lock
         self._sources = {p.step.number: [s.step for s in p.sources] for p in survey.steps}
         self._surveyed = survey.steps  # good until the run first adds to the journal
@@ -90,6 +94,10 @@ class Run:
     def usage(self) -> Usage:
         return sum((watch.usage for watch in self.watches.values()), self._spent)
 
+    @property
+    def has_written(self) -> bool:
+        return self._journal.size != self._size_at_start
+
     def go(self, site: Site, cluster: Cluster | None) -> Standing:
         self._cluster = cluster
         try:
@@ -102,7 +110,7 @@ class Run:
         finally:
             self.cancel.set()
         if self._committed == len(self.plan.steps) and not self._at_stop_point:
-            return endings.done(self._committer.withdrawn, self.opened.values())
+            return endings.done(self._committer, self.opened.values())
         return self.halt or endings.STOPPED
 
     def _drain(self, then: Callable[[], None]) -> None:
@@ -160,7 +168,7 @@ class Run:
             if step.number > self._committed and is_barrier(step):
                 return
             if step.stop and step.key in self._had_work:
-                self._hold(endings.stop_point(step, self._committer.withdrawn))
+                self._hold(endings.stop_point(step, self._committer))
                 self._at_stop_point = True
                 self._last_to_start = step.number
                 return
@@ -171,10 +179,17 @@ class Run:
         if self._surveyed and self._journal.size == self._size_at_start:
             progress = self._surveyed[number - 1]
         else:
-            progress = Progress(self.plan, step, self._journal, earlier, self._variables)
+            now = Dependencies(self._cast.config, self._journal.folder)
+            progress = Progress(self.plan, step, self._journal, earlier, self._variables, now)
         for link in links_of(progress, self._journal.folder):
             if link not in self._approved_links:
                 raise DshError(f"The input {link} leads out of the folder. Approve the plan again.")
+        unapproved = [n for n in undeclared_inputs(progress) if n not in self._approved_files]
+        if unapproved and progress.todo:
+            raise DshError(
+                f"The model of step {number} would see {some(unapproved)}, which the approval does "
+                "not name. Approve the plan again, or give the step `inputs`."
+            )
         self.opened[number] = progress
         # Checking the user's edit, or putting a result back, gives nothing new to stop for.
         is_new = any(unit.key not in self._journal.state.commits for unit in progress.uncommitted)
@@ -199,11 +214,17 @@ class Run:
             self._conflicts |= conflict.edits
             progress.held += progress.units
             return
-        state = self._journal.state
-        for key in [key for key in {**state.records, **state.owned} if key not in current]:
-            if step_of(key) == progress.step.key and (key in state.records or state.owned[key]):
-                self._committer.retire(key)
+        self._retire(lambda key: step_of(key) == progress.step.key and key not in current)
+        if progress.step is self.plan.steps[-1]:
+            in_plan = {step.key for step in self.plan.steps}
+            self._retire(lambda key: step_of(key) not in in_plan)
         self._committed += 1
+
+    def _retire(self, is_gone: Callable[[str], bool]) -> None:
+        state = self._journal.state
+        for key in [key for key in {**state.records, **state.owned} if is_gone(key)]:
+            if key in state.records or state.owned[key]:
+                self._committer.retire(key)
 
     def _start_units(self, progress: Progress, site: Site) -> None:
         step = progress.step
@@ -212,6 +233,10 @@ class Run:
             if unit.missing:
                 progress.todo.popleft()
                 self._fail(progress, unit, Failure(missing_cause(unit.missing[0], progress)), 0)
+                continue
+            if lost := [name for name, version in unit.inputs.items() if version.lost]:
+                progress.todo.popleft()
+                self._fail(progress, unit, endings.lost_inputs(lost), 0)
                 continue
             try:
                 model = None if unit.key in progress.edited else self._cast.worker(step)
@@ -280,7 +305,7 @@ class Run:
             result = BadInput(clash)
         match result:
             case Outcome():
-                self._journal.append(dispatch.verified(self._journal.state, result))
+                self._journal.append(dispatch.verified(self._journal, result))
                 progress.uncommitted.append(progress.todo.popleft())
             case Cancelled():
                 pass
@@ -328,8 +353,11 @@ class Run:
             return
         self.halt = self._blocked.get(progress.step.number)
         if self._conflicts:
-            by_a_plan = all(placed_by_others(self._journal, *e) for e in self._conflicts.items())
+            edits = self._conflicts.items()
+            by_a_plan = all(placed_by_others(self._journal, *edit) for edit in edits)
             self.halt = endings.conflict(self._conflicts, by_a_plan)
+            if all(self._committer.was_edited_before(*edit) for edit in edits):
+                self.halt = endings.repeated_edit(self._conflicts)
         if self.halt:
             return
         self.halt = endings.failed(progress, self._journal.state)

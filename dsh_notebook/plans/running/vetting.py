@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.filenames import locate
 from dsh_notebook.plans.files import folder as disk
-from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_base, literal_name
+from dsh_notebook.plans.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
 from dsh_notebook.plans.language.format import PlanErrors
 from dsh_notebook.plans.record.progress import Progress
 from dsh_notebook.plans.record.schedule import may_write
@@ -60,6 +61,13 @@ def vet(survey: Survey, cast: Cast) -> Budgets:
 
 
 def missing_cause(pattern: str, progress: Progress) -> str:
+    if withheld := [name for name in progress.versions.withheld if matches(pattern, name)]:
+        return f"{pattern} has only {some(withheld)}, likely keys. Name each file to use it."
+    if made := progress.versions.made_by_absent_step(pattern):
+        return (
+            f"{some(made)} was made by a step that is no longer in the plan. Put the step back, "
+            "or copy the file to another name to make it your own."
+        )
     base = literal_base(pattern)
     # Looking for a near miss is slow, and only the first failures are shown.
     look = not os.path.isabs(pattern) and len(progress.failed) < MOST_FAILURES_SHOWN
@@ -97,12 +105,12 @@ class _Vetting:
             if pattern in step.inputs or not literal_name(pattern):
                 yield from self._outside(step, pattern)
         for name in filter(None, map(literal_name, step.outputs)):
-            inside = f"{name}/…" if (self._folder / name).is_dir() else name
+            inside = f"{name}/…" if locate(self._folder, name).is_dir() else name
             if obstacle := disk.obstacle(self._folder, inside):
                 yield _at(step, "outputs", obstacle)
 
     def _outside(self, step: Step, pattern: str) -> Iterator[Problem]:
-        real = Path(literal_name(pattern) or literal_base(pattern)).resolve()
+        real = locate(self._folder, literal_name(pattern) or literal_base(pattern)).resolve()
         if real.is_relative_to(self._folder):
             name = real.relative_to(self._folder).as_posix()
             if (
@@ -152,6 +160,7 @@ class _Vetting:
         model = self._cast.worker(step)
         waiting = self._survey.waits_for[step.number]
         units = progress.units if waiting else [*progress.todo, *progress.failed.values()]
+        units = [u for u in units if not any(version.lost for version in u.own.values())]
         if not model or not units:
             return ""
         unit = max(units, key=lambda u: sum(v.path.stat().st_size for v in u.own.values()))
@@ -159,7 +168,8 @@ class _Vetting:
         known = {
             name: version.path
             for name, version in unit.inputs.items()
-            if not any(may_write(self._survey.plan.steps[number - 1], name) for number in waiting)
+            if not version.lost
+            and not any(may_write(self._survey.plan.steps[number - 1], name) for number in waiting)
         }
         job = Job(
             step=unit.step,

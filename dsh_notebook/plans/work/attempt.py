@@ -9,9 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.filenames import locate
 from dsh_notebook.harness.active import ACTIVE
 from dsh_notebook.harness.plugins import Registry
 from dsh_notebook.models.types import Model
+from dsh_notebook.plans.files.databases import sqlite_database_of
 from dsh_notebook.plans.files.patterns import literal_base, literal_name
 from dsh_notebook.plans.record import variables
 from dsh_notebook.plans.record.store import Store
@@ -25,6 +27,8 @@ from dsh_notebook.plans.work.job import Cancelled, Failure, Job, Outcome, Site, 
 from dsh_notebook.plans.work.review import review
 from dsh_notebook.plans.work.scripts import Scripts
 from dsh_notebook.plans.work.talk import Talk
+from dsh_notebook.sandbox.imports import ImportTracer
+from dsh_notebook.sandbox.packages import imported_packages
 from dsh_notebook.text import clip, one_line, some
 from dsh_notebook.tools.running import cut_down
 from dsh_notebook.tools.workbench import Bounds, Workbench
@@ -35,18 +39,23 @@ PRINTED_CHARACTERS = 2_000
 def carry_out(job: Job, site: Site, watch: Watch) -> Outcome:
     """Raises Failure where the work is wrong, and BadInput where no attempt could be made."""
     with ACTIVE.held(job.config.rows) as plugins:
-        return _carry_out(job, site, watch, plugins)
+        tracer = ImportTracer(job.config.interpreters, site.folder)
+        outcome = _carry_out(job, site, watch, plugins, tracer)
+        used = watch.used | plugins.usage.of_checks(check.kind for check in job.step.checks)
+        return replace(outcome, modules=tuple(sorted(tracer.names)), used=used)
 
 
-def _carry_out(job: Job, site: Site, watch: Watch, plugins: Registry) -> Outcome:
+def _carry_out(
+    job: Job, site: Site, watch: Watch, plugins: Registry, tracer: ImportTracer
+) -> Outcome:
     started = time.monotonic()
-    attempt = Attempt(job, site, watch, plugins)
+    attempt = Attempt(job, site, watch, plugins, tracer)
     if job.edited is not None:
         return Outcome({}, Report(checks=attempt.check(job.edited, ())))
     outcome = attempt.work(vary=bool(job.cause))
     checks = outcome.report.checks
     for _ in range(job.step.agree - 1):
-        attempt = Attempt(job, site, watch, plugins)
+        attempt = Attempt(job, site, watch, plugins, tracer)
         other = attempt.work(vary=True)
         if different := differences(Store(site.store), outcome.outputs, other.outputs):
             raise Failure(
@@ -63,26 +72,32 @@ def _carry_out(job: Job, site: Site, watch: Watch, plugins: Registry) -> Outcome
 
 
 class Attempt:
-    def __init__(self, job: Job, site: Site, watch: Watch, plugins: Registry) -> None:
+    def __init__(
+        self, job: Job, site: Site, watch: Watch, plugins: Registry, tracer: ImportTracer
+    ) -> None:
         self._job = job
         self._site = site
         self._watch = watch
         self._plugged = plugins.checks
         self._store = Store(site.store)
-        self._limit_s = job.step.timeout_s or job.config.runner.step_timeout_ms / 1000
         places = [literal_name(p) or literal_base(p) for p in job.step.inputs if os.path.isabs(p)]
+        outside = {os.path.realpath(locate(site.folder, n)) for n in job.inputs if os.path.isabs(n)}
+        # SQLite reads the log and the index beside a database that is open.
+        beside = (f"{path}{ending}" for path in outside for ending in ("-wal", "-shm", "-journal"))
+        logs = [name for name in beside if sqlite_database_of(Path(name))]
         self._bounds = Bounds(
             folder=site.folder,
-            outside=tuple({os.path.realpath(name) for name in job.inputs if os.path.isabs(name)}),
+            outside=(*outside, *logs),
             listed=tuple(os.path.realpath(place) for place in places if os.path.isdir(place)),
             confined=site.confined,
             interpreters=job.config.interpreters,
             env=job.env,
             cancel=watch.cancel,
-            deadline=time.monotonic() + self._limit_s,
+            deadline=time.monotonic() + job.limit_s,
             sandbox=plugins.require("sandbox"),
+            tracer=tracer,
         )
-        self._talk = Talk(job.config, site.logs / job.step.key, watch, self._bounds.over)
+        self._talk = Talk(job.config, site.logs_of(job.step), watch, self._bounds.over)
 
     def work(self, vary: bool) -> Outcome:
         job = self._job
@@ -91,6 +106,7 @@ class Attempt:
             bench = Workbench(stage, job.step.access, self._bounds, self._watch.show)
             bench.prelude = variables.prelude(stage.path, job.step.vars)
             report = self._converse(job.model, bench, vary) if job.model else self._run(bench)
+            verdict.close_databases(bench)
             # Every process of the step has ended, so what is taken out cannot change any more.
             crop = verdict.harvest(job.step, stage)
             if crop.unwritten:
@@ -98,7 +114,7 @@ class Attempt:
                     verdict.unwritten_cause(crop), bench.last_error, crop.unwritten
                 )
             verdict.refuse_excess(crop)
-            digests = {name: self._store.take(stage.path / name) for name in sorted(crop.written)}
+            digests = {name: self._store.take(stage.locate(name)) for name in sorted(crop.written)}
         files = {name: self._store.path(digest) for name, digest in digests.items()}
         report = replace(
             report,
@@ -108,6 +124,10 @@ class Attempt:
             dropped=tuple(crop.dropped[:100]),
             typed=bench.typed,
             mended=tuple(bench.mended),
+            packages=imported_packages(
+                (code for language, code in bench.worked if language == "python"),
+                job.config.interpreters,
+            ),
         )
         return Outcome({**digests, **dict.fromkeys(crop.removed)}, report)
 
@@ -119,7 +139,7 @@ class Attempt:
         if not result.ok:
             output = clip(cut_down(result.stderr).strip() or result.stdout.strip(), 1_500)
             raise Failure(f"The code exited with {result.exit_code}.\n{output}\n{hint}".strip())
-        # A shell goes on after a command that fails, and only this tells of it.
+        # Only this tells of a failure that the script has chosen to pass over.
         bench.printed += result.stderr if language == "sh" else ""
         return Report()
 
@@ -197,6 +217,6 @@ class Attempt:
             raise Cancelled
         if self._bounds.over():
             raise Failure(
-                f"It timed out after {self._limit_s:g} s. `timeout:` gives a step more time.",
+                f"It timed out after {self._job.limit_s:g} s. `timeout:` gives a step more time.",
                 "Time is short: take the most direct way, and wait for nothing.",
             )

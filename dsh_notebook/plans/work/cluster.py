@@ -89,7 +89,7 @@ class Cluster:
         delivery = self._await(self._submit(fulfil, order, common), watch)
         watch.usage = delivery.usage
         for name, (content, _) in delivery.logs.files.items():
-            save(site.logs / job.step.key / Path(name).name, content)
+            save(site.logs_of(job.step) / Path(name).name, content)
         if isinstance(delivery.result, Exception):
             raise delivery.result
         for digest, path in delivery.outputs.unpack(site.stages).items():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from dsh_notebook.filenames import to_os
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.plans.types import Step
@@ -29,6 +30,10 @@ class Job(Struct, frozen=True, kw_only=True):
     reviewer: Model | None = None
     config: Config
 
+    @property
+    def limit_s(self) -> float:
+        return self.step.timeout_s or self.config.runner.step_timeout_ms / 1000
+
 
 class Site(Struct, frozen=True):
     """Where jobs are carried out."""
@@ -38,6 +43,9 @@ class Site(Struct, frozen=True):
     store: Path
     logs: Path
     confined: bool
+
+    def logs_of(self, step: Step) -> Path:
+        return self.logs / to_os(step.key)
 
 
 class Failure(Exception):
@@ -57,6 +65,8 @@ class Cancelled(Exception):
 class Outcome(Struct, frozen=True):
     outputs: dict[str, str | None]  # each name's digest, or None where the step removed it
     report: Report
+    modules: tuple[str, ...] = ()  # the user's own, which its code imported
+    used: dict[str, str] = {}  # the digests of the plugins and skills that it used
 
 
 class Watch:
@@ -70,6 +80,7 @@ class Watch:
         self.activity = "working"
         self.live = ""
         self.usage = Usage()
+        self.used: dict[str, str] = {}
 
     def show(self, text: str) -> None:
         self.live = (self.live + text)[-LIVE_CHARACTERS:]

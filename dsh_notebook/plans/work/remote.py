@@ -113,7 +113,7 @@ def fulfil(order: Order, shared: Parcel | None) -> Delivery:
                 outputs = Parcel({digest: Store(site.store).path(digest) for digest in digests})
             except Exception as error:  # its logs and its cost still go home
                 result, outputs = error.with_traceback(None), Parcel({})
-        logs = Parcel({path.name: path for path in (site.logs / job.step.key).glob("*.jsonl")})
+        logs = Parcel({path.name: path for path in site.logs_of(job.step).glob("*.jsonl")})
         return Delivery(result, outputs, logs, watch.usage)
     finally:
         remove_tree(root)

@@ -36,10 +36,10 @@ def propose(plan: Plan, job: Job, model: Model, site: Site, watch: Watch) -> Spl
     import json_repair
 
     watch.activity = "proposing a split"
-    deadline = time.monotonic() + job.config.runner.step_timeout_ms / 1000
+    deadline = time.monotonic() + job.limit_s
     talk = Talk(
         job.config,
-        site.logs / job.step.key,
+        site.logs_of(job.step),
         watch,
         lambda: watch.cancel.is_set() or time.monotonic() > deadline,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from dsh_notebook.filenames import from_os
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.loop import Advice, Ending, Round
 from dsh_notebook.harness.session import SessionSpec, run_session
@@ -47,7 +48,7 @@ class Talk:
         spec = SessionSpec(
             model=model,
             rows=self.config.rows,
-            log=str(self.logs / f"{time.time_ns() // 1000}-{role}-{os.urandom(2).hex()}.jsonl"),
+            log=from_os(self.logs / f"{time.time_ns() // 1000}-{role}-{os.urandom(2).hex()}.jsonl"),
             system=system,
             example=example,
             opening=opening,
@@ -62,6 +63,7 @@ class Talk:
         answers: dict[str, Callable[..., object]] = {
             "show": self.watch.show,
             "spent": self.watch.spent,
+            "used": lambda digests: self.watch.used.update(digests),
             "finish": finish or until_no_calls,
         }
         if bench:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.harness.plugins import CheckFunction
 from dsh_notebook.plans.files.checks import run_check
+from dsh_notebook.plans.files.databases import CHECKPOINT, sqlite_database_of
 from dsh_notebook.plans.files.folder import is_ordinary, is_reserved
 from dsh_notebook.plans.files.patterns import literal_base, literal_name, matches
 from dsh_notebook.plans.types import CheckResult, Step
@@ -44,9 +45,18 @@ def open_stage(job: Job, site: Site, files: Mapping[str, Path]) -> Stage:
         os.path.dirname(name) if (name := literal_name(pattern)) else literal_base(pattern)
         for pattern in job.step.outputs
     ]
-    # Without confinement nothing would stop a write through a link.
-    linkable = [name for name in staged if site.confined and not is_output(job.step, name)]
-    return Stage(site.stages, staged, folders, linkable)
+    return Stage(site.stages, staged, folders)
+
+
+def close_databases(bench: Workbench) -> None:
+    """Code that ended with a SQLite database still open has left part of it in a log."""
+    written, _ = bench.stage.changes()
+    logs = (name for name in written if name.endswith(("-wal", "-journal")))
+    names = [log.rpartition("-")[0] for log in logs if sqlite_database_of(bench.stage.locate(log))]
+    if names:
+        result = bench.execute("python", CHECKPOINT.format(names=names), quiet=True)
+        if not result.ok:
+            raise Failure(f"{some(names)} was left open and is unreadable. {result.stderr[-300:]}")
 
 
 def harvest(step: Step, stage: Stage) -> Harvest:
@@ -65,7 +75,7 @@ def harvest(step: Step, stage: Stage) -> Harvest:
             name for name in dropped if not {"__pycache__", ".pytest_cache"} & {*name.split("/")}
         ),
         unwritten,
-        any(os.path.islink(stage.path / name) for name in unwritten),
+        any(os.path.islink(stage.locate(name)) for name in unwritten),
     )
 
 

@@ -10,6 +10,9 @@ import io
 import os
 import sys
 
+from .tracing import sitecustomize
+
+_TRACING = os.path.dirname(sitecustomize.__file__)
 _STANDARD = os.path.dirname(os.__file__)
 _libraries = [
     entry
@@ -74,11 +77,13 @@ def adopt(env: dict[str, str]) -> None:
     """Take on the variables that differ from job to job."""
     os.environ.update(env.items() - _environment.items())
     sys.path[:0] = _python_path(env)
+    if sitecustomize.LOG in env:
+        sitecustomize.install()
 
 
 def _python_path(env: dict[str, str]) -> list[str]:
     entries = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
-    return [os.path.abspath(entry) for entry in entries]
+    return [os.path.abspath(entry) for entry in entries if entry != _TRACING]
 
 
 @atexit.register

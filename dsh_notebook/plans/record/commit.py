@@ -21,7 +21,6 @@ from dsh_notebook.plans.record.neighbours import (
 from dsh_notebook.plans.record.state import (
     Before,
     Commit,
-    Digest,
     Entry,
     Move,
     Placed,
@@ -91,7 +90,8 @@ class Committer:
             if now[name] and (kept or now[name] == new):  # no move will back it up
                 self._journal.store.copy(self._journal.locate(name))
             placed[name] = Placed(new, unit, original, name in record.in_place and not kept)
-            if name not in before or name in edits:  # putting it back changes nothing for `undo`
+            # Putting it back over another plan's version changes nothing for `undo`.
+            if name not in before or name in edits or (old and old.owner != unit):
                 before[name] = Before(now[name], old)
             if not kept:
                 moves.append(Move(name, now[name], new))
@@ -110,7 +110,8 @@ class Committer:
     def _displaced(self, name: str, unit: str) -> bool:
         placed = self._journal.state.placed.get(name)
         if placed and placed.owner == unit:
-            return is_displaced(self._journal, name)
+            is_older = placed.digest != self._journal.state.records[unit].outputs[name]
+            return is_older or is_displaced(self._journal, name)
         return placed is None or self._number(placed.owner) <= self._number(unit)
 
     def _is_edit(self, name: str, digest: str, record: Record) -> bool:
@@ -144,22 +145,22 @@ class Committer:
     def _withdrawal(
         self, names: Iterable[str], unit: str
     ) -> tuple[list[Move], dict[str, Placed | None]]:
-        """Give back names that a unit no longer makes. An edited file becomes the user's."""
+        """Give back names that a unit no longer makes. An edited file stays as it is."""
         state = self._journal.state
         moves, placed = [], dict[str, Placed | None].fromkeys(names)
         for name in placed:
             old = state.placed[name]
-            if file_digest(self._journal.locate(name)) != old.digest:
-                continue
-            target: Digest = old.original
+            now, target = file_digest(self._journal.locate(name)), old.original
             if writer := self._last_writers(self._number(unit)).get(name):
                 record = state.records[writer]
                 target = record.outputs[name]
                 placed[name] = Placed(target, writer, old.original, name in record.in_place)
-            moves.append(Move(name, old.digest, target))
-            if old.digest and not target:
+            if now != old.digest and (now or not writer):
+                continue
+            moves.append(Move(name, now, target))
+            if now and not target:
                 self.withdrawn.append(name)
-            elif target != old.digest and target == old.original:
+            elif target != now and target == old.original:
                 self.restored.append(name)
         return moves, placed
 

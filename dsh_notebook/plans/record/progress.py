@@ -117,10 +117,10 @@ class Progress:
         state = self._journal.state
         if key not in state.commits:
             return False
-        for name in state.records[key].outputs:
+        for name, digest in state.records[key].outputs.items():
             placed = state.placed.get(name)
             if placed and placed.owner == key:
-                if is_displaced(self._journal, name):
+                if placed.digest != digest or is_displaced(self._journal, name):
                     return False
             elif not (placed and step_of(placed.owner) in self._this_and_later_steps):
                 return False

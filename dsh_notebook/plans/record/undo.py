@@ -8,7 +8,7 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.plans.record.commit import land
 from dsh_notebook.plans.record.history import changes_by, committed_units
 from dsh_notebook.plans.record.journal import Journal
-from dsh_notebook.plans.record.state import Entry, Move, Standing, step_of
+from dsh_notebook.plans.record.state import Entry, Move, Placed, Standing, step_of
 from dsh_notebook.plans.record.store import file_digest
 from dsh_notebook.plans.types import Step
 from dsh_notebook.text import some
@@ -17,12 +17,16 @@ from dsh_notebook.text import some
 def undo(journal: Journal, steps: Sequence[Step], force: bool) -> str:
     state = journal.state
     units = dict.fromkeys(committed_units(journal, steps))
-    moves, placed, edited, left = [], {}, [], []
+    placed: dict[str, Placed | None] = {}
+    moves, edited, left = [], [], []
     for name, (before, after) in changes_by(journal, steps).items():
         if name in state.placed and state.placed[name].owner not in units:
             left.append(name)
             continue
         now = file_digest(journal.locate(name))
+        if after and not now and name in state.placed and state.placed[name].in_place:
+            placed[name] = None  # the user has deleted their file, and it stays deleted
+            continue
         if now not in (after, before.digest, None):
             edited.append(name)
         moves.append(Move(name, now, before.digest))

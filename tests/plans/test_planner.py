@@ -90,10 +90,33 @@ def test_an_outline_gets_the_users_own_words_and_no_guessed_check(model):
     model.script = [status(400, "mock does not support tools")]
     model.script += [json.dumps({"steps": steps}) for steps in ([total], [total, chart])]
     goal = "Total sales.csv into t.csv with the columns item and sum, then draw it red in t.png."
-    first, second = parse_plan(draft_plan(goal)).steps
+    drafted = parse_plan(draft_plan(goal))
+    first, second = drafted.steps
     assert "No step writes t.png" in prompt(model.requests[-1])
-    assert [check.values for check in first.checks] == [("item", "sum")]
-    assert (second.inputs, second.instructions[-21:]) == (("t.csv",), "Draw it red in t.png.")
+    assert [check.kind for check in first.checks] == ["exists"]
+    assert (second.inputs, drafted.objective) == (("t.csv",), goal)
+
+
+def test_the_objective_holds_the_goal_as_it_was_typed(model):
+    model.script = [[BEGIN, add()], "Done"]
+    assert "but not the tea" in parse_plan(draft_plan("Total all but not the tea")).objective
+
+
+@pytest.mark.parametrize("output", ["out/total.json", "out", "out/*.json"])
+def test_a_file_that_the_goal_does_not_name_is_not_written_over(folder, model, output):
+    (folder / "out").mkdir()
+    (folder / "out/total.json").write_text("mine")
+    model.script = [[BEGIN, *[add(outputs=output, checks="")] * 2], add(), "Done"]
+    assert parse_plan(draft_plan("Total the sales")).steps[0].outputs == ("total.json",)
+    assert all("replace the user's out/total.json" in told for told in results(model)[1:3])
+
+
+def test_an_edit_of_a_file_that_the_goal_does_not_name_is_questioned_and_then_stated(model):
+    edit = add(outputs="sales.csv", checks="")
+    model.script = [[BEGIN, edit], edit, "Done"]
+    [drafted] = parse_plan(draft_plan("Sort my table")).steps
+    assert results(model)[1].startswith("REFUSED")
+    assert "changes sales.csv in place" in drafted.instructions
 
 
 def test_no_plan_after_one_reminder_is_an_error(folder, model):

@@ -3,35 +3,20 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.drafting.naming import UsersFiles, free_name, is_read, named_in, spelled
 from dsh_notebook.plans.drafting.prompts import WRITE_IT_OUT
-from dsh_notebook.plans.drafting.recipes import listed_in, row_by_row
 from dsh_notebook.plans.drafting.shelves import shelves
-from dsh_notebook.plans.drafting.sketch import (
-    Proposal,
-    Sketch,
-    lines_of,
-    names_of,
-    objective_of,
-    refusal,
-)
-from dsh_notebook.plans.drafting.tidying import on_tidy_tables
-from dsh_notebook.plans.files.paths import FILE_NAME
+from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, lines_of, names_of, refusal
+from dsh_notebook.plans.files.paths import FILE_NAME, clean_path, spell_paths
 from dsh_notebook.plans.files.patterns import matches
 from dsh_notebook.plans.files.previews import kind_of
-
-CLAUSE_END = re.compile(
-    r"(?<=[.!?。])\s+(?:Then,? )?|,? (?:and )?then |, and (?=write|save|put|draw)"
-)
-NAMED_PARTS = re.compile(
-    r"(?:with|under) the (column|key)s? (\w+(?:, \w+)*(?:,? and \w+)?)(?=[.,]|$)"
-)
+from dsh_notebook.text import one_line, some
 
 
 def take_outline(sketch: Sketch, reply: str, goal: str, files: Mapping[str, Path]) -> list[str]:
@@ -47,17 +32,15 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Mapping[str, Path
         return [f"The JSON is not in the form asked for: {error}."]
     if not (proposals or removals):
         return ["It holds no steps."]
-    problems, steps = [], list(_merged(proposals, "" if sketch.plan else goal))
-    if not sketch.plan:
-        made = [name for step in steps for name in names_of(step.outputs)]
-        sketch.begin(str(outline.get("name") or " ".join(goal.split()[:6])), objective_of(steps))
-        steps = _in_the_users_words(steps, goal)
-        with suppress(BadInput):  # which adding the step reports
-            steps = on_tidy_tables(steps, files, sketch)
-        unmade = [name for name in FILE_NAME.findall(goal) if name not in (*files, *made)]
-        problems += [
-            f"No step writes {n}." for n in unmade if kind_of(n) != "other" and "*" not in n
-        ]
+    problems = []
+    try:
+        steps = _under_free_names(list(_merged(proposals, goal)), sketch.users_files)
+        if not sketch.plan:
+            problems += [f"No step writes {name}." for name in _unmade(steps, goal, files)]
+            name = str(outline.get("name") or one_line(goal, 50))
+            steps = _begin(sketch, name, _with_the_goals_files(steps, goal, files), goal)
+    except BadInput as error:
+        return [refusal(error)]
     for step in steps:
         try:
             _add(sketch, _with_named_inputs(step, sketch, files, goal), goal)
@@ -71,10 +54,19 @@ def take_outline(sketch: Sketch, reply: str, goal: str, files: Mapping[str, Path
     return problems
 
 
+def _begin(sketch: Sketch, name: str, steps: list[Proposal], goal: str) -> list[Proposal]:
+    """A paraphrase loses details, so each step is told the goal in the user's own words."""
+    if len(steps) > 1:
+        sketch.begin(name, goal)
+        return steps
+    outputs = names_of(steps[0].outputs)
+    sketch.begin(name, f"Make {some(outputs)}." if outputs else "")
+    return [replace(step, instructions=goal) for step in steps]
+
+
 def _merged(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
-    """A step such as "Load the data" makes nothing that was asked for, so it joins the next."""
+    """A step such as "Load the data" leaves no file of its own, so it joins the next."""
     made = [names_of(proposal.outputs) for proposal in proposals]
-    wanted = {name for names in made for name in names if name in goal} or {*chain(*made)}
     carried: Proposal | None = None
     for number, proposal in enumerate(proposals):
         if carried:
@@ -84,46 +76,90 @@ def _merged(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
                 instructions=f"{carried.instructions}\n{proposal.instructions}",
                 inputs=names_of(carried.inputs) + inputs,
             )
-        is_final = wanted.intersection(made[number]).difference(*made[number + 1 :])
+        lasting = set(made[number]).difference(*made[number + 1 :])
+        is_final = named_in(goal, lasting) or any(re.search("[./{]", name) for name in lasting)
         carried = None if is_final or number + 1 == len(proposals) else proposal
         if not carried:
             yield proposal
 
 
-def _in_the_users_words(steps: list[Proposal], goal: str) -> list[Proposal]:
-    """A paraphrase loses details, so each step gets the part of the goal that names its output."""
-    parts: list[list[str]] = [[] for _ in steps]
-    number, unplaced = 0, []
-    for clause in CLAUSE_END.split(goal):
-        unplaced.append(clause)
-        writers = [n for n, s in enumerate(steps) if any(o in clause for o in names_of(s.outputs))]
-        if writers:
-            number = writers[-1]
-            parts[number] += unplaced
-            unplaced = []
-    parts[number] += unplaced
-    if len(steps) == 1:
-        return [replace(steps[0], instructions=goal)]
+def _under_free_names(steps: list[Proposal], users_files: UsersFiles) -> list[Proposal]:
+    """An output that would replace a file of the user's gets another name, with no request."""
+    taken = {name for step in steps for name in names_of(step.outputs)}
+    renamed: dict[str, str] = {}
+    result = []
+    for step in steps:
+        inputs = [renamed.get(_path(name), name) for name in names_of(step.inputs)]
+        outputs = [_path(name) for name in names_of(step.outputs)]
+        instructions, checks = step.instructions, lines_of(step.checks)
+        for name in outputs:
+            if name not in renamed and users_files.replaced(name, inputs, ()) == [name]:
+                renamed[name] = free_name(users_files.folder, name, {*taken, *renamed.values()})
+        for old, new in renamed.items():
+            checks = [new.join(spelled(old).split(check)) for check in checks]
+            if not is_read(old, inputs):
+                instructions = new.join(spelled(old).split(instructions))
+        step = replace(
+            step,
+            instructions=instructions,
+            inputs=spell_paths(inputs),
+            outputs=spell_paths(renamed.get(name, name) for name in outputs),
+            checks=checks,
+        )
+        result.append(step)
+    return result
+
+
+def _path(typed: str) -> str:
+    with suppress(BadInput):  # which adding the step reports
+        return clean_path(typed, "output")
+    return typed
+
+
+def _unmade(steps: list[Proposal], goal: str, files: Collection[str]) -> list[str]:
+    """The files in the goal that neither exist nor are written."""
+    outputs = [name for step in steps for name in names_of(step.outputs)]
+    known = "\n".join([*files, *outputs])
     return [
-        replace(step, instructions=" ".join([step.instructions, *map(_sentence, part)]))
-        for step, part in zip(steps, parts, strict=True)
+        name
+        for name in dict.fromkeys(FILE_NAME.findall(goal))
+        if kind_of(name) != "other"
+        and "*" not in name
+        # What was found may be only the end of a name with a folder, a space or other letters.
+        and not re.search(rf"(?am)(?<![\w.-]){re.escape(name)}$", known)
     ]
 
 
-def _sentence(clause: str) -> str:
-    first = clause[:1] if FILE_NAME.match(clause) else clause[:1].upper()
-    return f"{first}{clause[1:].rstrip('.')}."
+def _with_the_goals_files(
+    steps: list[Proposal], goal: str, files: Collection[str]
+) -> list[Proposal]:
+    """Each file that the goal names is read: by the step that edits it, or else by the first."""
+    named = named_in(goal, files)
+    used = [name for s in steps for name in names_of(s.inputs) + names_of(s.for_each)]
+    unused = [name for name in named if not is_read(name, used)]
+    made = [name for step in steps for name in names_of(step.outputs)]
+    result: list[Proposal] = []
+    for step in steps:
+        inputs = names_of(step.inputs)
+        # Beside other inputs, a table or a report that is there is rather an earlier result.
+        edited = [
+            name
+            for name in unused
+            if name in names_of(step.outputs) and (not inputs or kind_of(name) == "code")
+        ]
+        others = [] if result else [name for name in unused if not is_read(name, made)]
+        result.append(replace(step, inputs=spell_paths([*inputs, *edited, *others])))
+    return result
 
 
 def _with_named_inputs(
     proposal: Proposal, sketch: Sketch, files: Collection[str], goal: str
 ) -> Proposal:
-    """A file that the instructions name is an input, whether or not it was listed."""
-    named = [
-        name
-        for name in FILE_NAME.findall(proposal.instructions)
-        if name in files or sketch.writes(name)
-    ]
+    """A file that the instructions or a command name is an input, even if it was not listed."""
+    commands = [check for check in lines_of(proposal.checks) if check.startswith("command:")]
+    text = "\n".join([proposal.instructions, *commands])
+    made = [name for step in sketch.plan.steps for name in step.outputs] if sketch.plan else []
+    named = named_in(text, [*files, *made])
     outputs = names_of(proposal.outputs)
     inputs = [*names_of(proposal.inputs), *(name for name in named if name not in outputs)]
     # It was shown one file of many, and may name that, their folder, or a file called like it.
@@ -137,7 +173,7 @@ def _with_named_inputs(
             )
             if is_alike or is_bare or (name in names and folder):
                 inputs[place] = pattern
-    return replace(proposal, inputs=list(dict.fromkeys(inputs)))
+    return replace(proposal, inputs=spell_paths(dict.fromkeys(inputs)))
 
 
 def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
@@ -145,12 +181,6 @@ def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
     if not proposal.instructions.strip():
         raise BadInput(WRITE_IT_OUT)
     outputs = names_of(proposal.outputs)
-    columns = next((c for c in _checks(proposal, goal) if c.startswith("columns:")), "")
-    header = names_of(columns.partition("::")[2]) or listed_in(goal)
-    if parts := row_by_row(proposal, header, sketch):
-        for part in parts:
-            sketch.add(part)
-        return
     sketch.add(replace(proposal, checks=[]) if outputs else proposal)
     kept: dict[str, str] = {}  # by kind and target
     for check in _checks(proposal, goal) if outputs else ():
@@ -169,14 +199,12 @@ def _add(sketch: Sketch, proposal: Proposal, goal: str) -> None:
 
 def _checks(proposal: Proposal, goal: str) -> Iterator[str]:
     outputs = names_of(proposal.outputs)
-    for kind, names in NAMED_PARTS.findall(proposal.instructions):
-        suffix = ".csv" if kind == "column" else ".json"
-        for output in [name for name in outputs if name.endswith(suffix)][-1:]:
-            yield f"{kind}s: {output} :: {re.sub(',? and ', ', ', names)}"
-    words = set(re.findall(r"\w+", goal.casefold()))
     for check in lines_of(proposal.checks):
         # A value that the goal does not hold is a guess, and a right result might fail it.
-        demanded = re.split("::|>=|^command:", check)[1:]
-        if set(re.findall(r"\w+", " ".join(demanded).casefold())) <= words:
+        demanded = set(re.findall(r"\w+", " ".join(re.split("::|>=", check)[1:]).casefold()))
+        is_stated = all(spelled(word).search(goal.casefold()) for word in demanded)
+        if is_stated or check.startswith("command:"):
             yield check
-    yield from (f"exists: {name}" for name in outputs if "*" not in name and "{" not in name)
+    for name in outputs:
+        if "*" not in name and "{" not in name:
+            yield f"exists: {spell_paths([name])}"

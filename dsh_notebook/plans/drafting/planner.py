@@ -16,15 +16,16 @@ from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.harness.plugins import Row
 from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.models.types import Model, ToolsUnsupported
-from dsh_notebook.plans.drafting import prompts, recipes
+from dsh_notebook.plans.drafting import prompts
+from dsh_notebook.plans.drafting.naming import UsersFiles
 from dsh_notebook.plans.drafting.outline_reply import take_outline
 from dsh_notebook.plans.drafting.shelves import shelves
-from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, names_of, objective_of, refusal
-from dsh_notebook.plans.drafting.tidying import on_tidy_tables
+from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, refusal
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.checks import KINDS
 from dsh_notebook.plans.files.paths import FILE_NAME
 from dsh_notebook.plans.files.plugins import use_plugins
+from dsh_notebook.plans.language.format import parse_plan
 from dsh_notebook.plans.record.catalog import slug_in
 from dsh_notebook.plans.record.journal import Journal
 from dsh_notebook.plans.record.variables import Variables
@@ -91,7 +92,6 @@ class Planner:
         self._old = old
         self._variables = Variables(variables)
         self._cast = cast
-        self._sketch = self._blank_sketch()
         self._problems: list[str] = []
         self._replies = 0
         try:
@@ -101,6 +101,7 @@ class Planner:
             names = [n for pattern in names for n in disk.find(folder, pattern)][:1_000]
             names = [n for n in names if disk.is_ordinary(n) and not disk.leads_out(folder, n)]
         self._files = {name: folder / name for name in sorted(names, key=self._relevance)}
+        self._sketch = self._blank_sketch()
 
     def _relevance(self, name: str) -> tuple[bool, int, str]:
         return Path(name).name not in self._goal + self._old, name.count("/"), name
@@ -112,9 +113,6 @@ class Planner:
 
     def draft(self, model: Model) -> str:
         config = replace(self._cast.config, rows=(*self._cast.config.rows, TOOLS))
-        with suppress(BadInput):  # the model may find a way that a recipe did not
-            if not (model.tools or self._old) and (text := self._by_recipe()):
-                return text
         self._advice = Advice(
             max_tokens=reply_tokens(model, config), temperature=None if model.tools else 0.0
         )
@@ -140,23 +138,9 @@ class Planner:
         )
 
     def _blank_sketch(self) -> Sketch:
-        return Sketch(self._folder, self._vet, self._old)
-
-    def _by_recipe(self) -> str:
-        given = self._goal, FILE_NAME.findall(self._goal), self._files
-        sketch = self._blank_sketch()
-        steps = (
-            recipes.passing_tests(*given)
-            or recipes.table_findings(*given, sketch)
-            or recipes.documents_table(*given, sketch)
-        )
-        if not steps:
-            return ""
-        subject = names_of(steps[0].inputs or steps[0].for_each)[0].partition("/*")[0]
-        sketch.begin(f"Work on {subject}", objective_of([s for s in steps if not s.for_each]))
-        for step in on_tidy_tables(steps, self._files, sketch):
-            sketch.add(step)
-        return sketch.show()
+        kept = parse_plan(self._old).steps if self._old else ()
+        users_files = UsersFiles(self._folder, self._files, self._goal, kept)
+        return Sketch(users_files, self._vet, self._old)
 
     def _changed(self) -> bool:
         return self._sketch.plan is not None and self._sketch.plan.text.strip() != self._old.strip()
@@ -205,6 +189,9 @@ class Planner:
                 if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
                     raise BadInput(prompts.WRITE_IT_OUT)
                 return True, self._sketch.add(proposal)
+            if action == "begin" and self._goal not in arguments["objective"]:
+                # Every step is told the objective, so what a paraphrase leaves out still arrives.
+                arguments["objective"] = sections(arguments["objective"], self._goal)
             return True, str(getattr(self._sketch, action)(**arguments))
         except BadInput as error:
             return False, f"REFUSED: {refusal(error)}"

@@ -19,7 +19,15 @@ loans, then draw them as branches.png.
 "checks": ["columns: branches.csv :: branch, loans"]}, \
 {"title": "Chart", "inputs": ["branches.csv"], "outputs": ["branches.png"], \
 "instructions": "Draw the loans per branch as a bar chart.", \
-"checks": ["exists: branches.png"]}]}"""
+"checks": ["exists: branches.png"]}]}
+
+If the goal names no file to write, choose a new name. For example:
+
+Goal: Which branch in loans.csv lent the most?
+{"name": "Busiest branch", "steps": [\
+{"title": "Find the branch", "inputs": ["loans.csv"], "outputs": ["busiest-branch.json"], \
+"instructions": "Find the branch that lent the most.", \
+"checks": ["exists: busiest-branch.json"]}]}"""
 OUTLINE_CHANGES = (
     'Answer as {"steps": [...], "remove": ["title"]}, with only the steps that are new or '
     "changed. A changed step keeps its title."

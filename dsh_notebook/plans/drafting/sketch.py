@@ -1,15 +1,14 @@
 """A plan while a model drafts it. A change is taken only if the plan would then be accepted."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Collection, Sequence
-from itertools import chain, count
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.drafting.naming import UsersFiles, is_read
 from dsh_notebook.plans.files.checks import KINDS
 from dsh_notebook.plans.files.paths import spell_paths, split_names
 from dsh_notebook.plans.files.patterns import may_overlap
@@ -17,7 +16,7 @@ from dsh_notebook.plans.language.format import PlanErrors, parse_plan
 from dsh_notebook.plans.language.rewrite import render_step, replace_step, step_fields
 from dsh_notebook.plans.types import Plan, Step
 from dsh_notebook.plans.work.briefing import ADD_CHUNK
-from dsh_notebook.text import some
+from dsh_notebook.text import sections, some
 
 Names = str | list[str] | None
 KEPT_FIELDS = ("chunk", "agree", "timeout")  # the user's, which a model is not asked about
@@ -39,12 +38,6 @@ class Proposal(Struct, frozen=True):
     important: bool = False
 
 
-class Scripted(Proposal, frozen=True):
-    """A `run` step. Only our own recipes make one."""
-
-    code: str = ""
-
-
 def lines_of(value: Names) -> list[str]:
     if isinstance(value, str) and re.fullmatch(r'\s*\[("[^"\\]*",?\s*)*\]\s*', value):
         value = json.loads(value)  # a list that was sent where a string was asked for
@@ -57,9 +50,12 @@ def names_of(value: Names) -> list[str]:
 
 
 class Sketch:
-    def __init__(self, folder: Path, vet: Callable[[Plan], None], text: str = "") -> None:
-        self._folder = folder
+    def __init__(
+        self, users_files: UsersFiles, vet: Callable[[Plan], None], text: str = ""
+    ) -> None:
+        self.users_files = users_files
         self._vet = vet
+        self._questioned: set[str] = set()  # files whose edit in place was refused once
         self._head = ""
         self.plan = parse_plan(text) if text else None
 
@@ -78,6 +74,9 @@ class Sketch:
         old = self._titled(proposal.title)
         fields = _fields(proposal)
         fields += [field for field in step_fields(old) if field[0] in KEPT_FIELDS] if old else []
+        if edited := self._unasked_edits(self._with(proposal, fields, old), old):
+            warning = f"This step changes {some(edited)} in place, which the goal does not name."
+            proposal = replace(proposal, instructions=sections(proposal.instructions, warning))
         try:
             self._accept(self._with(proposal, fields, old))
         except PlanErrors as errors:
@@ -86,9 +85,25 @@ class Sketch:
             self._accept(self._with(proposal, [*fields, ("chunk", "yes")], old))
         return f"{'Replaced' if old else 'Added'}. Go on, or reply `Done` if the plan is complete."
 
+    def _unasked_edits(self, text: str, old: Step | None) -> list[str]:
+        """The user's files that the new step edits. Any that it would just replace are refused."""
+        step = parse_plan(text).steps[old.number - 1 if old else -1]
+        reads = (*step.inputs, *step.for_each)
+        names = [
+            name
+            for output in step.outputs
+            for name in self.users_files.replaced(output, reads, step.for_each)
+        ]
+        cause = f"It would replace the user's {some(names)}, which the goal does not name."
+        if not all(is_read(name, reads) for name in names):
+            raise BadInput(f"{cause} Write a new file, or into a new folder.")
+        if not self._questioned.issuperset(names):
+            self._questioned.update(names)
+            raise BadInput(f"{cause} Write a new file. Only if the goal is to edit it, ask again.")
+        return names
+
     def _with(self, proposal: Proposal, fields: Sequence[tuple[str, str]], old: Step | None) -> str:
-        code = proposal.code if isinstance(proposal, Scripted) else ""
-        new = render_step(proposal.title, proposal.instructions, fields=fields, code=code)
+        new = render_step(proposal.title, proposal.instructions, fields=fields)
         if not self.plan:
             return f"{self._head}\n{new}"
         if old:
@@ -111,12 +126,6 @@ class Sketch:
         steps = self.plan.steps if self.plan else ()
         return any(may_overlap(name, output) for step in steps for output in step.outputs)
 
-    def free_name(self, name: str, taken: Collection[str] = ()) -> str:
-        """For a file that the user did not name, and so must not be one of theirs."""
-        stem, ending = os.path.splitext(name)
-        names = chain([name], (f"{stem}-{number}{ending}" for number in count(2)))
-        return next(n for n in names if n not in taken and not os.path.lexists(self._folder / n))
-
     def _titled(self, title: str) -> Step | None:
         steps = self.plan.steps if self.plan else ()
         return next((s for s in steps if s.title.casefold() == title.strip().casefold()), None)
@@ -125,11 +134,6 @@ class Sketch:
         plan = parse_plan(re.sub(r"\n*\Z", "\n", text, count=1))
         self._vet(plan)
         self.plan = plan
-
-
-def objective_of(steps: Sequence[Proposal]) -> str:
-    """With the whole goal before it, a small worker does the other steps' work as well."""
-    return f"Make {some([name for step in steps for name in names_of(step.outputs)])}."
 
 
 def check_field(line: str) -> tuple[str, str]:
@@ -149,8 +153,10 @@ def _fields(proposal: Proposal) -> list[tuple[str, str]]:
         fields.insert(0, ("inputs", "none"))
     fields += map(check_field, lines_of(proposal.checks))
     # Any lower level follows from the fields, and the least that works is the default.
-    fields += [("access", "full")] * (proposal.access == "full")
-    fields += [("model", proposal.model)] * bool(proposal.model)
+    if proposal.access == "full":
+        fields.append(("access", "full"))
+    if proposal.model:
+        fields.append(("model", proposal.model))
     return fields + [(key, "yes") for key in ("stop", "important") if getattr(proposal, key)]
 
 

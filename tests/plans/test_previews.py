@@ -4,6 +4,7 @@ import re
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from planning import approved, step
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.previews import (
@@ -62,7 +63,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form):
     text = preview(*file)
     assert "3 rows" in text
     assert '"city" (text), "rain" (float), "days" (int)' in text
-    frame = as_advised(text, "a.csv")
+    frame = as_advised(text, "a.csv").dropna(how="all")
     assert (len(frame), frame["rain"].sum(), frame["days"].sum()) == (3, 4.25, 12)
 
 
@@ -151,7 +152,16 @@ def test_unclear_numbers_are_named_and_not_guessed(saved):
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        (CLEAN + "Total,4.25,12\n", 'The last row is labelled "Total"'),
+        (
+            CLEAN + "Total,4.25,12\n",
+            '("Total") equals the sum of the rows above it in "rain", "days"',
+        ),
+        (CLEAN + "Итого,4.25,\n", '("Итого") equals the sum'),
+        ('a,b\nx,"$1,200.50"\ny,($0.50)\n,"$1,200"\n', "equals the sum"),
+        ("a;b\nx;1,5\ny;2,25\nSumme;3,75\n", "equals the sum"),
+        pytest.param("a,b\n" + "x,2\n" * 150_000 + "all,300000\n", "equals the sum", id="long"),
+        (CLEAN + ",,\n", "rows with only empty cells: 1"),
+        ("a\n01/02/2026\n13/02/2026\n", "day first"),
         (CLEAN.replace("days\n", "days\n,mm,d\n"), "it may hold units"),
         (CLEAN.replace("2.25", "#REF!"), '"rain" (text: numbers, but has "#REF!")'),
         (f"```csv\n{CLEAN}```\n", "without the code fence"),
@@ -159,6 +169,19 @@ def test_unclear_numbers_are_named_and_not_guessed(saved):
 )
 def test_what_pandas_would_misread_is_named(saved, text, note):
     assert note in preview(*saved("a.csv", text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "firm,n\nShell,5\nBP,7\nTotal,9\n",
+        "id,firm\n1,Shell\n2,BP\n3,Total\n",
+        "a,b,c\n2,5,1\n2,6,1\n4,7,1\n",
+        'kg,bins\n2.125,"3,4"\n,\n',
+    ],
+)
+def test_a_preview_gives_no_orders_and_makes_no_guess(saved, text):
+    assert not re.search("last row|dropna|decimal|thousands", preview(*saved("a.csv", text)))
 
 
 def test_column_names_are_those_that_pandas_gives(saved):
@@ -231,4 +254,38 @@ def test_a_table_loads_the_same_however_it_was_saved(tmp_path, form):
     (tmp_path / "a").write_bytes(SAVED[form].encode())
     (tmp_path / "b").write_text(CLEAN)
     loaded, clean = load_value("a.csv", tmp_path / "a"), pd.read_csv(tmp_path / "b")
+    loaded = loaded.dropna(how="all").reset_index(drop=True)
     pd.testing.assert_frame_equal(loaded, clean, check_dtype=form != "blank rows")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("v,n\n00501,1\n,\n10001,2\n", ["00501", None, "10001"]),
+        ("v,n\nNA,1\nNone,2\n", ["NA", "None"]),
+        ("v,n\n9007199254740993,1\n,2\n", [9007199254740993, None]),
+        ("v,n\n123456789012345678901234,1\n", ["123456789012345678901234"]),
+        ("v,n\n+4930123456,1\n", ["+4930123456"]),
+        ("v,n\n12E3,1\n", ["12E3"]),
+        ('v,n\n"3,4",1\n', ["3,4"]),
+        ('v,n,w\n2.125,1,"3,4"\n', [2.125]),
+        ("v;n\n2.125;1,5\n", ["2.125"]),
+        ("v,n\n0.1,1\n,2\n-1e-05,3\n0,4\n", [0.1, None, -1e-05, 0]),
+        ("v,n\nTrue,1\nFalse,2\n", [True, False]),
+        ("v,n\n", []),
+    ],
+)
+def test_an_output_is_what_its_file_says(folder, text, values):
+    (folder / "a").write_text(text)
+    handle = approved(step("Copy", "inputs: a", "outputs: b.csv", sh="cp a b.csv"))
+    handle.run()
+    frame = handle.output("b.csv")
+    assert [None if pd.isna(value) else value for value in frame["v"]] == values
+    assert frame["n"].dtype.kind in "if"
+
+
+def test_a_workbook_keeps_its_texts(folder):
+    pytest.importorskip("openpyxl")
+    pd.DataFrame({"v": ["007", "008"], "w": ["NA", "x"], "n": [1, 2]}).to_excel("a.xlsx")
+    frame = load_value("a.xlsx", folder / "a.xlsx")
+    assert (frame["v"][0], frame["w"][0], frame["n"].dtype.kind) == ("007", "NA", "i")

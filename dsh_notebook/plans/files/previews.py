@@ -67,6 +67,9 @@ def load_value(name: str, path: Path) -> object:
     if ending in BINARY_TABLES:
         import pandas as pd
 
+        if BINARY_TABLES[ending] == "read_excel":  # each cell keeps the type that it has there
+            as_typed = pd.read_excel(path, dtype=object, keep_default_na=False, na_values=[""])
+            return as_typed.infer_objects()
         return getattr(pd, BINARY_TABLES[ending])(path)
     if ending == "json":
         return read_json(name, path)

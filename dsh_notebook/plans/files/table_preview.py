@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_notebook.plans.files.table_sample import FLOAT, MISSING, Column, TableSample, has_variants
-from dsh_notebook.text import one_line, quoted
+from dsh_notebook.text import one_line, quoted, some
 
 _COUNTED_BYTES = 5_000_000
 _FEW_VALUES = 6
@@ -16,13 +16,12 @@ def preview_table(name: str, path: Path, limit: int) -> str:
     table, size = TableSample(name, path), path.stat().st_size
     names, types, columns, rows = table.names, table.types, table.columns, table.rows
     is_whole, is_counted = table.is_whole, table.is_whole or size <= _COUNTED_BYTES
-    extent = f"{table.end[0]} rows" if is_counted else f"{size / 1e6:,.0f} MB"
+    extent = f"{len(table.all_rows)} rows" if is_counted else f"{size / 1e6:,.0f} MB"
     head = f"Table, {extent}, {len(names)} columns."
-    if table.options or table.has_empty_rows:
+    if table.options:
         arguments = "".join(f", {key}={quoted(value)}" for key, value in table.options.items())
         head += f" Read it with pd.read_csv({quoted(name)}{arguments})"
-        head += '.dropna(how="all")' * table.has_empty_rows
-    head += _odd_rows(rows, table.totals_label if is_counted else "")
+    head += _odd_rows(table, is_counted)
 
     label = "Columns" if is_whole else f"Columns (judged from the first {len(rows)} rows)"
     first = _first_rows(names, rows[:3])
@@ -44,17 +43,23 @@ def preview_table(name: str, path: Path, limit: int) -> str:
     return text + next((part for part in reversed(first) if len(text + part) <= limit), "")
 
 
-def _odd_rows(rows: list[list[str]], totals_label: str) -> str:
-    """Rows that pandas will take for data although they seem to be none."""
+def _odd_rows(table: TableSample, is_counted: bool) -> str:
+    """Rows that stand out. Only the task can tell whether they count."""
+    rows, notes = table.rows, ""
+    if table.empty_rows:
+        notes += f"\nFurther rows with only empty cells: {table.empty_rows}."
     if len(rows) < 3:
-        return ""
-    notes = ""
+        return notes
     tops = (column for column in zip(*rows[:4], strict=False) if all(map(FLOAT, column[1:])))
     over_numbers = [column[0] for column in tops]
     if over_numbers and not any(top in MISSING or re.search(r"\d", top) for top in over_numbers):
         notes += "\nThe first row has no numbers: it may hold units or be a second header."
-    if totals_label:
-        notes += f"\nThe last row is labelled {quoted(totals_label)}: leave it out of calculations."
+    if is_counted and (summed := table.summed()):
+        start = one_line(next(filter(str.strip, table.all_rows[-1])), 40)
+        notes += (
+            f"\nThe last row ({quoted(start)}) equals the sum of the rows above it in "
+            f"{some([quoted(name) for name in summed], 3)}."
+        )
     return notes
 
 
@@ -65,7 +70,7 @@ def _entry(name: str, kind: str, column: Column, shows_values: bool) -> str:
     if shows_values and kind == "text" and repeats and max(map(len, values)) <= 24:
         notes = [f"text: {' | '.join(map(quoted, values))}"]
     if kind == "text" and has_variants(column):
-        notes.append("the same names in varying case or spacing")
+        notes.append("some values differ only in case or spacing")
     if values and (missing := sum(column[value] for value in MISSING)):
         notes.append(f"{missing} missing")
     return f"{quoted(name)} ({', '.join(notes)})"

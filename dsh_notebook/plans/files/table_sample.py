@@ -2,14 +2,14 @@
 
 import csv
 import io
+import math
 import re
-from collections import Counter, deque
-from collections.abc import Callable
-from datetime import datetime
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unicodedata import normalize
 
 from dsh_notebook.plans.files.tables import Table, is_filled, open_table
@@ -22,7 +22,6 @@ MISSING = frozenset(
     {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
     | {"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
 )
-_TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum|summe|gesamt|合计|总计|合計", re.I).fullmatch
 _DRESSED_NUMBER = re.compile(r"[-+−($€£¥ ]*+\d[\d\s.,'’]*+[%$€£¥)]?").fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
 FLOAT = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf)", re.I).fullmatch
@@ -30,13 +29,13 @@ _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?").f
 _GROUPED = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?").fullmatch
 _DIGITS_AND_MARKS = re.compile(r"[-+]?[\d.,]+").fullmatch
 _DATE = re.compile(r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[ T].*)?").fullmatch
+# A postcode, a telephone number or a name such as 12E3: it only looks like a number.
+_CODE = re.compile(r"[-+]?0\d.*|\+\d{7,}|\d+[eE]\d+").fullmatch
+_DAY_OR_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}").match
+# It can only be a number with a decimal comma.
+_DOTS_AND_COMMA = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+|\.\d{3})").fullmatch
 
 Column = Counter[str]
-
-
-class Money(NamedTuple):
-    sign: str
-    point: str  # the decimal mark
 
 
 class TableSample:
@@ -47,61 +46,71 @@ class TableSample:
         with open_table(name, path) as table:
             sample, self.is_whole = _sample(table)
         self.rows = list(filter(is_filled, sample))
-        self.has_empty_rows = any(len(row) > 1 and not is_filled(row) for row in sample)
+        self.empty_rows = sum(len(row) > 1 and not is_filled(row) for row in sample)
         self.names = _pandas_names(table.header)
         self.columns = _columns(table, self.rows)
-        self._numbers = _number_options(self.columns)  # pandas reads a row of totals too
-        if self.is_whole and self.totals_label:
-            self.columns = _columns(table, self.rows[:-1])
+        self._numbers = _number_options(self.columns, table.delimiter)
         # The arguments that `pd.read_csv` needs.
         self.options: dict[str, Any] = _layout_options(name, path, table, self.rows) | self._numbers
 
     @cached_property
-    def end(self) -> tuple[int, list[str]]:
-        """The number of rows, and the last. It may take reading the whole file."""
+    def all_rows(self) -> list[list[str]]:
+        """It may take reading the whole file."""
         if self.is_whole:
-            return len(self.rows), self.rows[-1] if self.rows else []
+            return self.rows
         with open_table(self._name, self._path) as table:
-            return deque(enumerate(chain([table.header], table.data())), maxlen=1)[0]
+            return list(table.data())
 
-    @property
-    def totals_label(self) -> str:
-        label = next(filter(str.strip, self.end[1]), "")
-        return label if len(self.rows) >= 3 and _TOTAL(label.strip()) else ""
+    def summed(self) -> list[str]:
+        """The columns whose last row is the sum of those above, if half of its figures are."""
+        rows = self.all_rows
+        ends = enumerate(rows[-1][: len(self.names)] if rows else [])
+        figures = [i for i, cell in ends if _DRESSED_NUMBER(cell.strip()) and not _DATE(cell)]
+        sums = [i for i in figures if _ends_in_sum([row[i] for row in rows if i < len(row)])]
+        return [self.names[i] for i in sums] if len(sums) * 2 >= len(figures) else []
 
     @cached_property
     def types(self) -> list[str]:
         texts = self.options.get("dtype", ())
         return [_type(c, {} if i in texts else self._numbers) for i, c in enumerate(self.columns)]
 
-    def respelled(self) -> list[str]:
-        """The columns whose names are spelled in several ways."""
-        columns = zip(self.names, self.types, self.columns, strict=True)
-        return [name for name, kind, cells in columns if kind == "text" and has_variants(cells)]
-
-    def marked_numbers(self) -> list[str]:
-        """The columns of numbers with a decimal comma or grouped digits."""
-        return [
-            name
-            for name, kind, cells in zip(self.names, self.types, self.columns, strict=True)
-            if self._numbers and kind in ("int", "float") and {",", "."} & {*"".join(cells)}
-        ]
-
-    def amounts(self) -> dict[str, Money]:
-        """The columns that hold sums of one currency, such as $1,200.50."""
-        found = zip(self.names, map(_money, self.columns), strict=True)
-        return {name: money for name, money in found if money}
-
-    def day_first_dates(self) -> dict[str, str]:
-        """The columns that pandas would read month first, each with its true format."""
-        found = zip(self.names, map(_day_first_format, self.columns), strict=True)
-        return {name: form for name, form in found if form}
-
     def load(self) -> object:
+        """A DataFrame. A column becomes numbers only if that loses nothing that the file says."""
         import pandas as pd
 
-        frame = pd.read_csv(self._path, **self.options)
-        return frame.dropna(how="all").reset_index(drop=True) if self.has_empty_rows else frame
+        options = {key: value for key, value in self.options.items() if key not in self._numbers}
+        frame = pd.read_csv(self._path, **options, dtype=str, keep_default_na=False, na_values=[""])
+        for name in frame.columns:
+            frame[name] = _typed(frame[name], self._numbers)
+        return frame
+
+
+def _typed(cells: Any, numbers: dict[str, object]) -> Any:
+    """A Series of texts, as booleans or numbers if each of its values is one."""
+    import pandas as pd
+
+    plain = {cell: cell.strip() for cell in cells.dropna().unique() if cell.strip()}
+    if plain and all(value.lower() in ("true", "false") for value in plain.values()):
+        return cells.map({cell: value.lower() == "true" for cell, value in plain.items()})
+    if numbers:
+        has_comma = numbers.get("decimal") == ","
+        if has_comma and not all(map(_DECIMAL_COMMA, plain.values())):
+            return cells
+        if "thousands" not in numbers and any("." in value for value in plain.values()):
+            return cells
+        if has_comma or all(map(_GROUPED, plain.values())):
+            marks = str.maketrans({".": "", ",": "."} if has_comma else {",": ""})
+            plain = {cell: value.translate(marks) for cell, value in plain.items()}
+    if not all(map(FLOAT, plain.values())) or any(map(_CODE, plain.values())):
+        return cells
+    if not plain or not all(map(_INTEGER, plain.values())):
+        return cells.map({cell: float(value) for cell, value in plain.items()}).astype(float)
+    if any(len(value) > 20 or abs(int(value)) >= 2**63 for value in plain.values()):
+        return cells
+    whole = {cell: int(value) for cell, value in plain.items()}
+    if max(map(abs, whole.values())) > 2**53:  # which a float, as a gap calls for, would round
+        return pd.array([whole.get(cell) for cell in cells], dtype="Int64")
+    return cells.map(whole)
 
 
 def _columns(table: Table, rows: list[list[str]]) -> list[Column]:
@@ -110,7 +119,7 @@ def _columns(table: Table, rows: list[list[str]]) -> list[Column]:
 
 
 def has_variants(column: Column) -> bool:
-    """Whether names that recur are written in several ways, as `Oslo` and `OSLO ` are."""
+    """Whether values that recur differ only in case or spacing, as `Oslo` and `OSLO ` do."""
     names = [value for value in column if value not in MISSING and len(value.strip()) > 2]
     plain = {normalize("NFKC", name).strip().casefold() for name in names}
     return len(plain) < len(names) and len(plain) * 3 <= column.total()
@@ -159,7 +168,7 @@ def _values(column: Column) -> list[str]:
     return [value.strip() for value in column if value not in MISSING]
 
 
-def _number_options(columns: list[Column]) -> dict[str, object]:
+def _number_options(columns: list[Column], delimiter: str) -> dict[str, object]:
     """How numbers are written, where the values leave no doubt."""
     with_commas = [values for values in map(_values, columns) if any("," in v for v in values)]
 
@@ -173,9 +182,9 @@ def _number_options(columns: list[Column]) -> dict[str, object]:
     has_points = any(all(map(FLOAT, v)) and not all(map(_DECIMAL_COMMA, v)) for v in dotted)
     if not decimal or grouped or has_points:
         return {}
-    has_groups = any(all(map(_DECIMAL_COMMA, values)) for values in dotted)
-    if not has_groups:
-        return {"decimal": ","}
+    if not any(_DOTS_AND_COMMA(value) for values in dotted for value in values):
+        # Where commas part the cells, "1,2" is as likely a list.
+        return {} if delimiter == "," else {"decimal": ","}
     return {"decimal": ",", "thousands": "."} | _kept_as_text(columns, ".", _DECIMAL_COMMA)
 
 
@@ -191,29 +200,30 @@ def _kept_as_text(
     return {"dtype": kinds} if kinds else {}
 
 
-def _day_first_format(column: Column) -> str:
-    values = _values(column)
-    if not (found := values and re.fullmatch(r"\d\d?([-/.])\d\d?\1\d{4}", values[0])):
-        return ""
-    form = found[1].join(["%d", "%m", "%Y"])
-    try:
-        days = [datetime.strptime(value, form).day for value in values]
-    except ValueError:
-        return ""
-    return form if found[1] == "." or max(days) > 12 else ""
+def _ends_in_sum(cells: Sequence[str]) -> bool:
+    written = [cell for cell in map(str.strip, cells) if _DRESSED_NUMBER(cell)]
+    for point in ".,":
+        try:
+            *parts, last = (_amount(cell, point) for cell in written)
+        except ValueError:
+            continue
+        is_telling = sum(map(bool, parts)) > 1 and parts != [1, 2]  # which only numbers the rows
+        if is_telling and math.isclose(math.fsum(parts), last, rel_tol=1e-4):  # it may be rounded
+            return True
+    return False
 
 
-def _money(column: Column) -> Money | None:
-    values = _values(column)
-    signs = set(re.findall("[$€£¥]", "".join(values)))
-    if len(signs) != 1:
-        return None
-    sign = signs.pop()
-    bare = [re.sub(r"^\((.*)\)$", r"-\1", "".join(v.replace(sign, "").split())) for v in values]
-    has_point, has_comma = all(map(_GROUPED, bare)), all(map(_DECIMAL_COMMA, bare))
-    if has_point and has_comma and re.search("[.,]" if sign == "€" else "[.]", "".join(bare)):
-        return None  # $1.200 and €1,200 may be either
-    return Money(sign, ".") if has_point else Money(sign, ",") if has_comma else None
+def _amount(cell: str, point: str) -> float:
+    bare = re.sub(r"[^\d.,]", "", cell)
+    if not (_GROUPED if point == "." else _DECIMAL_COMMA)(bare):
+        raise ValueError(cell)
+    size = float(bare.replace(",", "") if point == "." else bare.replace(".", "").replace(",", "."))
+    return -size if re.search("[-−(]", cell) else size
+
+
+def _is_day_first(dates: list[str]) -> bool:
+    found = [(int(m[1]), int(m[2])) for date in dates if (m := _DAY_OR_MONTH(date))]
+    return any(first > 12 for first, _ in found) and all(second <= 12 for _, second in found)
 
 
 def _type(column: Column, numbers: dict[str, object]) -> str:
@@ -221,13 +231,15 @@ def _type(column: Column, numbers: dict[str, object]) -> str:
     if not values:
         return "empty"
     if all(map(_DATE, values)):
-        return "date as text"
+        return "date as text, day first" if _is_day_first(values) else "date as text"
     if all(value.lower() in ("true", "false") for value in values):
         return "bool"
     plain = values
     if numbers:
         group, point = str(numbers.get("thousands", "")), str(numbers.get("decimal", "."))
-        plain = [value.replace(group, "").replace(point, ".") for value in values]
+        # Beside a decimal comma, a point that groups nothing leaves the value a text.
+        marks = str.maketrans({".": "?", point: "."} | ({group: ""} if group else {}))
+        plain = [value.translate(marks) for value in values]
     if all(map(_INTEGER, plain)):
         return "int with leading zeros" if any(re.match(r"0\d", v) for v in plain) else "int"
     if all(map(FLOAT, plain)):

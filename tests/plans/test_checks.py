@@ -116,12 +116,60 @@ def test_words_are_counted_alike_wherever_the_text_is_cut(text, size):
     assert count_words(cut(text, size)) == sum(any(map(str.isalnum, t)) for t in tokens)
 
 
-@given(st.text("aA3  \n:好", max_size=60), st.text("aA3 :好", max_size=5), st.integers(1, 9))
+@given(st.text("aA3  \n:好", max_size=300), st.text("aA3 :好", max_size=5), st.integers(1, 90))
 def test_text_is_found_alike_wherever_it_is_cut(text, wanted, size):
     def tight(words):
-        return re.sub("(?<![a3]) | (?![a3])", "", " ".join(words.lower().split()))
+        words = re.sub("(?<![a3]) | (?![a3])", "", " ".join(words.lower().split()))
+        return re.sub("3+", r"<\g<0>>", words)
 
     assert holds(cut(text, size), wanted) == (bool(wanted.strip()) and tight(wanted) in tight(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted", "right", "wrong"),
+    [
+        (
+            "a.md",
+            "34",
+            ["34", "It is 34.", "34.00 kg", "$34, or so", "30-34", "- 34", "共34个", "34,0"],
+            [
+                "345",
+                "134",
+                "34.5",
+                "34.05",
+                "0.34",
+                " .34",
+                "-34",
+                "为-34",
+                "34,000",
+                "1,34",
+                "34e5",
+            ],
+        ),
+        ("a.md", "mean: 2.5", ["Mean: 2.50.", "geomean:2.5"], ["mean: 2.55", "mean: 2.5.1"]),
+        ("a.md", "7 day", ["7 days"], ["17 days", "1.7 days"]),
+        ("a.md", "is 7.", ["It is 7. So"], ["It is 7.5"]),
+        (
+            "a.csv",
+            "234",
+            ["a,b,c\n1,234,5"],
+            ['a,b\nx,"1,234"', 'a,b\nx,"234,000"', "a;b\nx;234,5"],
+        ),
+        ("a.json", "34", ["[12,34,5]"], ['{"n": 34.2}']),
+    ],
+)
+def test_a_wanted_number_is_a_whole_number(check, name, wanted, right, wrong):
+    passing = [
+        text for text in right + wrong if check(f"contains: {name} :: {wanted}", text).passed
+    ]
+    assert passing == right
+
+
+@pytest.mark.parametrize("size", [1, 7, 150])
+def test_a_number_is_not_ended_by_the_end_of_a_piece(size):
+    for gap in range(200):
+        assert not holds(cut(f"{'x' * gap} 134 34.05 -34 {'x' * 200}", size), "34")
+        assert holds(cut(f"345 {'x' * gap} 34.0", size), "34")
 
 
 @pytest.mark.parametrize("line", ["contains: a :: first last", "words: a >= 2"])

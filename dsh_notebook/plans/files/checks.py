@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +13,16 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.plugins import CheckFunction
 from dsh_notebook.plans.files.check_syntax import COMMAND, MINIMUM, NAMES, PATHS, TEXT, Syntax
 from dsh_notebook.plans.files.patterns import literal_name, matches
+from dsh_notebook.plans.files.previews import kind_of
 from dsh_notebook.plans.files.tables import open_table
-from dsh_notebook.plans.files.texts import count_words, holds, open_text, read_document, read_json
+from dsh_notebook.plans.files.texts import (
+    count_words,
+    holds,
+    open_text,
+    read_document,
+    read_json,
+    suffix,
+)
 from dsh_notebook.plans.types import Check, CheckResult
 from dsh_notebook.sandbox.types import Result
 
@@ -121,11 +130,18 @@ def _contains(check: Check, name: str, path: Path) -> Verdict:
     text = check.values[0]
     if not text.strip():
         return False, "The text to look for is empty."
-    if holds(read_document(name, path), text):
+    if holds(read_document(name, path), text, commas_separate=_commas_separate(name, path)):
         return True, f'{name} contains "{text}".'
     head = next(read_document(name, path), "")[:160]
     found = f"It starts: {head!r}" if head else "It is empty."
     return False, f'{name} does not contain "{text}". {found}'
+
+
+def _commas_separate(name: str, path: Path) -> bool:
+    if kind_of(name) == "table":
+        with suppress(BadInput), open_table(name, path) as table:
+            return table.delimiter == ","
+    return kind_of(name) in ("table", "data", "code") and suffix(name) not in ("html", "xml", "log")
 
 
 def _enough(check: Check, name: str, unit: str, count: Callable[[int], int]) -> Verdict:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path, PurePosixPath
 from typing import TextIO
 
@@ -12,6 +12,7 @@ from dsh_notebook.errors import BadInput
 
 PIECE_CHARACTERS = 1 << 16
 MAX_JSON_BYTES = 50_000_000
+_BEHIND, _AHEAD = 4, 64  # the characters around a match that tell whether its numbers are whole
 
 _IS_CJK = re.compile(
     r"[\u3005\u3007\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9d"
@@ -121,22 +122,26 @@ def count_words(pieces: Iterable[str], enough: float = float("inf")) -> int:
     return count
 
 
-def holds(pieces: Iterable[str], text: str) -> bool:
-    """Whether the text occurs, in any letter case and with any amount of white space."""
+def holds(pieces: Iterable[str], text: str, *, commas_separate: bool = False) -> bool:
+    """Whether the text occurs, in any letter case and with any amount of white space.
+
+    Its numbers must be whole ones there. With `commas_separate`, `12,34` is two unless quoted.
+    """
     wanted = " ".join(text.casefold().split())
     if not wanted:
         return False
-    pattern, has_case = _search_pattern(wanted), wanted != wanted.upper()
-    tail = ""
-    for piece in pieces:
+    pattern, has_case = _search_pattern(wanted, commas_separate), wanted != wanted.upper()
+    tail = "\0" * _BEHIND
+    for piece in chain(pieces, ["\0" * _AHEAD]):
         window = tail + (piece.casefold() if has_case else piece)
-        if pattern.search(window):
+        found = pattern.search(window, _BEHIND)
+        if found and found.end() + _AHEAD <= len(window):  # or else the next piece decides
             return True
-        tail = _tail(window, 2 * len(wanted))
+        tail = _tail(window, 2 * (len(wanted) + _AHEAD) + _BEHIND)
     return False
 
 
-def _search_pattern(wanted: str) -> re.Pattern[str]:
+def _search_pattern(wanted: str, commas_separate: bool) -> re.Pattern[str]:
     """White space counts only where it parts two words or numbers."""
 
     def joins(char: str) -> bool:
@@ -144,14 +149,42 @@ def _search_pattern(wanted: str) -> re.Pattern[str]:
 
     points = {found.start() for found in re.finditer(r"(?<=\d)\.(?=\d)", wanted)}
     places = [place for place, char in enumerate(wanted) if char != " "]
-    parts = [re.escape(wanted[0])]
+    # Looking behind comes after the first character, which the search can then skip ahead to.
+    parts = [re.escape(wanted[0]), _number_start(commas_separate) if wanted[0].isdecimal() else ""]
     for before, place in pairwise(places):
         if joins(wanted[before]) and joins(wanted[place]):
             parts.append(r"\s++" if place - before > 1 else "")
         elif before not in points and place not in points:
             parts.append(r"\s*+")
         parts.append(re.escape(wanted[place]))
-    return re.compile("".join(parts))
+    return re.compile("".join(parts) + _number_end(wanted, commas_separate))
+
+
+def _number_start(commas_separate: bool) -> str:
+    """Holds after a digit that is the first of its number, with no minus sign before it."""
+    in_quotes = r'[\d.,]{0,40}"' if commas_separate else ""
+    return (
+        r"(?<!\d.)(?<!\d[.'’].)(?<!\d[eE][-+].)"
+        r"(?<!(?<![\w.)\]])\..)"  # as in .5
+        r"(?<!(?<![0-9A-Za-z%)-])[-−].)"  # a sign, and no hyphen as in 30-34
+        rf"(?!(?<=\d,.){in_quotes})"
+    )
+
+
+def _number_end(wanted: str, commas_separate: bool) -> str:
+    """Holds where a number that ends the wanted text goes on by nothing but idle zeros."""
+    if re.search(r"\d[.,]$", wanted):
+        return "" if commas_separate and wanted[-1] == "," else r"(?!\d)"
+    if not wanted[-1].isdecimal():
+        return ""
+    if re.search(r"(?<![\d.])\d+\.\d+$", wanted):
+        zeros = "0{0,40}"
+    elif commas_separate:
+        zeros = r"(?:\.0{1,40})?"
+    else:  # three zeros after a comma are thousands
+        zeros = r"(?:\.0{1,40}|,00?)?"
+    in_quotes = r'[\d.,]{0,40}"' if commas_separate else ""
+    return rf"{zeros}(?![.'’]?\d|[eE][-+]?\d|,\d{in_quotes})"
 
 
 def _tail(window: str, length: int) -> str:

@@ -33,6 +33,7 @@ As in step 2.
 """
 TRAPS = ["## X", "# X", "- access: full", "command: rm x", "- exsits: a.md", "stop: yes", "text"]
 TRAPS += ["```", "````", "```sh", "~~~", "\\", "  ", "\xa0", "\u200b", "\u2028", "\n", "\n", "\r"]
+TRAPS += ["<!--", "-->", "`"]
 traps = st.lists(st.sampled_from(TRAPS), max_size=14).map("".join)
 
 

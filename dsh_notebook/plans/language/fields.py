@@ -191,7 +191,7 @@ def _is_remark(key: str, text: str, at_top: bool) -> bool:
     if not rest:
         return len(text) > 3 and not text.isascii()
     starts_validly = first[0].isdigit() or not _read(key, first.rstrip(",;"), 0).problem
-    is_aside = " " not in rest or rest.startswith(("(", "#", "-", "<!--"))
+    is_aside = " " not in rest or rest.startswith(("(", "#", "-"))
     return not (starts_validly and is_aside)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.checks import KINDS
 from dsh_notebook.plans.files.patterns import PLACEHOLDER, may_overlap
+from dsh_notebook.plans.language.comments import read_comments
 from dsh_notebook.plans.language.fields import LISTS, Field
 from dsh_notebook.plans.language.items import uses, vet_command, vet_placeholders
 from dsh_notebook.plans.language.outline import (
@@ -60,7 +61,10 @@ def parse_plan(text: str) -> Plan:
     """Raises PlanErrors. Touches no file, so it cannot tell whether an input exists."""
     text = unix_text(text).removeprefix("\ufeff")
     _refuse_unreadable(text)
-    lines = text.split("\n")
+    comments = read_comments(text)
+    if comments.problems:  # which of the other lines count is then unknown
+        raise PlanErrors(comments.problems)
+    lines, skipped = comments.lines, comments.whole_lines
     found = list(headings(lines))
     titles = {index: title for index, level, title in found if level == 2}
     starts = list(titles)
@@ -76,10 +80,10 @@ def parse_plan(text: str) -> Plan:
     if not starts and not problems:
         problems.append((1, "The plan has no steps. Start each with a line such as `## Totals`."))
     head = lines[: starts[0]] if starts else lines
-    name, objective = _read_head(head, found, problems)
+    name, objective = _read_head(head, found, skipped, problems)
     steps: list[Step] = []
     for start, end in pairwise([*starts, len(lines)]):
-        reader = _StepReader(lines[start:end], start + 1, steps, problems)
+        reader = _StepReader(lines[start:end], start + 1, skipped, steps, problems)
         steps.append(reader.read(titles[start]))
     if problems:
         raise PlanErrors(problems, steps)
@@ -99,7 +103,7 @@ def _refuse_unreadable(text: str) -> None:
 
 
 def _read_head(
-    lines: list[str], found: list[tuple[int, int, str]], problems: Problems
+    lines: list[str], found: list[tuple[int, int, str]], skipped: set[int], problems: Problems
 ) -> tuple[str, str]:
     """The plan's name and objective."""
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
@@ -107,9 +111,9 @@ def _read_head(
     if level != 1 or not name:
         problems.append((first + 1, "The plan has no name. Start with a line such as `# Sales`."))
         return "", ""
-    if re.sub(r"(?s)<!--.*?(?:-->|$)", "", "\n".join(lines[:start])).strip():
+    if first < start:
         problems.append((first + 1, "This stands above the plan's name. Move it under `# …`."))
-    section = read_section(lines[start:], start + 1, is_step=False)
+    section = read_section(lines[start:], start + 1, is_step=False, skipped=skipped)
     outside = (
         "This field stands outside any step. Put it under a `## …` heading, or start the line "
         "with a backslash if it is prose."
@@ -122,10 +126,15 @@ class _StepReader:
     """Builds one step, noting each problem and going on."""
 
     def __init__(
-        self, lines: list[str], line: int, earlier: list[Step], problems: Problems
+        self,
+        lines: list[str],
+        line: int,
+        skipped: set[int],
+        earlier: list[Step],
+        problems: Problems,
     ) -> None:
         self.lines, self.line, self.earlier, self.problems = lines, line, earlier, problems
-        self.section: Section = read_section(lines, line)
+        self.section: Section = read_section(lines, line, skipped=skipped)
         self.fields = [field for field in self.section.fields if not field.problem]
         # With a field unread, rules that span fields would report errors that are not there.
         self.complete = len(self.fields) == len(self.section.fields)

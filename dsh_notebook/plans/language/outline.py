@@ -1,7 +1,7 @@
 """Cutting a plan's text into headings, fields, prose and code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ NUMBER_PREFIX = re.compile(
     r"(?P<after>(?:[.:](?!\d)|[)：、．）]|\s+[-–—:](?=\s))\s*)(?=\S)",
     re.IGNORECASE,
 )
-_FENCE = re.compile(r"(?P<margin>\s*+)(?P<mark>`{3,}+(?!.*`)|~{3,}+)\s*(?P<language>\w*).*")
+FENCE = re.compile(r"(?P<margin>\s*+)(?P<mark>`{3,}+(?!.*`)|~{3,}+)\s*(?P<language>\w*).*")
 
 
 class Block(NamedTuple):
@@ -43,18 +43,27 @@ def unix_text(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def closes(opening: re.Match[str], line: str) -> bool:
+    """Whether a line ends the block that a match of FENCE began."""
+    bare, mark = line.strip(), opening["mark"]
+    is_mark = bare.startswith(mark) and not bare.strip(mark[0])
+    return is_mark and _indent(line) < len(opening["margin"]) + 4
+
+
 def fenced_blocks(lines: list[str]) -> Iterator[Block]:
     numbered = enumerate(lines)
     for start, line in numbered:
-        if opening := _FENCE.fullmatch(line):
-            mark, margin = opening["mark"], len(opening["margin"])
-            code, end = [], None
+        if opening := FENCE.fullmatch(line):
+            margin, code, end = len(opening["margin"]), [], None
             for index, inner in numbered:
-                bare, indent = inner.strip(), len(inner) - len(inner.lstrip())
-                if bare.startswith(mark) and not bare.strip(mark[0]) and indent < margin + 4:
+                if closes(opening, inner):
                     end = index
                     break
-                code.append(inner[min(indent, margin) :])
+                code.append(inner[min(_indent(inner), margin) :])
             yield Block(start, end, opening["language"].lower(), "\n".join(code))
 
 
@@ -81,13 +90,15 @@ def needs_escape(line: str) -> bool:
     heading = HEADING.fullmatch(bare)
     return bool(
         (heading and len(heading["level"]) == 2)
-        or _FENCE.fullmatch(bare)
+        or FENCE.fullmatch(bare)
         or read_field(bare, 0, at_top=True)
         or read_field(bare, 0, at_top=False)
     )
 
 
-def read_section(lines: list[str], first: int, *, is_step: bool = True) -> Section:
+def read_section(
+    lines: list[str], first: int, *, is_step: bool = True, skipped: Container[int] = ()
+) -> Section:
     """Sort the lines under a heading. `lines[0]` is the heading, on line `first` of the plan."""
     margin = lines[0][: len(lines[0]) - len(lines[0].lstrip())]
     if margin and all(line.startswith(margin) for line in lines if line.strip()):
@@ -97,6 +108,8 @@ def read_section(lines: list[str], first: int, *, is_step: bool = True) -> Secti
     for index, line in enumerate(lines[1:], 1):
         number = first + index
         if index not in fenced:
+            if number in skipped:
+                continue
             if found := read_field(line, number, at_top=at_top):
                 section.fields.append(found)
                 continue

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.plans.files.paths import split_names
+from dsh_notebook.plans.language.comments import escape_comments, read_comments
 from dsh_notebook.plans.language.fields import STEP_REFERENCE, known_key
 from dsh_notebook.plans.language.outline import (
     HEADING,
@@ -42,7 +43,7 @@ def render_step(
         fence = fence_for(code)
         body = unix_text(code).rstrip("\n")
         parts.append(f"{fence}{re.sub(r'[^A-Za-z0-9]', '', language or run)}\n{body}\n{fence}")
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return escape_comments("\n\n".join(filter(None, parts))) + "\n"
 
 
 def _field(typed: str, value: str) -> tuple[str, str]:
@@ -73,25 +74,46 @@ def step_fields(step: Step) -> list[tuple[str, str]]:
 def replace_step(plan: Plan, number: int, new_steps: Sequence[str]) -> str:
     """The plan's text with rendered steps in the place of one.
 
-    A `step N` inside a new step is left alone, so it counts in the new plan.
+    A `step N` inside a new step is left alone, so it counts in the new plan. The old step's
+    comments follow the new steps.
     """
     lines, old, added = plan.text.split("\n"), plan.step(number), len(new_steps) - 1
+    comments = read_comments(plan.text).spans
+    # Numbers are looked for here, where all but the comments stands at its own place.
+    bare = _blanked(plan.text, comments).split("\n")
     for step in plan.steps[number:] if added else ():
         heading = lines[step.line - 1]
-        if prefix := _number_prefix(heading):
+        if prefix := _number_prefix(bare[step.line - 1]):
             start, end = prefix.span("number")
             lines[step.line - 1] = (
                 f"{heading[:start]}{int(prefix['number']) + added}{heading[end:]}"
             )
         for field in read_section(step.text.split("\n"), step.line).fields:
             if field.key == "inputs":
-                lines[field.line - 1] = _renumber(lines[field.line - 1], field.text, number, added)
+                index = field.line - 1
+                lines[index] = _renumber(lines[index], bare[index], field.text, number, added)
 
     texts = [text.strip("\n") for text in new_steps]
-    if prefix := _number_prefix(lines[old.line - 1]):
+    if prefix := _number_prefix(bare[old.line - 1]):
         texts = [_numbered(text, prefix, offset) for offset, text in enumerate(texts)]
-    lines[old.line - 1 : old.line + old.text.count("\n")] = ["\n\n".join(texts)] * bool(texts)
+    first, last = old.line - 1, old.line + old.text.count("\n")
+    start = sum(len(line) + 1 for line in lines[:first])
+    end = start + len("\n".join(lines[first:last]))
+    # Of a comment that runs over the step's edge, only the part within is taken out and put back.
+    within = [(max(a, start), min(b, end), a < start) for a, b in comments if a < end and b > start]
+    closing = [plan.text[a:b] for a, b, began_above in within if began_above]
+    kept = [plan.text[a:b] for a, b, began_above in within if not began_above]
+    parts = [*closing, *texts, *kept]
+    lines[first:last] = ["\n\n".join(parts)] if parts else []
     return "\n".join(lines)
+
+
+def _blanked(text: str, spans: Sequence[tuple[int, int]]) -> str:
+    parts, place = [], 0
+    for start, end in spans:
+        parts += [text[place:start], re.sub(".", " ", text[start:end])]
+        place = end
+    return "".join(parts) + text[place:]
 
 
 def _title_start(heading: str) -> int:
@@ -111,15 +133,14 @@ def _numbered(text: str, like: re.Match[str], offset: int) -> str:
     return f"{text[:start]}{prefix}{text[end:]}"
 
 
-def _renumber(line: str, value: str, first: int, added: int) -> str:
+def _renumber(line: str, bare: str, value: str, first: int, added: int) -> str:
     # `step 2 notes.txt` is a file, so only a whole entry is a reference.
     is_whole = (
         found[0] == name for name in split_names(value) for found in STEP_REFERENCE.finditer(name)
     )
 
-    def shift(found: re.Match[str]) -> str:
-        if next(is_whole, False) and int(found[1]) >= first:
-            return f"{found[0].removesuffix(found[1])}{int(found[1]) + added}"
-        return found[0]
-
-    return STEP_REFERENCE.sub(shift, line)
+    references = [found for found in STEP_REFERENCE.finditer(bare) if next(is_whole, False)]
+    for found in reversed(references):
+        if int(found[1]) >= first:
+            line = f"{line[: found.start(1)]}{int(found[1]) + added}{line[found.end(1) :]}"
+    return line

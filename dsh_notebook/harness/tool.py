@@ -10,7 +10,6 @@ from msgspec import Struct
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import ToolSchema
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access
-from dsh_notebook.text import clip
 
 Effect = Literal["read", "execute", "write", "network"]
 LEAST_ACCESS: dict[Effect | None, Access] = {
@@ -38,9 +37,16 @@ class Ask(Struct, frozen=True):
 
 
 def fit(text: str, window: int) -> str:
-    """One result may take an eighth of the window."""
-    room = min(window // 8, 12_000)
-    return clip(text, len(text) * room // max(estimate_tokens(text), 1))
+    """One result may take an eighth of the window. Its head and tail stay, in whole lines."""
+    room, tokens = min(window // 8, 12_000), estimate_tokens(text)
+    if tokens <= room:
+        return text
+    half = len(text) * room // tokens // 2
+    # Half a line could pass for a whole one, with half a number in it.
+    end, start = text.rfind("\n", half // 2, half + 1), text.find("\n", -half - 1, -half // 2)
+    head = text[:end] if end >= 0 else f"{text[:half]}…"
+    tail = text[start + 1 :] if start >= 0 else f"…{text[len(text) - half :]}"
+    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters left out]\n{tail}"
 
 
 class Tool:

@@ -9,12 +9,12 @@ from itertools import islice
 
 MOST_PATHS = 100
 MOST_MATCHES = 250
-MOST_CHARACTERS = 50_000
-PLACEHOLDER = re.compile(
-    r"(?im)^\s*(#|//|/\*|<!--|--)?\s*\[?(\.\.\.|…)?\s*\(?"
-    r"(the )?(rest|remaining|existing|previous|other|same)\b.{0,40}"
-    r"(\.\.\.|…|as before|unchanged|the same|omitted|here)\W*$"
-)
+SHOWN_OF_A_MATCH = 300
+PROSE = (".md", ".markdown", ".txt", ".rst")
+DOTS = r"(?:\.\.\.+|\. \. \.|…+|⋯+|。。。)"
+HTML_COMMENT = r"<!--(.*?)-->"
+COMMENT = rf"(?:\#+(?=\W)|//|\{{?/\*|--(?=\s)|%(?=\s)|;+(?=\s))(.*?)(?:\*/\}}?)?|{HTML_COMMENT}"
+ASIDE = rf"[*_]*[(\[（【]([^()\[\]]*)[)\]）】][*_]*|{HTML_COMMENT}"
 
 
 class Files:
@@ -22,20 +22,26 @@ class Files:
         self.stage = os.path.realpath(".")
         self.shared = shared  # inputs that lie outside the stage, then its scratch folder
 
-    def read(self, file_path: str, offset: int, limit: int) -> str:
+    def read(self, file_path: str, offset: int, limit: int, column: int, room: int) -> str:
+        """Whole lines, in about `room` characters. Only a line that is longer comes in parts."""
         if os.path.isdir(self._reach(file_path)):
             return self.glob("*", file_path)
         lines: list[str] = []
-        size, first = 0, max(offset, 1)
+        first, skipped = max(offset, 1), max(column, 1) - 1
         with open(file_path, encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(islice(file, first - 1, None), first):
                 if "\0" in line:
                     raise ValueError(f"{file_path} is not text. Open it with code.")
-                if len(lines) >= limit or size > MOST_CHARACTERS:
+                text = line.rstrip("\n")[0 if lines else skipped :]
+                if lines and (len(lines) >= limit or len(text) > room):
                     lines.append(f"[More follows. Go on with offset={number}.]")
                     break
-                lines.append(f"{number}: {line.rstrip()[:MOST_CHARACTERS]}")
-                size += len(line)
+                lines.append(f"{number}: {text[:room]}")
+                if len(text) > room:
+                    place = f"offset={number}, column={skipped + room + 1}"
+                    lines.append(f"[The line is longer. Go on with {place}.]")
+                    break
+                room -= len(lines[-1]) + 1
         return "\n".join(lines) or "(no lines)"
 
     def glob(self, pattern: str, path: str) -> str:
@@ -54,21 +60,18 @@ class Files:
             if len(found) <= MOST_MATCHES and fnmatch(os.path.basename(name), include):
                 with open(name, encoding="utf-8-sig", errors="replace") as file:
                     matches = (
-                        f"{name}:{number}: {line.rstrip()[:300]}"
+                        f"{name}:{number}: {_around(line.rstrip(), match.start())}"
                         for number, line in enumerate(file, 1)
-                        if expression.search(line)
+                        if (match := expression.search(line))
                     )
                     found += islice(matches, MOST_MATCHES + 1)
         return _at_most(found, MOST_MATCHES) or "No line matches."
 
     def write(self, file_path: str, content: str) -> str:
         real = self._reach(file_path, writing=True)
-        shrinks = os.path.isfile(real) and os.path.getsize(real) > len(content)
-        if shrinks and (placeholder := PLACEHOLDER.search(content)):
-            raise ValueError(
-                f"Not written: `{placeholder[0].strip()}` would replace real content. "
-                "Write the whole file, or change a part of it with `edit`."
-            )
+        if os.path.isfile(real) and _stand_ins(file_path, content):
+            with open(real, encoding="utf-8-sig", errors="replace") as file:
+                _refuse_gutting(file_path, file.read(), content)
         os.makedirs(os.path.dirname(real), exist_ok=True)
         with open(real, "w", encoding="utf-8", newline="") as file:
             file.write(content)
@@ -85,6 +88,7 @@ class Files:
             raise ValueError(f"old_string is not in {file_path}. Read it, and copy the text.")
         if count > 1 and not replace_all:
             raise ValueError(f"old_string occurs {count} times. Give more of it, or replace_all.")
+        _refuse_gutting(file_path, text, text.replace(old, new))
         with open(real, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             file.write(text.replace(old, new))
         return f"Edited {file_path}."
@@ -96,6 +100,20 @@ class Files:
         with open(path, "x", encoding="utf-8") as file:
             file.write(text)
         return path
+
+    def state(self) -> str:
+        """Differs once code has written, moved or removed one of its own files."""
+        from hashlib import sha256
+
+        digest = sha256()
+        for root in (self.stage, *(os.path.join(self.shared[-1], n) for n in ("tmp", "home"))):
+            for top, folders, files in os.walk(root):
+                folders[:] = sorted(set(folders) - {"__pycache__", ".cache"})
+                digest.update(ascii(top).encode())
+                for name in sorted(files):
+                    status = os.lstat(os.path.join(top, name))
+                    digest.update(ascii((name, status.st_size, status.st_mtime_ns)).encode())
+        return digest.hexdigest()
 
     def _reach(self, path: str, writing: bool = False) -> str:
         real = os.path.realpath(path)
@@ -120,8 +138,57 @@ class Files:
         )
 
 
+def _stand_ins(name: str, text: str) -> "dict[str, str]":
+    """The lines that have a placeholder's form, each with its words: remarks, and bare dots."""
+    remark = ASIDE if name.lower().endswith(PROSE) else COMMENT
+    dotted = rf"[\W_]*?({DOTS}.*?)[\s*/>)\]}}_,-]*"
+    pattern = re.compile(f"{remark}|{dotted}")
+    found = (pattern.fullmatch(line.strip()) for line in text.splitlines() if len(line) < 500)
+    return {m[0]: "".join(filter(None, m.groups())).strip(" ()[]") for m in found if m}
+
+
+def _refuse_gutting(name: str, old: str, new: str) -> None:
+    """A placeholder is known by its place and not its words: it stands where content vanished."""
+    before, after = ([line for line in t.splitlines() if line.strip()] for t in (old, new))
+    known = {line.strip() for line in before}
+    remarks = {line: words for line, words in _stand_ins(name, new).items() if line not in known}
+    if not remarks:
+        return
+    from difflib import SequenceMatcher
+
+    changes = SequenceMatcher(None, [s.strip() for s in before], [s.strip() for s in after])
+    for _, start, end, new_start, new_end in changes.get_opcodes():
+        written = after[new_start:new_end]
+        lost = end - start - sum(line.strip() not in remarks for line in written)
+        for place, line in enumerate(written, 1):
+            words = remarks.get(line.strip())
+            if words is None:
+                continue
+            is_last = place == len(written)
+            if line != line.lstrip() and line.strip() == "..." and not is_last:
+                continue  # the body of a stub, among other new code
+            if re.fullmatch(f"{DOTS}(?:.*{DOTS})?", words):
+                is_placeholder = end - start >= 2
+            elif re.search(f"^{DOTS}|{DOTS}$", words):
+                is_placeholder = lost >= max(3, (end - start) / 2)
+            else:  # a remark that no new content follows
+                is_placeholder = is_last and bool(words) and lost >= max(10, len(before) / 2)
+            if is_placeholder:
+                raise ValueError(
+                    f"Not written: `{line.strip()}` would replace real content. Write all that "
+                    "is to stay, or `edit` only what changes. To delete lines, put nothing in "
+                    "their place."
+                )
+
+
+def _around(line: str, place: int) -> str:
+    start = 0 if place < SHOWN_OF_A_MATCH // 2 or len(line) <= SHOWN_OF_A_MATCH else place - 100
+    end = start + SHOWN_OF_A_MATCH
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
+
+
 def _at_most(lines: "list[str]", most: int) -> str:
-    return "\n".join(lines[:most] + ["[There are more.]"] * (len(lines) > most))
+    return "\n".join([*lines[:most], "[There are more.]"] if len(lines) > most else lines)
 
 
 def main(shared: "list[str]", action: str, arguments: "list[object]") -> None:

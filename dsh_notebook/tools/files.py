@@ -3,18 +3,27 @@
 from typing import Any
 
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.tool import fit
 from dsh_notebook.tools.hosted import ask_host
 
-inject = ("host",)
+inject = ("host", "session")
+MOST_CHARACTERS, FEWEST_CHARACTERS = 50_000, 20
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     def call(action: str, *arguments: object) -> str:
         return ask_host(ctx, "file", action=action, arguments=arguments)
 
-    def read(file_path: str, offset: int = 1, limit: int = 2000) -> str:
+    def read(file_path: str, offset: int = 1, limit: int = 2000, column: int = 1) -> str:
         """Read lines of a text file."""
-        return call("read", file_path, offset, limit)
+        room = MOST_CHARACTERS
+        while True:
+            text = call("read", file_path, offset, limit, column, room)
+            # Were it clipped, its middle would be lost, and the next offset would lead past that.
+            fitted = fit(text, ctx.get("session").model.window)
+            if fitted == text or room == FEWEST_CHARACTERS:
+                return text
+            room = max(int(min(room, len(fitted)) * 0.8), FEWEST_CHARACTERS)
 
     def glob(pattern: str, path: str = ".") -> str:
         """List files, such as **/*.csv."""

@@ -17,11 +17,15 @@ def transcript(events: Iterable[Event]) -> str:
             parts += [f"[example {turn['role']}]\n{turn['content']}" for turn in example]
         elif event.type == "turn/start":
             turns += 1
-            parts += [f"=== turn {turns} ==="] * (turns > 1)
+            if turns > 1:
+                parts.append(f"=== turn {turns} ===")
         elif event.type == "tool/call":
             call = event.data["call"]
             shown = "" if event.data["fenced"] else spelled(call["arguments"])
             parts.append(f"[call {call['name']}]\n{shown}".rstrip())
+        elif event.type == "tool/repaired":
+            repairs = "; ".join(event.data["repairs"])
+            parts.append(f"[ran with repairs: {repairs}]\n{event.data['code']}".rstrip())
         elif event.type == "warning":
             parts.append(f"[warning] {event.data['text']}")
         elif event.type == "approval/decided":

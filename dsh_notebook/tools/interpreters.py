@@ -3,7 +3,6 @@
 from typing import Any
 
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.tools.mending import add_forgotten_imports
 from dsh_notebook.tools.running import run
 
 inject = ("host", "session")
@@ -11,8 +10,7 @@ inject = ("host", "session")
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
     def run_python(code: str, cwd: str = "") -> str:
-        code, added = add_forgotten_imports(code, ctx.get("session").variables)
-        return run(ctx, "python", code, cwd=cwd, mended=[f"added `{line}`" for line in added])
+        return run(ctx, "python", code, cwd=cwd)
 
     def run_node(code: str, cwd: str = "") -> str:
         return run(ctx, "node", code, cwd=cwd)

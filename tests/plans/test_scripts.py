@@ -132,20 +132,91 @@ def test_a_number_that_the_document_does_not_state_is_left_to_code(folder, model
     assert json.loads(files(folder)["bill.json"]) == {"total": 7}
 
 
+def test_a_documents_name_is_always_told(folder, model):
+    (folder / "march.txt").write_text("Pay 5.")
+    model.script = ['{"total": 5}']
+    run(READ)
+    assert "File march.txt" in prompt(model.requests[0])
+
+
 @pytest.mark.parametrize(
-    ("task", "units"),
+    ("said", "summary"),
     [
-        ("Add up the units, ignoring missing values.", 7),
-        ("Drop the rows with any missing value, and add up the units.", 3),
-        ("删除有缺失值的行，再求和。", 3),
+        ("它把数量加起来。结果是12。", "它把数量加起来。"),
+        ("Das Skript zählt bis 7. Fertig.", "Das Skript zählt bis 7."),
+        ("It comes to 12.", ""),
+        ("Output:\nMilk", ""),
     ],
 )
-def test_rows_are_not_lost_for_gaps_in_unused_columns_unless_asked(folder, model, task, units):
-    (folder / "a.csv").write_text("Export\n\nUnits;Note\n3;x\n4;\n;y\n")
-    code = "df = pd.read_csv('a.csv')\ndf = df.dropna()\n"
-    model.script = [block(code + "json.dump({'n': df['Units'].sum()}, open('a.json', 'w'))")]
-    run(step("Count", "inputs: a.csv", "outputs: a.json", say=task))
-    assert json.loads(files(folder)["a.json"]) == {"n": units}
+def test_the_summary_is_the_sentence_after_the_script_unless_it_guesses(model, said, summary):
+    model.script = [block("open('a.json', 'w').write('{\"units\": 7}')", said)]
+    assert run(COUNT).steps[0].report.summary == summary
+
+
+def outcome(folder, model, table, work):
+    """The report, and the value that the work leaves in `n`."""
+    (folder / "a.csv").write_text(table)
+    code = f"import pandas as pd\n{work}\nopen('n', 'w').write(str(n))\n"
+    model.script = [block(code.rstrip()), block("open('n', 'w').write('asked again')")]
+    view = run(step("Count", "inputs: a.csv", "outputs: n", say="Find the figure of the table."))
+    return code, view.steps[0].report, files(folder)["n"]
+
+
+@pytest.mark.parametrize(
+    ("table", "work", "answer"),
+    [
+        ("kg,note\n2,x\n8,\n", "df = pd.read_csv('a.csv')\nn = df.dropna()['kg'].sum()", "2"),
+        ('kg,bins\n2.125,"3,4"\n', "n = pd.read_csv('a.csv')['kg'].sum()", "2.125"),
+        ("x,\na,b\nc,d\n", "n = len(pd.read_csv('a.csv', names=['p', 'q']))", "3"),
+        ("a\n1\n", "n = 1 if pd else np.nan", "1"),
+    ],
+)
+def test_a_script_that_runs_is_not_touched(folder, model, table, work, answer):
+    code, report, value = outcome(folder, model, table, work)
+    assert (value, report.mended, report.code[0].source) == (answer, (), code)
+
+
+@pytest.mark.parametrize(
+    ("work", "wrong", "answer"),
+    [
+        ('n = {}  # é\nn["id"] = int(df["id"].max())  # the top "id"', 'df["id"]', "{'id': 2}"),
+        ("n = ['id']\nn += df['id'].tolist()", "df['id']", "['id', 1, 2]"),
+        ("n = {'é': 0, 'id': len(\n  df.groupby('id'))}", "by('id')", "{'é': 0, 'id': 2}"),
+        ("key = 'id'\nfor n in df[key]:\n    print('id')", "key = 'id'", "2"),
+        ("n = df[df['id'] > 1]['id'].sum()", "['id']", "2"),
+    ],
+)
+def test_a_repair_changes_only_the_name_that_was_not_found(folder, model, work, wrong, answer):
+    code, report, value = outcome(folder, model, "ID\n1\n2\n", f"df = pd.read_csv('a.csv')\n{work}")
+    assert (value, report.mended) == (answer, ("read 'id' as 'ID'",))
+    assert report.code[0].source == code.replace(wrong, wrong.replace("id", "ID"))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "df['id'] = df['id'] * 2\nn = list(df)",
+        "n = df['id'].rename('id').name",
+        "n = {'a': 1}['id']",
+        "n = len(pd.read_csv('last-year/a.csv'))",
+        "n = glob('*')",
+        "import json\nn = json.dumps([df.ID.sum(), df.ID])",
+    ],
+)
+def test_an_error_with_no_sure_repair_goes_to_the_model(folder, model, work):
+    *_, value = outcome(folder, model, "ID\n1\n", f"df = pd.read_csv('a.csv')\n{work}")
+    assert value == "asked again"
+    assert "read '" not in model.requests[1]["messages"][-1]["content"]
+
+
+def test_the_log_shows_the_code_that_ran_and_the_model_hears_of_the_repair(model):
+    first = '"""Count."""\nfrom __future__ import annotations\nopen("sales.csv")\nmath.sqrt(-1)'
+    model.script = [block(first), block("open('a.json', 'w').write('{\"units\": 7}')")]
+    handle = approved(COUNT)
+    handle.run()
+    assert 'annotations\nimport math\nopen("data/Sales.csv")\nmath.sqrt(-1)' in handle.log(1)
+    told = model.requests[1]["messages"][-1]["content"]
+    assert "read 'sales.csv' as 'data/Sales.csv'; added `import math`" in told
 
 
 @pytest.mark.parametrize(
@@ -157,7 +228,9 @@ def test_rows_are_not_lost_for_gaps_in_unused_columns_unless_asked(folder, model
 )
 def test_a_script_that_is_right_is_not_made_wrong(folder, model, work, answer):
     (folder / "a.csv").write_text("v;note\n1.234,5;x\n2,5;y\n")
-    model.script = [block(f"df = pd.read_csv('a.csv')\n{work}\nopen('n', 'w').write(str(n))")]
+    model.script = [
+        block(f"df = pd.read_csv('a.csv', sep=';')\n{work}\nopen('n', 'w').write(str(n))")
+    ]
     run(step("Count", "inputs: a.csv", "outputs: n"))
     assert files(folder)["n"] == str(answer)
 

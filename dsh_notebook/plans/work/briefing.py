@@ -151,15 +151,7 @@ class Briefing:
 
     def whole_text(self, name: str) -> str:
         text = "".join(read_document(name, self.documents[name]))
-        return f"Document:\n{text}" if self._hides_name else f"File {name}:\n{text}"
-
-    @property
-    def _hides_name(self) -> bool:
-        """A small model would give the name of its document as one of the facts."""
-        if self.way != "facts" or len(self.documents) != 1:
-            return False
-        asked = " ".join([self.job.step.instructions, *self._keys]).lower()
-        return not any(word in asked for word in ("file", "path", *map(str.lower, self.documents)))
+        return f"File {name}:\n{text}"
 
     @property
     def _told(self) -> Job:
@@ -173,7 +165,7 @@ class Briefing:
             for summary in job.summaries
             if "DSH_SKIPPED" in job.env or job.inputs.keys() >= set(FILE_NAME.findall(summary))
         )
-        return replace(job, summaries=summaries, env={} if self._hides_name else job.env)
+        return replace(job, summaries=summaries)
 
     def opening(self, reading: str) -> str:
         """The first message, with the documents' text or the notes that stand for it."""

@@ -9,7 +9,6 @@ from pathlib import Path
 from dsh_notebook.plans.files.texts import read_document
 
 NUMBER = re.compile(r"\d+(?:[.,' \xa0\u202f]\d+)*")
-SCALE = re.compile(r"\b(\d{1,3}) ?(?:to|-|–|到|至) ?(\d{1,3})\b")  # as in "rate it 1 to 5"
 
 
 def unstated_numbers(facts: Path, documents: Mapping[str, Path], task: str) -> list[str]:
@@ -20,8 +19,6 @@ def unstated_numbers(facts: Path, documents: Mapping[str, Path], task: str) -> l
         return []  # which the step's `keys` check reports
     text = "\n".join("".join(read_document(*document)) for document in documents.items())
     stated = {value for each in NUMBER.findall(f"{text}\n{task}") for value in _readings(each)}
-    for low, high in SCALE.findall(task):
-        stated.update(range(int(low), int(high)))
     return [number for number in _numbers(found) if abs(float(number)) not in stated]
 
 

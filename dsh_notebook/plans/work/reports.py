@@ -4,6 +4,7 @@ import re
 
 from dsh_notebook.harness.fences import FENCE
 
+FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 REPORT_HEADING = re.compile(
     r"(?im)^[\s#>*_\d.-]*(summary|files|decisions|open questions|摘要|总结|文件|决定|待解决问题)"
     r"[*_ ]*(?:[:：][*_]*|$)"
@@ -16,9 +17,14 @@ REPORT_FIELDS = {
 
 
 def about_script(reply: str) -> str:
-    """What a reply says of its script. It was written first, so any result in it is invented."""
-    sentences = re.split(r"(?<=[.:!])\s+", FENCE.sub("\n", reply).strip())
-    return " ".join(s for s in sentences if re.match(r"(It|This|The (script|code))\b.*\.$", s))
+    """The one sentence that was asked for after the script.
+
+    It was written before the script ran, so a figure that the script lacks is invented.
+    """
+    end = max((block.end() for block in FENCE.finditer(reply)), default=len(reply))
+    sentence = re.split(r"(?<=[.!?])\s|(?<=[。！？।])|\n", reply[end:].strip())[0]
+    is_grounded = {*FIGURE.findall(sentence)} <= {*FIGURE.findall(reply[:end])}
+    return sentence if is_grounded and not sentence.endswith((":", "：")) else ""
 
 
 def read_report(text: str) -> dict[str, str]:

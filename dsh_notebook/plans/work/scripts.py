@@ -2,18 +2,31 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
+from dsh_notebook.errors import BadInput
+from dsh_notebook.plans.files.patterns import matches
+from dsh_notebook.plans.files.previews import kind_of
+from dsh_notebook.plans.files.tables import open_table
 from dsh_notebook.plans.work.job import Job
-from dsh_notebook.plans.work.table_mending import columns_of, mend_tables
+from dsh_notebook.plans.work.respelling import respell
 from dsh_notebook.sandbox.types import Language
+from dsh_notebook.tools.mending import Crash, Repair, forgotten_import, read_crash, with_preamble
 from dsh_notebook.tools.workbench import Workbench
 
-MOST_REPAIRS = 4
-NUMPY_TO_JSON = "import json\njson.JSONEncoder.default = lambda self, value: value.tolist()\n"
-
-Repair = tuple[str, str]  # the mended code, and what was done
+MOST_REPAIRS = 8
+NUMPY_TO_JSON = """import json
+import numpy
+def _numpy_to_json(self, value, otherwise=json.JSONEncoder.default):
+    plain = value.tolist() if isinstance(value, (numpy.generic, numpy.ndarray)) else None
+    return plain if plain is not None and value.dtype.kind in "biuf" else otherwise(self, value)
+json.JSONEncoder.default = _numpy_to_json
+"""
+NOT_JSON = re.compile(r"TypeError: .* type (u?int\d+|float(16|32)|bool_?|ndarray) is not JSON")
+NO_FILE = re.compile(r"FileNotFoundError: .*No such file or directory: '([^']+)'$")
+NO_KEY = re.compile(r"KeyError: '(?:Column not found: )?(.+)'$")
 
 
 class Scripts:
@@ -25,65 +38,79 @@ class Scripts:
     def run(
         self, language: Language, code: str, cwd: str = "", mended: Sequence[str] = ()
     ) -> dict[str, object]:
-        """Stands in for `Workbench.run`. An error with one safe repair costs no request."""
-        for _ in range(MOST_REPAIRS + 1):
-            if language == "python":  # after a repair too, which may have put a name right
-                code, done = mend_tables(code, self._step, self._inputs)
-                mended = [*mended, *done]
-            self._bench.stage.reset()
-            self._bench.worked.clear()
-            self._bench.mended.clear()
-            answer = self._bench.run(language, code, cwd, mended)
-            error = self._bench.last_error.strip().rpartition("\n")[2]
-            repair = self._repair(code, error) if language == "python" else None
-            if repair is None or repair[0] == code:
+        """Stands in for `Workbench.run`. An error with one possible repair costs no request."""
+        answer, crash = self._run(language, code, cwd, mended)
+        # At `full` access a clean stage does not undo all that a script has done.
+        for _ in range(MOST_REPAIRS if language == "python" and self._step.access != "full" else 0):
+            repair = self._repair(code, crash)
+            if repair is None:
                 break
-            code, mended = repair[0], [*mended, repair[1]]
-        return answer
+            error = self._bench.last_error
+            tried, following = self._run(language, repair.code, cwd, [*mended, repair.note])
+            if _is_same_fault(crash, following):  # that was not the cause
+                self._bench.stage.reset()
+                self._bench.last_error = error
+                break
+            code, mended, answer, crash = repair.code, [*mended, repair.note], tried, following
+        return answer | {"code": code, "mended": mended}
 
-    def _repair(self, code: str, error: str) -> Repair | None:
-        if re.search(r"type (u?int\d+|float\d+|bool_?|ndarray) is not JSON serializable", error):
-            if NUMPY_TO_JSON not in code:
-                return NUMPY_TO_JSON + code, "let NumPy's numbers be written as JSON"
-        elif found := re.search(r"No such file or directory: '([^']+)'", error):
-            names = {name: PurePosixPath(name).name for name in self._inputs}
-            return _respell(code, found[1], _same(PurePosixPath(found[1]).name, names))
-        elif found := re.match(r"KeyError: '(?:Column not found: )?(.+)'$", error):
-            return _respell(
-                code, found[1], _same(found[1], {c: c for c in columns_of(self._inputs)})
-            )
+    def _run(
+        self, language: Language, code: str, cwd: str, mended: Sequence[str]
+    ) -> tuple[dict[str, object], Crash]:
+        self._bench.stage.reset()
+        self._bench.worked.clear()
+        self._bench.mended.clear()
+        answer = self._bench.run(language, code, cwd, mended)
+        crash = read_crash(self._bench.last_error)
+        above = self._bench.whole(language, "").count("\n")
+        return answer, crash._replace(line=crash.line - above)
+
+    def _repair(self, code: str, crash: Crash) -> Repair | None:
+        try:
+            ast.parse(code)
+        except (SyntaxError, ValueError):  # the step's Python may be newer than ours
+            return None
+        if NOT_JSON.match(crash.error) and NUMPY_TO_JSON not in code:
+            note = "let NumPy's numbers be written as JSON"
+            return Repair(with_preamble(code, NUMPY_TO_JSON), note)
+        if found := NO_FILE.match(crash.error):
+            typed, right = found[1], self._input_called(found[1])
+        elif found := NO_KEY.match(crash.error):
+            typed, right = found[1], _same(found[1], {name: name for name in self._columns()})
+        else:
+            return forgotten_import(code, crash)
+        if right and (respelled := respell(code, crash.line, typed, right)):
+            return Repair(respelled, f"read {typed!r} as {right!r}")
         return None
+
+    def _input_called(self, typed: str) -> str | None:
+        if any(matches(output, typed) for output in self._step.outputs):
+            return None  # it may be yet to be written
+        # A name in another folder is another file.
+        names = {n: n if "/" in typed else PurePosixPath(n).name for n in self._inputs}
+        return _same(typed.removeprefix("./"), names)
+
+    def _columns(self) -> Iterable[str]:
+        for name, path in self._inputs.items():
+            if kind_of(name) == "table":
+                with suppress(BadInput), open_table(name, path) as table:
+                    yield from table.header
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
 
 
 def _same(typed: str, candidates: Mapping[str, str]) -> str | None:
     """The one candidate that differs from what was typed only in case, spaces or underscores."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"[\s_]+", " ", name).strip().casefold()
-
-    fitting = [name for name, spelling in candidates.items() if plain(spelling) == plain(typed)]
-    return fitting[0] if len(fitting) == 1 else None
+    fitting = [name for name, spelling in candidates.items() if _plain(spelling) == _plain(typed)]
+    return fitting[0] if len(fitting) == 1 and fitting != [typed] else None
 
 
-def _respell(code: str, typed: str, right: str | None) -> Repair | None:
-    """Mend the name where it is read from: as a key of a result, it may be what was asked for."""
-    if right is None or right == typed:
-        return None
-    tree = ast.parse(code)
-    kept = {id(part) for node in ast.walk(tree) for part in _names_and_values(node)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and node.value == typed and id(node) not in kept:
-            node.value = right
-    return ast.unparse(tree), f"read {typed!r} as {right!r}"
-
-
-def _names_and_values(node: ast.AST) -> Sequence[ast.AST | None]:
-    """The parts of a node that name something new or are data, and so read no column."""
-    match node:
-        case ast.Dict():
-            return node.keys
-        case ast.Compare():
-            return [node.left, *node.comparators]
-        case ast.Assign(targets=[ast.Attribute(attr="columns")]):
-            return list(ast.walk(node.value))
-    return []
+def _is_same_fault(before: Crash, after: Crash) -> bool:
+    """Whether the same line still lacks the same name, in either spelling."""
+    for pattern in (NO_FILE, NO_KEY):
+        if (old := pattern.match(before.error)) and (new := pattern.match(after.error)):
+            names = {_plain(found[1].rpartition("/")[2]) for found in (old, new)}
+            return before.line == after.line and len(names) == 1
+    return False

@@ -19,10 +19,14 @@ def record(logs: Iterable[Path], target: Path) -> int:
         earlier = replay.load(str(target)) if target.exists() else Recording(0, {}, {})
     except ModelUnavailable as error:
         raise BadInput(f"{error} Choose another file name.") from error
-    models, replies = dict(earlier.models), {}
+    models, old_replies, replies = dict(earlier.models), dict(earlier.old_replies), {}
     sessions = filter(None, map(read_events, logs))
     for events in sorted(sessions, key=lambda events: events[0].time):
-        keys = {event.seq: replay.request_key(request) for event, request in sent_requests(events)}
+        keys = {}
+        for event, request in sent_requests(events):
+            keys[event.seq] = replay.request_key(request)
+            if old_replies:  # left there, it would go on answering for requests that are alike
+                old_replies.pop(replay.old_request_key(request), None)
         key = ""
         for event in events:
             key = keys.get(event.seq, key)
@@ -34,7 +38,7 @@ def record(logs: Iterable[Path], target: Path) -> int:
                 replies[key], key = _recorded(msgspec.convert(event.data, Reply)), ""
     if not replies:
         raise BadInput("No model has replied there yet, so there is nothing to record.")
-    recording = Recording(replay.VERSION, models, earlier.replies | replies)
+    recording = Recording(replay.VERSION, models, earlier.replies | replies, old_replies)
     save(target, msgspec.json.format(msgspec.json.encode(recording), indent=1) + b"\n")
     return len(replies)
 

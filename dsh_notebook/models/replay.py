@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +13,55 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_notebook.models.provider import Draft, DraftCall, Provider
-from dsh_notebook.models.types import Model, ModelUnavailable, Request
+from dsh_notebook.models.types import Message, Model, ModelUnavailable, Request
 from dsh_notebook.text import one_line
 
-VERSION = 1
+VERSION = 2
 SELECTED = "DSH_NOTEBOOK_REPLAY"
 DEFAULT_FILE = "replay.json"
 HOST = "no one (recorded replies)"
 _LABEL = " (recorded)"
 
-# What differs between machines and runs, and what a request is matched by in its place.
-_MASKS = (
+Masks = Sequence[tuple[str, str]]
+
+# What differs between machines and runs in the output of code, and what is matched in its place.
+_ERRORS: Masks = (
     (r"\r", ""),
     (r"(?m)^stderr:\n(?:.+\n?|\n(?=[ \t]|\w+(?:Error|Exception)\b|Node\.js ))*", ""),
     (r"(?m)^Traceback \(most recent call last\):$|^ +at .*|^ *File \".*(?:\n  +.*)*", ""),
     (r"(?m)^.*:\d+: \w*Warning: .*(?:\n  .*)?", ""),
     (r"(?:\b[a-z_][\w]*\.)*\b([A-Z]\w*(?:Error|Exception))\b:.*", r"\1"),
-    (r"\(\d+ms\)|\b\d+\.\d+ ?(?:ms|s|seconds)\b", "TIME"),
+)
+_PLACES: Masks = (
     (r"(?:(?<![\w.:/])|\b[A-Z]:)(?:[/\\]+[\w.@+~-]+)+[/\\]+(?=[\w.])", ""),
     (r"\b0x[0-9a-fA-F]{6,}\b|(?<![\d.])\d{1,3}\.\d{1,3}\.\d{1,3}(?![\d.]*\d)", "NUMBER"),
+)
+_MASKS: Masks = (
+    *_ERRORS,
+    (r"\(\d+ms\)|\bin \d+\.\d+s\b", "TIME"),  # ours, and a test runner's
+    *_PLACES,
+    (r"\b[\d,]+ characters left out\b", "SIZE"),
+    (r"\s+", " "),
+)
+# Version 1 put these over all that a model was told.
+_MASKS_OF_VERSION_1: Masks = (
+    *_ERRORS,
+    (r"\(\d+ms\)|\b\d+\.\d+ ?(?:ms|s|seconds)\b", "TIME"),
+    *_PLACES,
     (r"\b[\d,.]+ (?:bytes|[kKMG]B|characters left out)\b", "SIZE"),
     (r"\s+", " "),
 )
+_RUN = re.compile(r"Exit code: -?\d+ \(\d+ms\)")  # how the result of running code starts
+# Where the runner quotes such output: a failed command, a lesson, and a failed attempt.
+_COMMAND = re.compile(r"(?ms)^(?:[^\n]*Not done: )?The check `command: .*")
+_ATTEMPT = re.compile(
+    r"(?ms)^- Take another way than the one that ended in: [^\n]*"
+    r"|^- There is no [^\n]*: open only the files that are listed"
+    r"|(?<=\n\n)The last attempt failed: (?:(?!\n\nFile ).)*?(?=\n\nTask: )"
+    r"|\AThe last attempt failed: .*?(?=\n\nTask: )"
+)
+# A chart or a workbook that an earlier step made has another size on each machine.
+_BINARY_SIZE = re.compile(r"(?m)^(File .*:\n(?:Picture|Table|Binary file)), [\d,]+ bytes\.")
 
 
 class Traits(Struct, frozen=True, omit_defaults=True):
@@ -51,23 +79,42 @@ class Recorded(Struct, frozen=True, omit_defaults=True):
     tokens: tuple[int, int] = (0, 0)
 
 
-class Recording(Struct, frozen=True):
+class Recording(Struct, frozen=True, omit_defaults=True):
     version: int
     models: dict[str, Traits]  # the default comes first
     replies: dict[str, Recorded]  # by `request_key`
+    old_replies: dict[str, Recorded] = {}  # from version 1, by `old_request_key`
 
 
 def request_key(request: Request) -> str:
-    def masked(text: str) -> str:
-        for pattern, stand_in in _MASKS:
-            text = re.sub(pattern, stand_in, text)
-        return text.strip()
+    """The task and its files count to the letter. Only what code printed is masked."""
 
+    def told(message: Message) -> str:
+        text = message.content
+        if _RUN.match(text):
+            return _masked(text, _MASKS)
+        if message.role == "tool":
+            return text
+        is_task = re.search("(?m)^Task: ", text)
+        quoted = _ATTEMPT if is_task else _COMMAND
+        return _BINARY_SIZE.sub(r"\1", quoted.sub(lambda found: _masked(found[0], _MASKS), text))
+
+    return _key(request, told)
+
+
+def old_request_key(request: Request) -> str:
+    return _key(request, lambda message: _masked(message.content, _MASKS_OF_VERSION_1))
+
+
+def _masked(text: str, masks: Masks) -> str:
+    for pattern, stand_in in masks:
+        text = re.sub(pattern, stand_in, text)
+    return text.strip()
+
+
+def _key(request: Request, told: Callable[[Message], str]) -> str:
     said = [
-        (
-            m.content if m.role == "assistant" else masked(m.content),
-            [(c.name, c.arguments) for c in m.calls],
-        )
+        (m.content if m.role == "assistant" else told(m), [(c.name, c.arguments) for c in m.calls])
         for m in request.messages
     ]
     return hashlib.sha256(json.dumps([request.system, said]).encode()).hexdigest()[:16]
@@ -106,11 +153,16 @@ def load(path: str) -> Recording:
         raise ModelUnavailable(f"{path} is not a recording of replies: {error}.") from error
     if recording.version > VERSION or not recording.models:
         raise ModelUnavailable(f"{path} is empty, or needs a newer dsh-notebook.")
+    if recording.version == 1:
+        return Recording(VERSION, recording.models, {}, old_replies=recording.replies)
     return recording
 
 
 def ask(model: Model, request: Request, draft: Draft) -> None:
-    reply = load(model.model).replies.get(request_key(request))
+    recording = load(model.model)
+    reply = recording.replies.get(request_key(request))
+    if reply is None and recording.old_replies:
+        reply = recording.old_replies.get(old_request_key(request))
     if reply is None:
         last = request.messages[-1]
         what = "a tool's output" if last.role == "tool" else "the task, its files or a result"

@@ -1,6 +1,9 @@
 """Recorded replies stand in for a model, in another folder and on another machine."""
 
+import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from mock_model import call
@@ -92,8 +95,62 @@ def test_recording_replaces_no_other_file(folder, model):
     assert (folder / "replay.json").read_text() == "mine"
 
 
-def key(text):
-    return request_key(Request(system="", messages=(Message("user", text),), max_tokens=1))
+NOTE = step("Note", "for_each: *.txt", "outputs: {{stem}}.out")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Lap: 41.20 s", "Lap: 41.75 s"),
+        ("The disk holds 20 GB", "The disk holds 80 GB"),
+        ("Due on 1.2.27", "Due on 9.2.27"),
+        ("ValueError: too wet", "ValueError: too dry"),
+        ("if a:\n    b\n    c", "if a:\n    b\nc"),
+    ],
+)
+def test_an_edited_document_gets_no_old_answer(folder, model, before, after):
+    (folder / "a.txt").write_text(before)
+    model.script = worker(lambda _: call("write", file_path="a.out", content=before))
+    run(NOTE)
+    record()
+    harness_commands.replay(Options())
+    (folder / "a.txt").write_text(after)
+    view = run(NOTE)
+    assert (view.status, "not recorded" in view.reason) == ("paused", True)
+
+
+def test_a_failed_attempt_replays_in_another_folder(folder, tmp_path, model):
+    fail = call("run_python", code="import os; open(os.path.abspath('nothing'))")
+    wrong, right = (call("write", file_path="a", content=text) for text in ("no", "yes"))
+    model.script = [wrong, fail, "Done.", "Done.", right, REPORT]
+    write = step("Write", "inputs: none", "outputs: a", "command: pwd; grep yes a")
+    assert run(write).steps[0].attempts == 2
+    record(str(tmp_path / "clean/replay.json"))
+    os.chdir(tmp_path / "clean")
+    harness_commands.replay(Options())
+    assert run(write).status == "done"
+
+
+def test_a_recording_of_version_1_replays_and_can_be_added_to(folder, model):
+    shutil.copy(Path(__file__).with_name("version-1.replay.json"), folder / "replay.json")
+    (folder / "a.txt").write_text("Lap: 41.20 s")
+    model.script = ["Hello."]
+    Conversation().send("Hi.")
+    for version in (1, 2):
+        assert json.loads((folder / "replay.json").read_text())["version"] == version
+        harness_commands.replay(Options())
+        assert approved(NOTE).run(again=True).status == "done"
+        assert (folder / "a.out").read_text() == "Lap: 41.20 s"
+        record("replay.json", "chat")
+
+
+def key(text, role="user"):
+    text = text if role == "tool" or text.startswith("Exit") else f"Exit code: 0 (1ms)\n{text}"
+    return request_key(Request(system="", messages=(Message(role, text),), max_tokens=1))
+
+
+def test_a_file_that_was_read_is_matched_to_the_letter():
+    assert key("1: in 1.20s, v1.2.3", "tool") != key("1: in 1.30s, v1.2.4", "tool")
 
 
 @pytest.mark.parametrize(
@@ -119,6 +176,7 @@ def test_matching_overlooks_what_differs_between_machines(here, there):
     ("one", "other"),
     [
         ("mean 3.5", "mean 3.6"),
+        ("best 41.20 s", "best 41.75 s"),
         ("Exit code: 0 (3ms)", "Exit code: 1 (3ms)"),
         ("on 01/02/2024", "on 01/03/2024"),
         ("on 1.2.2024", "on 1.3.2024"),

@@ -149,25 +149,27 @@ def _search_pattern(wanted: str, commas_separate: bool) -> re.Pattern[str]:
 
     points = {found.start() for found in re.finditer(r"(?<=\d)\.(?=\d)", wanted)}
     places = [place for place, char in enumerate(wanted) if char != " "]
-    # Looking behind comes after the first character, which the search can then skip ahead to.
-    parts = [re.escape(wanted[0]), _number_start(commas_separate) if wanted[0].isdecimal() else ""]
+    parts = [re.escape(wanted[0])]
     for before, place in pairwise(places):
         if joins(wanted[before]) and joins(wanted[place]):
             parts.append(r"\s++" if place - before > 1 else "")
         elif before not in points and place not in points:
             parts.append(r"\s*+")
         parts.append(re.escape(wanted[place]))
-    return re.compile("".join(parts) + _number_end(wanted, commas_separate))
+    # Looking behind comes after the first digits, which the search can then skip ahead to.
+    digits = found[0] if (found := re.match(r"\d+", wanted)) else ""
+    start = digits + _number_start(len(digits), commas_separate) if digits else ""
+    return re.compile(start + "".join(parts)[len(digits) :] + _number_end(wanted, commas_separate))
 
 
-def _number_start(commas_separate: bool) -> str:
-    """Holds after a digit that is the first of its number, with no minus sign before it."""
-    in_quotes = r'[\d.,]{0,40}"' if commas_separate else ""
+def _number_start(digits: int, commas_separate: bool) -> str:
+    """Holds after so many digits if they start a number, with no minus sign before it."""
+    in_quotes, read = r'[\d.,]{0,40}"' if commas_separate else "", f".{{{digits}}}"
     return (
-        r"(?<!\d.)(?<!\d[.'’].)(?<!\d[eE][-+].)"
-        r"(?<!(?<![\w.)\]])\..)"  # as in .5
-        r"(?<!(?<![0-9A-Za-z%)-])[-−].)"  # a sign, and no hyphen as in 30-34
-        rf"(?!(?<=\d,.){in_quotes})"
+        rf"(?<!\d{read})(?<!\d[.'’]{read})(?<!\d[eE][-+]{read})"
+        rf"(?<!(?<![\w.)\]])\.{read})"  # as in .5
+        rf"(?<!(?<![0-9A-Za-z%)-])[-−]{read})"  # a sign, and no hyphen as in 30-34
+        rf"(?!(?<=\d,{read}){in_quotes})"
     )
 
 

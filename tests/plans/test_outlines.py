@@ -123,7 +123,8 @@ def test_an_output_that_the_goal_does_not_name_replaces_no_file(folder, model, t
     model.script = [outline(first, part("a.png", typed, "Draw el.csv."))]
     model.script += [block(f"open('{name}', 'w').write('1')") for name in ("el-3.csv", "a.png")]
     _, chart = carried_out("Total fuel.csv, and draw that.")
-    assert (chart.inputs, chart.instructions) == (("el-3.csv",), "Draw el-3.csv.")
+    assert chart.inputs == ("el-3.csv",)
+    assert chart.instructions.endswith("start from el-3.csv. Draw el-3.csv.")
     assert mine.items() <= files(folder).items()
 
 

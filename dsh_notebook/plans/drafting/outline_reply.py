@@ -58,10 +58,20 @@ def _begin(sketch: Sketch, name: str, steps: list[Proposal], goal: str) -> list[
     """A paraphrase loses details, so each step is told the goal in the user's own words."""
     if len(steps) > 1:
         sketch.begin(name, goal)
-        return steps
+        return [_after(steps[:number], step) for number, step in enumerate(steps)]
     outputs = names_of(steps[0].outputs)
     sketch.begin(name, f"Make {some(outputs)}." if outputs else "")
     return [replace(step, instructions=goal) for step in steps]
+
+
+def _after(earlier: list[Proposal], step: Proposal) -> Proposal:
+    """Told the whole goal, a small worker would do the earlier steps' part of it again."""
+    made = [name for other in earlier for name in names_of(other.outputs)]
+    results = [name for name in names_of(step.inputs) if name in made]
+    if results and step.instructions.strip():
+        start = f"The earlier steps are done: start from {some(results)}."
+        return replace(step, instructions=f"{start} {step.instructions}")
+    return step
 
 
 def _merged(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:

@@ -9,7 +9,19 @@ PLANNER = (
     "needs the network."
 )
 OUTLINER = """You turn a goal into a plan, with one step for each file that the goal asks for. \
-Answer in JSON only. For example:
+Where it names no file to write, choose a new name. Answer in JSON only. For example:
+
+Goal: Which branch in loans.csv lent the most?
+{"name": "Busiest branch", "steps": [\
+{"title": "Find the branch", "inputs": ["loans.csv"], "outputs": ["busiest.csv"], \
+"instructions": "Find the branch that lent the most.", \
+"checks": ["columns: busiest.csv :: branch"]}]}
+
+Goal: Add late fees to fees.py, as check_fees.py expects.
+{"name": "Late fees", "steps": [\
+{"title": "Add the fees", "inputs": ["fees.py", "check_fees.py"], "outputs": ["fees.py"], \
+"instructions": "Add late fees.", \
+"checks": ["command: python -m pytest -q check_fees.py"]}]}
 
 Goal: From loans.csv count the loans per branch into branches.csv with the columns branch and \
 loans, then draw them as branches.png.
@@ -19,15 +31,7 @@ loans, then draw them as branches.png.
 "checks": ["columns: branches.csv :: branch, loans"]}, \
 {"title": "Chart", "inputs": ["branches.csv"], "outputs": ["branches.png"], \
 "instructions": "Draw the loans per branch as a bar chart.", \
-"checks": ["exists: branches.png"]}]}
-
-If the goal names no file to write, choose a new name. For example:
-
-Goal: Which branch in loans.csv lent the most?
-{"name": "Busiest branch", "steps": [\
-{"title": "Find the branch", "inputs": ["loans.csv"], "outputs": ["busiest-branch.json"], \
-"instructions": "Find the branch that lent the most.", \
-"checks": ["exists: busiest-branch.json"]}]}"""
+"checks": ["exists: branches.png"]}]}"""
 OUTLINE_CHANGES = (
     'Answer as {"steps": [...], "remove": ["title"]}, with only the steps that are new or '
     "changed. A changed step keeps its title."

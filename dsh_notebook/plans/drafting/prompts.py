@@ -9,7 +9,19 @@ PLANNER = (
     "needs the network."
 )
 OUTLINER = """You turn a goal into a plan, with one step for each file that the goal asks for. \
-Answer in JSON only. For example:
+Where it names no file to write, choose a new name. Answer in JSON only. For example:
+
+Goal: Which branch in loans.csv lent the most?
+{"name": "Busiest branch", "steps": [\
+{"title": "Find the branch", "inputs": ["loans.csv"], "outputs": ["busiest.csv"], \
+"instructions": "Find the branch that lent the most.", \
+"checks": ["columns: busiest.csv :: branch"]}]}
+
+Goal: Add late fees to fees.py, as check_fees.py expects.
+{"name": "Late fees", "steps": [\
+{"title": "Add the fees", "inputs": ["fees.py", "check_fees.py"], "outputs": ["fees.py"], \
+"instructions": "Add late fees.", \
+"checks": ["command: python -m pytest -q check_fees.py"]}]}
 
 Goal: From loans.csv count the loans per branch into branches.csv with the columns branch and \
 loans, then draw them as branches.png.

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path, PurePosixPath
 from typing import TextIO
 
@@ -12,6 +12,7 @@ from dsh_notebook.errors import BadInput
 
 PIECE_CHARACTERS = 1 << 16
 MAX_JSON_BYTES = 50_000_000
+_BEHIND, _AHEAD = 4, 64  # the characters around a match that tell whether its numbers are whole
 
 _IS_CJK = re.compile(
     r"[\u3005\u3007\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9d"
@@ -121,22 +122,26 @@ def count_words(pieces: Iterable[str], enough: float = float("inf")) -> int:
     return count
 
 
-def holds(pieces: Iterable[str], text: str) -> bool:
-    """Whether the text occurs, in any letter case and with any amount of white space."""
+def holds(pieces: Iterable[str], text: str, *, commas_separate: bool = False) -> bool:
+    """Whether the text occurs, in any letter case and with any amount of white space.
+
+    Its numbers must be whole ones there. With `commas_separate`, `12,34` is two unless quoted.
+    """
     wanted = " ".join(text.casefold().split())
     if not wanted:
         return False
-    pattern, has_case = _search_pattern(wanted), wanted != wanted.upper()
-    tail = ""
-    for piece in pieces:
+    pattern, has_case = _search_pattern(wanted, commas_separate), wanted != wanted.upper()
+    tail = "\0" * _BEHIND
+    for piece in chain(pieces, ["\0" * _AHEAD]):
         window = tail + (piece.casefold() if has_case else piece)
-        if pattern.search(window):
+        found = pattern.search(window, _BEHIND)
+        if found and found.end() + _AHEAD <= len(window):  # or else the next piece decides
             return True
-        tail = _tail(window, 2 * len(wanted))
+        tail = _tail(window, 2 * (len(wanted) + _AHEAD) + _BEHIND)
     return False
 
 
-def _search_pattern(wanted: str) -> re.Pattern[str]:
+def _search_pattern(wanted: str, commas_separate: bool) -> re.Pattern[str]:
     """White space counts only where it parts two words or numbers."""
 
     def joins(char: str) -> bool:
@@ -151,7 +156,37 @@ def _search_pattern(wanted: str) -> re.Pattern[str]:
         elif before not in points and place not in points:
             parts.append(r"\s*+")
         parts.append(re.escape(wanted[place]))
-    return re.compile("".join(parts))
+    # Looking behind comes after the first digits, which the search can then skip ahead to.
+    digits = found[0] if (found := re.match(r"\d+", wanted)) else ""
+    start = digits + _number_start(len(digits), commas_separate) if digits else ""
+    return re.compile(start + "".join(parts)[len(digits) :] + _number_end(wanted, commas_separate))
+
+
+def _number_start(digits: int, commas_separate: bool) -> str:
+    """Holds after so many digits if they start a number, with no minus sign before it."""
+    in_quotes, read = r'[\d.,]{0,40}"' if commas_separate else "", f".{{{digits}}}"
+    return (
+        rf"(?<!\d{read})(?<!\d[.'’]{read})(?<!\d[eE][-+]{read})"
+        rf"(?<!(?<![\w.)\]])\.{read})"  # as in .5
+        rf"(?<!(?<![0-9A-Za-z%)-])[-−]{read})"  # a sign, and no hyphen as in 30-34
+        rf"(?!(?<=\d,{read}){in_quotes})"
+    )
+
+
+def _number_end(wanted: str, commas_separate: bool) -> str:
+    """Holds where a number that ends the wanted text goes on by nothing but idle zeros."""
+    if re.search(r"\d[.,]$", wanted):
+        return "" if commas_separate and wanted[-1] == "," else r"(?!\d)"
+    if not wanted[-1].isdecimal():
+        return ""
+    if re.search(r"(?<![\d.])\d+\.\d+$", wanted):
+        zeros = "0{0,40}"
+    elif commas_separate:
+        zeros = r"(?:\.0{1,40})?"
+    else:  # three zeros after a comma are thousands
+        zeros = r"(?:\.0{1,40}|,00?)?"
+    in_quotes = r'[\d.,]{0,40}"' if commas_separate else ""
+    return rf"{zeros}(?![.'’]?\d|[eE][-+]?\d|,\d{in_quotes})"
 
 
 def _tail(window: str, length: int) -> str:

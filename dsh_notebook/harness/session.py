@@ -37,7 +37,6 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     access: Access | None = None  # None: no tools at all
     unlisted: tuple[str, ...] = ()  # tools that it may call, but that are not worth their tokens
     document: str = ""  # the file that a fenced block of prose is written to
-    variables: tuple[str, ...] = ()  # the names that its Python finds defined
     role: str = "worker"  # or reviewer, plan, chat, executor
     preset: Preset = Preset()
     parent_preset: Preset = Preset()  # it gets no tool that the session above it lacks

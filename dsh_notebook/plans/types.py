@@ -26,7 +26,7 @@ class Step(Struct, frozen=True, kw_only=True):
     key: str  # unique in its plan, safe as a file name, and the same when other steps move
     title: str
     line: int
-    text: str  # its source, from the heading to the next one
+    text: str  # its source, from the heading to the next one, with comments blanked
     instructions: str
     access: Access
     inputs: tuple[str, ...] = ()  # `step N` adds that step's outputs, unless it has items

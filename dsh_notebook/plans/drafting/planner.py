@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.filenames import locate
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.harness.loop import Advice, Round
 from dsh_notebook.harness.plugins import Row
@@ -23,6 +24,8 @@ from dsh_notebook.plans.drafting.shelves import shelves
 from dsh_notebook.plans.drafting.sketch import Proposal, Sketch, refusal
 from dsh_notebook.plans.files import folder as disk
 from dsh_notebook.plans.files.checks import KINDS
+from dsh_notebook.plans.files.credentials import is_credential
+from dsh_notebook.plans.files.databases import readable
 from dsh_notebook.plans.files.paths import FILE_NAME
 from dsh_notebook.plans.files.plugins import use_plugins
 from dsh_notebook.plans.language.format import parse_plan
@@ -99,8 +102,11 @@ class Planner:
         except BadInput:  # too much to look through: the goal has to name what matters
             names = [n for n in FILE_NAME.findall(goal) if ".." not in n]
             names = [n for pattern in names for n in disk.find(folder, pattern)][:1_000]
-            names = [n for n in names if disk.is_ordinary(n) and not disk.leads_out(folder, n)]
-        self._files = {name: folder / name for name in sorted(names, key=self._relevance)}
+            names = [n for n in names if disk.is_data(n) and not disk.leads_out(folder, n)]
+            names = [n for n in names if not is_credential(n, locate(folder, n))]
+        self._files = {
+            name: readable(locate(folder, name)) for name in sorted(names, key=self._relevance)
+        }
         self._sketch = self._blank_sketch()
 
     def _relevance(self, name: str) -> tuple[bool, int, str]:

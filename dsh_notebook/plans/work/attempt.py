@@ -162,7 +162,6 @@ class Attempt:
             handlers={} if model.tools else {"run": Scripts(bench, self._job).run},
             unlisted=briefing.unlisted,
             document=briefing.document,
-            variables=self._job.step.vars,
         )
         self._stop_if_over()
         if ending.reason != "completed":

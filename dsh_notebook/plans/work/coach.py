@@ -105,7 +105,7 @@ class Coach:
         if self._briefing.way != "facts" or not self._bench.typed:
             return ""
         numbers = unstated_numbers(
-            self._stage.path / name, self._briefing.documents, prompts.task(self._job)
+            self._stage.locate(name), self._briefing.documents, prompts.task(self._job)
         )
         return f"{name} holds {some(numbers)}, which no input states." if numbers else ""
 
@@ -113,12 +113,12 @@ class Coach:
         name = self._briefing.document
         before = self._job.inputs.get(name)
         same = (
-            before and before.read_bytes().split() == (self._stage.path / name).read_bytes().split()
+            before and before.read_bytes().split() == self._stage.locate(name).read_bytes().split()
         )
         return f"That is {name} as it was: the task is not done." if same else ""
 
     def _outputs(self, crop: verdict.Harvest) -> dict[str, Path]:
-        return {name: self._stage.path / name for name in crop.written}
+        return {name: self._stage.locate(name) for name in crop.written}
 
     def _problem(self, crop: verdict.Harvest) -> str:
         if crop.unwritten:

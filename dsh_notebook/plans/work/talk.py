@@ -39,7 +39,6 @@ class Talk:
         handlers: Mapping[str, Callable[..., object]] = {},
         unlisted: tuple[str, ...] = (),
         document: str = "",
-        variables: tuple[str, ...] = (),
     ) -> Ending:
         def until_no_calls(done: Round) -> Advice | None:
             acted = bench and done.calls
@@ -56,7 +55,6 @@ class Talk:
             access=bench.access if bench else None,
             unlisted=unlisted,
             document=document,
-            variables=variables,
             role=PRESETS.get(role, role),
             preset=self.config.preset(PRESETS.get(role, role)),
         )

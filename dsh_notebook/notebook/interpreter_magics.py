@@ -79,6 +79,8 @@ class InterpreterMagics(Magics):
             raise CodeFailed(result)
 
     def _execute(self, language: Language, code: str, options: dict[str, str]) -> Result:
+        from msgspec.structs import replace
+
         from dsh_notebook.harness.config import load_config
         from dsh_notebook.sandbox.interpreters import run_code
 
@@ -90,15 +92,17 @@ class InterpreterMagics(Magics):
             print(visible(warning), file=sys.stderr)
         with ExitStack() as cleanup:
             policy = _policy(options["access"], cwd, cleanup) if "access" in options else None
-            env = {}
+            env, undrawn = {}, None
             if language == "python":
                 figures = policy.scratch if policy else self._figures.name
                 os.makedirs(figures, mode=0o700, exist_ok=True)
                 env = _figure_variables(figures, inherit=policy is None)
                 cleanup.callback(_show_figures, figures)
+                undrawn = Path(figures, "failed")  # the backend leaves it
+                cleanup.callback(undrawn.unlink, missing_ok=True)
             else:  # ipykernel forces colours, which Node would put into the result's text
                 env = {"FORCE_COLOR": "0"}
-            return run_code(
+            result = run_code(
                 language,
                 code,
                 interpreters=config.interpreters,
@@ -108,6 +112,9 @@ class InterpreterMagics(Magics):
                 timeout_s=_seconds(options["timeout"]) if "timeout" in options else None,
                 on_output=_show_output,
             )
+            if result.ok and undrawn and undrawn.exists():
+                return replace(result, ok=False, exit_code=1)
+            return result
 
     @functools.cached_property
     def _figures(self) -> TemporaryDirectory[str]:

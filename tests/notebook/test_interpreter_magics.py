@@ -81,6 +81,21 @@ def test_figures_show_in_the_cell(kernel, options):
     assert kernel.run("%run_python pass").displays == []
 
 
+@pytest.mark.parametrize("end", ["", "plt.show()"])
+def test_a_figure_that_cannot_be_drawn_fails_the_cell_and_spares_the_others(kernel, folder, end):
+    code = rf"""import matplotlib.pyplot as plt
+left_open = open("log.txt", "w"); left_open.write("kept")
+plt.plot([1]); plt.figure(); plt.title(r"$\nosuch$"); plt.figure(); plt.bar([1], [2])
+{end}"""
+    cell = kernel.run(f"%%run_python\n{code}")
+    assert (cell.ok, len(cell.displays)) == (False, 2)
+    assert "nosuch" in cell.printed
+    assert (folder / "log.txt").read_text() == "kept"
+    assert kernel.run(f"%%run_python --out r\n{code}").ok
+    assert kernel.run("print(r.ok, r.exit_code)").printed == "False 1\n"
+    assert kernel.run("%run_python pass").ok
+
+
 def test_access_confines_to_the_folder(kernel, folder, tmp_path):
     if not probe().enforced:
         pytest.skip(probe().description)

@@ -52,9 +52,13 @@ class Kernel:
         self.cells = {}
         self.widgets = {}  # comm id to state
 
-    def start(self, code, interactive=True):
+    def start(self, code, interactive=True, cell_id=""):
         """Send a cell without waiting for it. `interactive=False` is what nbclient sends."""
-        cell = Cell(self.client.execute(code, allow_stdin=interactive))
+        content = {"code": code, "silent": False, "allow_stdin": interactive}
+        metadata = {"cellId": cell_id} if cell_id else {}
+        request = self.client.session.msg("execute_request", content, metadata=metadata)
+        self.client.shell_channel.send(request)
+        cell = Cell(request["msg_id"])
         self.cells[cell.id] = cell
         return cell
 
@@ -62,8 +66,16 @@ class Kernel:
         self.until(lambda: cell.reply and cell.idle)
         return cell
 
-    def run(self, code, interactive=True):
-        return self.finish(self.start(code, interactive))
+    def run(self, code, interactive=True, cell_id=""):
+        return self.finish(self.start(code, interactive, cell_id))
+
+    def question(self):
+        return self.client.get_stdin_msg(60)
+
+    def answer(self, question, text):
+        """Type into this question's box, as JupyterLab does."""
+        reply = self.client.session.msg("input_reply", {"value": text}, parent=question)
+        self.client.stdin_channel.send(reply)
 
     def until(self, condition):
         def pumped():

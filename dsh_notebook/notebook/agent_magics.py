@@ -1,7 +1,6 @@
 """`%%agent`, `%%delegate` and `%%dsh`. Loading them imports nothing of the harness."""
 
 import os
-import re
 import sys
 import threading
 from pathlib import Path
@@ -13,14 +12,16 @@ from IPython.display import publish_display_data
 from dsh_notebook.cli.commands import Parser
 from dsh_notebook.cli.text import counted, joined, uncoloured, visible
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.notebook.kernel import as_typed, caller
+from dsh_notebook.notebook.kernel import Caller, as_typed, caller
 from dsh_notebook.notebook.lines import calm, is_variable_name, words_of
+from dsh_notebook.notebook.questions import confirms
 
 if TYPE_CHECKING:
     from dsh_notebook.agent.conversation import Outcome
 
 PACE_S = 0.1  # IOPub drops messages that come faster
 LIVE_CHARACTERS = 4_000
+_PROCESS = os.urandom(8).hex()
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--session": {"dest": "name", "help": "the conversation; by default, this notebook's"},
     "--new": {"action": "store_true", "help": "start the conversation afresh"},
@@ -97,13 +98,20 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         if variable is not None and not is_variable_name(variable):
             raise BadInput(f"--out needs a variable name, not {variable!r}.")
         asker = caller(self.shell)
-        screen = Screen(asker.in_kernel)
+        screen = Screen(asker.in_kernel, getattr(self.shell, "kernel", None))
         can_ask = asker.interactive and (asker.in_kernel or sys.stdin.isatty())
         audience = Audience(screen.say, screen.stream, screen.ask if can_ask else None)
-        conversation = Conversation(**{"name": _notebook_name(), **given}, audience=audience)
+        cell = as_typed(self.shell, magic, cell)
+        if "name" not in given:
+            given["name"], namesake = _own_conversation(self.shell, asker, cell)
+            if namesake and not new:
+                screen.say(
+                    f"This is a new conversation, `{given['name']}`. "
+                    f"To go on with the earlier `{namesake}`, add --session {namesake}."
+                )
+        conversation = Conversation(**given, audience=audience)
         if new:
             conversation.start_afresh()
-        cell = as_typed(self.shell, magic, cell)
         outcome = conversation.send(cell) if magic == "agent" else conversation.delegate(cell)
         screen.say(_costs(outcome))
         if variable:
@@ -117,8 +125,8 @@ It works in a copy of the folder, and you see the diff and decide before your fi
 class Screen:
     """Shows text as it comes, then puts its settled form in the same place. All is plain text."""
 
-    def __init__(self, can_update: bool) -> None:
-        self._can_update = can_update
+    def __init__(self, can_update: bool, kernel: Any = None) -> None:
+        self._can_update, self._kernel = can_update, kernel
         self._live = self._place = ""
         self._timer: threading.Timer | None = None
         self._lock = threading.RLock()
@@ -150,7 +158,7 @@ class Screen:
             self._live = self._place = ""
         # In full and with nothing dropped, since the answer is about exactly this.
         print(visible(detail).rstrip(), flush=True)
-        return input(f"{visible(question)} [y/N] ").strip().lower() in ("y", "yes", "allow")
+        return confirms(self._kernel, visible(question))
 
     def _show(self, text: str) -> None:
         text = visible(uncoloured(text)).strip("\n")
@@ -163,9 +171,20 @@ class Screen:
         )
 
 
-def _notebook_name() -> str:
-    stem = Path(os.environ.get("JPY_SESSION_NAME", "")).stem
-    return re.sub(r"[^\w-]+", "-", stem)[:60] or "chat"
+def _own_conversation(shell: Any, asker: Caller, message: str) -> tuple[str, str]:
+    from dsh_notebook.agent.ownership import Speaker, own_conversation
+    from dsh_notebook.plans.record.store import digest_of
+
+    kernel, path = _PROCESS, ""
+    if asker.in_kernel:
+        # A kernel keeps its connection through a restart, and no other kernel has the same.
+        file = getattr(shell.kernel.parent, "connection_file", "")
+        kernel = digest_of([file or _PROCESS, shell.kernel.session.key])
+        path = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
+    notebook = Path(path).absolute() if Path(path).stem else None
+    cell_id = asker.cell_id if asker.in_lab else ""
+    speaker = Speaker(message, cell_id, kernel, notebook, asker.interactive)
+    return own_conversation(Path.cwd().resolve(), speaker)
 
 
 def _costs(outcome: "Outcome") -> str:

@@ -3,11 +3,10 @@ import re
 import threading
 
 import pytest
-from lab import running_lab
 from mock_model import call
 from planning import until
 from playwright.sync_api import expect
-from scenes import ENDLESS, TOTALS, WEATHER, drafting, revising, weather_model, worker
+from scenes import ENDLESS, TOTALS, WEATHER, drafting, revising, worker
 
 CHART = """
 ## Chart
@@ -21,19 +20,6 @@ pd.read_csv("monthly.csv").plot.bar(x="month", figsize=(5, 2.2), rot=0).figure.s
 ```
 """
 MARKUP = r"<b>bold</b> costs $5 and $6 \(x\) ![p](http://pics.invalid/a.png) www.site.invalid"
-
-
-@pytest.fixture
-def model(folder, monkeypatch):
-    with weather_model(folder, monkeypatch) as mock:
-        yield mock
-
-
-@pytest.fixture
-def lab(folder, model, tmp_path, request):
-    program = getattr(request, "param", "jupyterlab")
-    with running_lab(folder, tmp_path / "jupyter", program) as running:
-        yield running
 
 
 def verified(lab):

@@ -19,8 +19,11 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from dsh_notebook.cli.cells import SHOWN_TYPE, Edit, Shown, apply, edits, inserted
 from dsh_notebook.cli.commands import Options
 from dsh_notebook.cli.consent import consents
-from dsh_notebook.cli.layout import outcome
+from dsh_notebook.cli.hints import MAGIC, hints_for
+from dsh_notebook.cli.layout import run_report, seen
+from dsh_notebook.cli.plan_cells import holders, text_in
 from dsh_notebook.cli.progress import progress
+from dsh_notebook.cli.saved_plans import after_failed_load, corrections, plans_in, stored
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import PATCHES, load_config, named_patches
@@ -29,6 +32,7 @@ from dsh_notebook.plans.views import PlanView
 from dsh_notebook.storage import read_text, save
 
 notebooks: Any = nbformat  # which has no type annotations
+_REVIEW = "get_ipython().magics_manager.registry['PlanMagics'].review.now()"
 
 
 def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
@@ -39,22 +43,22 @@ def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
     notebook, original = read_notebook(path), read_text(path)
     client = _Client(notebook, given)
     failure = client.run(path.absolute())
-    if failure and failure.ename == "BadInput" and not client.plans:
-        raise BadInput(f"{path}, {client.place}: {failure.evalue}")
-
     apply(client.drafts, notebook.cells)
-    for shown, origin in client.plans.values():
-        apply(edits(shown, notebook.cells, origin)[1], notebook.cells)
+    for key, (shown, origin) in client.plans.items():
+        apply(edits(client.reviewed.get(key, shown), notebook.cells, origin)[1], notebook.cells)
+    corrected = _correct_the_rest(client, path.absolute().parent.resolve(), given)
+    if failure and failure.ename == "BadInput" and not (client.plans or corrected):
+        raise BadInput(f"{path}, {client.place}: {failure.evalue}")
     if not path.exists() or read_text(path) != original:
         path = path.with_suffix(f".{os.urandom(3).hex()}.ipynb")
         print(visible(f"The notebook was edited while it ran, so this run is saved as {path}."))
     save(path, (notebooks.writes(notebooks.from_dict(notebook)) + "\n").encode())
 
-    views = [shown.view for shown, _ in client.plans.values()]
+    views = [_told(each.view, client.reviewed.get(key)) for key, (each, _) in client.plans.items()]
     unfinished = [view for view in views if view.status != "done"]
     for view in views:
         if view.approved:
-            print(visible(outcome(view, "run")))
+            print(visible(run_report(view, "run", MAGIC)))
     if failure and failure.ename == "BadInput":
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")
     trouble = f"{unfinished[0].name} is not done." if unfinished else ""
@@ -67,6 +71,30 @@ def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
         return None, trouble
     usage = sum((view.usage for view in views), Usage())
     return msgspec.structs.replace((unfinished or views[-1:])[0], usage=usage), trouble
+
+
+def _correct_the_rest(client: "_Client", folder: Path, given: Options) -> bool:
+    """Take back what no longer holds of the plans that did not load or were not reached."""
+    cells, loaded = client.nb.cells, [shown for shown, _ in client.plans.values()]
+    changes = []
+    failed, running = client.failed_cell, holders(cells, *(shown.text for shown in loaded))
+    if failed and text_in(failed.source) is not None and failed.id not in running:
+        apply(changes := after_failed_load(cells, failed.id), cells)
+    for slug in sorted(plans_in(cells) - {shown.view.slug for shown in loaded}):
+        if shown := stored(folder, slug, {}, given.patch):
+            apply(more := corrections(shown, cells), cells)
+            changes += more
+    return bool(changes)
+
+
+def _told(view: PlanView, later: Shown | None) -> PlanView:
+    """A plan that was done stays so for the exit code, whatever later cells do to its files."""
+    if not later or view.status != "done" or later.view.status == "done":
+        return view
+    stale = next((step for step in later.view.steps if step.status != "ok"), None)
+    why = f" Step {stale.step.number}: {stale.note}" if stale and stale.note else ""
+    reason = f"{view.reason} Later cells have left it out of date.{why}".strip()
+    return msgspec.structs.replace(view, reason=reason)
 
 
 def read_notebook(path: Path) -> Any:
@@ -103,7 +131,10 @@ class _Client(NotebookClient):
         )
         self.plans: dict[tuple[Path, str], tuple[Shown, str]] = {}  # with the cell that showed it
         self.drafts: list[Edit] = []  # added after the run, so that --yes cannot approve them
+        self.reviewed: dict[tuple[Path, str], Shown] = {}  # as they stand after the last cell
+        self.failed_cell: Any = None
         self.place = ""
+        self._reviewing = False
         self._given, self._screen = given, ExitStack()
         self._show: Callable[[PlanView], None] | None = None
         self._latest: PlanView | None = None
@@ -124,13 +155,23 @@ class _Client(NotebookClient):
                 for shown, _ in list(self.plans.values()):
                     if shown.view.status == "running":  # started with --background
                         with suppress(CellExecutionError):
-                            self._execute_unseen(f"%plan wait {shown.view.slug}")
+                            self._execute_unseen(hints_for(shown.view, MAGIC).command("wait"))
             except CellExecutionError as error:
+                self.failed_cell = cell
+                self._review()
                 return error
             except DeadKernelError:
                 return CellExecutionError("", "DeadKernelError", "the kernel died.")
+            self._review()
         self.set_widgets_metadata()
         return None
+
+    def _review(self) -> None:
+        self._reviewing = True
+        with suppress(CellExecutionError, DeadKernelError):
+            if self.plans:
+                self._execute_unseen(_REVIEW)
+        self._reviewing = False
 
     def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
         data = msg["content"].get("data", {})
@@ -138,6 +179,10 @@ class _Client(NotebookClient):
             return super().process_message(msg, cell, cell_index)
         shown = msgspec.convert(data[SHOWN_TYPE], Shown, dec_hook=lambda kind, text: kind(text))
         key = (shown.view.folder, shown.view.slug)
+        if self._reviewing:
+            self.reviewed[key] = shown
+            return None
+        self.reviewed.pop(key, None)
         self.plans[key] = (shown, self.plans[key][1] if key in self.plans else cell.id)
         self._latest = shown.view
         if shown.view.approved:
@@ -154,9 +199,14 @@ class _Client(NotebookClient):
                 raise
             if not consents(view, self._given.unconfined):
                 raise
-            self._execute_unseen(
-                f"%plan approve {view.slug}" + " --unconfined" * view.needs_unconfined
-            )
+            self._review()
+            if (now := self.reviewed.get((view.folder, view.slug))) and seen(now.view) != seen(
+                view
+            ):
+                print("What the plan would do has changed since it was shown.", file=sys.stderr)
+                raise
+            flags = ["--unconfined"] if view.needs_unconfined else []
+            self._execute_unseen(hints_for(view, MAGIC).command("approve", *flags))
             self._execute(cell, index)
 
     def _execute_unseen(self, source: str) -> None:
@@ -169,6 +219,7 @@ class _Client(NotebookClient):
     def _execute(self, cell: Any, index: int) -> None:
         """Run one cell, with a progress display of its own. Ctrl-C interrupts the kernel."""
         self._show = None
+        self.clear_display_id_mapping(index)  # a cell runs again once it is approved
         with self._screen:
             earlier = signal.signal(signal.SIGINT, self._interrupt)
             self._screen.callback(signal.signal, signal.SIGINT, earlier)

@@ -8,6 +8,8 @@ MESSAGES = {
     "Paused": "已暂停",
     "Stopped": "已停止",
     "Done": "已完成",
+    "Out of date": "已过期",
+    "Edited by you": "你已编辑",
     "to do": "待执行",
     "running": "运行中",
     "verified": "已验证",
@@ -43,6 +45,8 @@ MESSAGES = {
     "Access": "权限",
     "For each": "逐项处理",
     "Reads": "读取",
+    "Model sees": "模型可见",
+    "# file(s), as the step declares no inputs:": "{} 个文件（此步未声明输入）：",
     "Writes": "写入",
     "Checks": "检查",
     "Time limit": "时限",
@@ -154,6 +158,21 @@ MESSAGES = {
     "The plan changed as you clicked, so nothing was done. Look again.": (
         "点击时计划已有变化，因此未执行任何操作。请重新查看。"
     ),
+    "The cell has changed, so nothing was done. Run the cell first.": (
+        "单元格已改动，因此未执行任何操作。请先运行该单元格。"
+    ),
+    "The cell has changed: it was deleted, so nothing was done. To go on without it, type {}.": (
+        "单元格已被删除，因此未执行任何操作。如仍要继续，请输入 {}。"
+    ),
+    "Another cell has a different plan with this title. A title names one plan, so this text "
+    "takes the place of that one, and a run may replace or remove its files. "
+    "To keep both, change the title.": (
+        "另一个单元格中有标题相同而内容不同的计划。一个标题只对应一个计划，因此这份内容会取代那一份，"
+        "运行时可能替换或删除它的文件。如要两者都保留，请修改标题。"
+    ),
+    "Edited by you: {}. The step made another version.": "你已编辑：{}。此步生成的是另一个版本。",
+    "Dropped, as they were not declared outputs: {}.": "以下文件未声明为输出，已丢弃：{}。",
+    "Repairs to the model's code: {}.": "对模型代码的修复：{}。",
     "No sandbox works here. Tick the box to run the code without one.": (
         "此处没有可用的沙箱。如要不经沙箱运行代码，请勾选方框。"
     ),

@@ -2,6 +2,7 @@
 
 import sys
 
+from dsh_notebook.cli.hints import TERMINAL
 from dsh_notebook.cli.layout import layout
 from dsh_notebook.cli.tree import as_text
 from dsh_notebook.plans.views import PlanView
@@ -9,7 +10,7 @@ from dsh_notebook.plans.views import PlanView
 
 def consents(view: PlanView, unconfined: bool) -> bool:
     """Show all that approval allows, and ask. With no terminal to ask on, the answer is no."""
-    print(as_text(layout(view)), end="\n\n", flush=True)
+    print(as_text(layout(view, program=TERMINAL)), end="\n\n", flush=True)
     questions = ["Approve and run this plan?"]
     if view.needs_unconfined and not unconfined:
         questions.append("No sandbox works here. Run its code with your own rights?")

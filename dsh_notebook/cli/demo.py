@@ -1,6 +1,7 @@
 """`dsh-notebook demo`: from an installed package to a first verified plan."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dsh_notebook.cli.commands import Options
+from dsh_notebook.cli.hints import MAGIC, hints_for
 from dsh_notebook.cli.results import result
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.harness.config import load_config
@@ -40,7 +42,8 @@ def demo(given: Options) -> str:
     if view:
         _print_results(view)
     if trouble:
-        raise DshError(f"The demo did not finish. To go on: dsh-notebook run {notebook} --yes")
+        command = f"dsh-notebook run {shlex.quote(str(notebook))} --yes"
+        raise DshError(f"The demo did not finish. To go on: {command}")
     return f"The results are in {notebook}, and the files are beside it."
 
 
@@ -89,5 +92,6 @@ def _print_results(view: PlanView) -> None:
     for step in view.steps:
         if step.status == "ok":
             # rich drops HTML, line breaks included.
-            source = result(step)[0].replace("<br>\n", "  \n").replace("<br>", " ")
+            source = result(step, hints_for(view, MAGIC))[0]
+            source = source.replace("<br>\n", "  \n").replace("<br>", " ")
             console.print(Markdown(source, hyperlinks=False), "")

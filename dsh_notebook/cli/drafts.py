@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from dsh_notebook.cli.commands import Options, chosen_plan
+from dsh_notebook.cli.hints import TERMINAL, hints_for_handle, naming_errors
 from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import DshError
 from dsh_notebook.plans.api import PlanHandle, draft_plan, load_plan
@@ -47,9 +48,10 @@ def draft_file(given: Options) -> str:
 
 def revise_file(given: Options) -> str:
     plan = chosen_plan(given)
-    old, new = plan.text, revise(plan, given, {}, _echo)
-    print(visible(difference(old, new)), end="\n\n")
-    plan.rewrite(new)
+    with naming_errors(lambda: hints_for_handle(plan, TERMINAL)):
+        old, new = plan.text, revise(plan, given, {}, _echo)
+        print(visible(difference(old, new)), end="\n\n")
+        plan.rewrite(new)
     return f"Revised, and not approved. The earlier text is in .plan-{plan.slug}/backups."
 
 

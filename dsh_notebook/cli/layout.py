@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from typing import NamedTuple
 
+from dsh_notebook.cli.commands import COMMANDS
+from dsh_notebook.cli.hints import MAGIC, Hints, hints_for
 from dsh_notebook.cli.language import tr
 from dsh_notebook.cli.text import counted, duration, joined, uncoloured
 from dsh_notebook.cli.tree import Node, node, optional
@@ -38,16 +41,19 @@ def layout(
     *controls: Node | None,
     elapsed: float | None = None,
     live: Mapping[int, Live] = {},
+    program: str = MAGIC,
 ) -> Node:
     """The whole plan, with the front end's own controls at its foot."""
     verified = sum(step.status == "ok" for step in view.steps)
-    status = view.status.capitalize() if view.approved else "Needs approval"
+    hints = hints_for(view, program)
     tone = _TONES.get(view.status, "warn") if view.approved else "warn"
     return node(
         ".card",
         node(
             ".head",
-            node(".line", node("span.name", view.name), node(f"span.chip.{tone}", tr(status))),
+            node(
+                ".line", node("span.name", view.name), node(f"span.chip.{tone}", tr(_status(view)))
+            ),
             optional(".prose", view.objective),
         ),
         node("progress.bar", value=str(verified), max=str(len(view.steps)))
@@ -57,7 +63,7 @@ def layout(
         node(
             ".steps.scroll" if view.approved and len(view.steps) > _MOST_LISTED else ".steps",
             *(
-                _step(step, view.approved, live.get(step.step.number, Live()))
+                _step(step, view.approved, live.get(step.step.number, Live()), hints)
                 for step in view.steps
             ),
         ),
@@ -66,8 +72,8 @@ def layout(
         node(
             ".foot",
             None if view.approved else _terms(view),
-            *(node(".callout.warn", *_worded(notice)) for notice in view.notices),
-            node(".prose", *_worded(tr(view.reason)), role="status"),
+            *(node(".callout.warn", *_worded(hints.named(notice))) for notice in view.notices),
+            node(".prose", *_worded(hints.named(tr(view.reason))), role="status"),
             *controls,
             _folded(f"Lessons ({len(view.lessons)})", *map(_prose, view.lessons))
             if view.lessons
@@ -76,6 +82,30 @@ def layout(
             node(".muted", tr(totals(view, elapsed))),
         ),
     )
+
+
+def seen(view: PlanView) -> str:
+    """A digest of all that a decision about the plan, as it is shown, rests on."""
+    steps = [(s.step, s.status, s.model, s.outside, s.undeclared) for s in view.steps]
+    terms = (view.objective, view.hosts, view.confinement, view.approved, sorted(view.notices))
+    standing = (view.status, view.reason, view.split)
+    return sha256(ascii((steps, terms, standing)).encode()).hexdigest()[:16]
+
+
+def is_out_of_date(view: PlanView) -> bool:
+    """It has run, and a step's note tells why its result no longer holds."""
+    stale = any(step.status == "todo" and step.note for step in view.steps)
+    return stale and view.status == "ready" and "forget" in view.commands
+
+
+def _status(view: PlanView) -> str:
+    if not view.approved:
+        return "Needs approval"
+    return "Out of date" if is_out_of_date(view) else view.status.capitalize()
+
+
+def mark(view: StepView) -> str:
+    return "✎" if view.edited and view.status == "ok" else MARKS[view.status]
 
 
 def totals(view: PlanView, elapsed: float | None = None) -> str:
@@ -90,17 +120,22 @@ def totals(view: PlanView, elapsed: float | None = None) -> str:
     )
 
 
-def outcome(view: PlanView, command: str) -> str:
+def outcome(view: PlanView, command: str, program: str) -> str:
     """One line on where a command has left the plan."""
     if view.status == "running" and command in ("pause", "stop"):
         return f"{view.name}: asked to {command}."
     state = "approved" if command == "approve" else view.status if view.approved else "not approved"
-    return f"{view.name}: {state}. {totals(view)}. {view.reason}".rstrip()
+    reason = hints_for(view, program).named(view.reason)
+    return f"{view.name}: {state}. {totals(view)}. {reason}".rstrip()
 
 
-def next_commands(view: PlanView, program: str, quote: str = "") -> str:
-    commands = (f"{quote}{program} {name}{quote}" for name in view.commands)
-    return f"Commands: {joined(*commands)}" if view.commands else ""
+def run_report(view: PlanView, command: str, program: str) -> str:
+    """The outcome of a run, under every warning."""
+    warnings = [notice for notice in view.notices if notice not in view.reason]
+    for each in view.steps:
+        warnings += [f"Step {each.step.number} ({each.step.title}): {w}" for w in each.warnings]
+    hints = hints_for(view, program)
+    return "\n".join([*(f"⚠ {hints.named(w)}" for w in warnings), outcome(view, command, program)])
 
 
 def items_line(items: ItemsView) -> str:
@@ -117,15 +152,17 @@ def diff(text: str) -> Node:
     return node("pre.code", *(node(f"span{tones.get(line[0], '')}", line) for line in lines))
 
 
-def _step(view: StepView, approved: bool, live: Live) -> Node:
+def _step(view: StepView, approved: bool, live: Live, hints: Hints) -> Node:
     step, report = view.step, view.report
     tone = _TONES.get(view.status, "plain")
     checks = report.checks if report else ()
+    # It quotes the step's own output, where a bare word is no command.
+    failure = hints.named(uncoloured(view.failure or "").strip(), but=tuple(COMMANDS))
     return node(
         ".step",
         node(
             ".line",
-            node(f"span.mark.ink-{tone}", MARKS[view.status], title=tr(_STEP_STATES[view.status])),
+            node(f"span.mark.ink-{tone}", mark(view), title=tr(_STEP_STATES[view.status])),
             node("span.title", f"{step.number}. {step.title}"),
             *_chips(view),
         ),
@@ -133,9 +170,8 @@ def _step(view: StepView, approved: bool, live: Live) -> Node:
             ".body",
             optional(".muted", tr(view.note)),
             _items(view.items, live.seconds_left) if view.items else None,
-            optional(".callout.bad", *_worded(uncoloured(view.failure or "").strip()))
-            if view.status != "ok"
-            else None,
+            optional(".callout.bad", *_worded(failure)) if view.status != "ok" else None,
+            *(node(".callout.warn", *_worded(f"⚠ {hints.named(tr(w))}")) for w in view.warnings),
             optional("pre.code.live", "\n".join(uncoloured(view.live).splitlines()[-8:])),
             *(
                 node(
@@ -151,7 +187,7 @@ def _step(view: StepView, approved: bool, live: Live) -> Node:
             else None,
             _folded("Details", _scope(step, view.outside))
             if approved
-            else _scope(step, view.outside),
+            else _scope(step, view.outside, view.undeclared),
             *live.controls,
         ),
         key=step.key,
@@ -160,6 +196,8 @@ def _step(view: StepView, approved: bool, live: Live) -> Node:
 
 def _chips(view: StepView) -> Iterable[Node]:
     step = view.step
+    if view.edited:
+        yield node("span.chip.warn", tr("Edited by you"))
     yield node("span.chip", f"run: {step.run}" if step.run else view.model or "model")
     yield node(
         "span.chip.warn" if step.access == "full" else "span.chip", tr(f"{step.access} access")
@@ -177,7 +215,7 @@ def _chips(view: StepView) -> Iterable[Node]:
             yield node("span.chip", tr(text))
 
 
-def _scope(step: Step, outside: tuple[str, ...] = ()) -> Node:
+def _scope(step: Step, outside: tuple[str, ...] = (), undeclared: tuple[str, ...] = ()) -> Node:
     """All that a step may do."""
     reads = [node("span.mono", name) for name in step.inputs if name not in outside]
     reads += [
@@ -189,12 +227,19 @@ def _scope(step: Step, outside: tuple[str, ...] = ()) -> Node:
         ("Access", _prose(tr(_ACCESS[step.access]))),
         ("For each", optional(".mono", ", ".join(step.for_each))),
         ("Reads", optional(".line", *reads)),
+        ("Model sees", _names(undeclared) if undeclared else None),
         ("Writes", optional(".line", *(node("span.mono", name) for name in step.outputs))),
         ("Checks", optional("", *(node(".mono", describe(check)) for check in step.checks))),
         ("Time limit", _prose(duration(step.timeout_s)) if step.timeout_s else None),
         ("Instructions", None if step.run else optional("pre.quote", step.instructions.strip())),
         ("Code", optional("pre.code", step.code.strip("\n"))),
     )
+
+
+def _names(undeclared: tuple[str, ...]) -> Node:
+    why = f"{counted(len(undeclared), 'file')}, as the step declares no inputs:"
+    names = "\n".join(name.replace("\n", r"\n") for name in undeclared)
+    return node("", _prose(tr(why)), node("pre.code.names", names, tabindex="0"))
 
 
 def _items(items: ItemsView, seconds_left: float | None) -> Node:

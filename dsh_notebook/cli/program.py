@@ -14,7 +14,6 @@ from dsh_notebook.cli.commands import (
     Command,
     Options,
     Utility,
-    find_plan,
     parse,
 )
 from dsh_notebook.cli.text import visible
@@ -76,7 +75,9 @@ def _main(words: list[str]) -> int:
             if given.json:
                 _print_json(view, trouble if not view or view.status == "done" else "")
             return int(bool(trouble))
-        return perform(plan := find_plan(given), given)
+        from dsh_notebook.cli.hints import TERMINAL, found_plan
+
+        return perform(plan := found_plan(given, TERMINAL), given)
     except (DshError, KeyboardInterrupt) as error:
         cause, view = str(error) or "Interrupted.", None
         print(visible(cause), file=sys.stderr)
@@ -89,7 +90,12 @@ def _main(words: list[str]) -> int:
 
 def perform(plan: "PlanHandle", given: Options) -> int:
     """Carry out a command on a plan, and return the exit code."""
-    with redirect_stdout(sys.stderr if given.json else sys.stdout):
+    from dsh_notebook.cli.hints import TERMINAL, hints_for_handle, naming_errors
+
+    with (
+        redirect_stdout(sys.stderr if given.json else sys.stdout),
+        naming_errors(lambda: hints_for_handle(plan, TERMINAL)),
+    ):
         view = _run(plan, given) if COMMANDS[given.command].runs else _act(plan, given)
     if given.json:
         _print_json(view)
@@ -97,22 +103,26 @@ def perform(plan: "PlanHandle", given: Options) -> int:
 
 
 def _act(plan: "PlanHandle", given: Options) -> "PlanView":
+    from dsh_notebook.cli.hints import TERMINAL
     from dsh_notebook.cli.layout import layout, outcome
     from dsh_notebook.cli.tree import as_text
 
     if given.command == "approve" and not (view := plan.view()).approved:
-        print(as_text(layout(view)), end="\n\n")
+        print(as_text(layout(view, program=TERMINAL)), end="\n\n")
     said = COMMANDS[given.command].act(plan, given)
     view = plan.view()
     if COMMANDS[given.command].rewrites or given.command == "status":
         _show(view)
+    elif said and isinstance(said, str):
+        print(visible(said))
     else:
-        print(visible(said if said and isinstance(said, str) else outcome(view, given.command)))
+        print(visible(outcome(view, given.command, TERMINAL)))
     return view
 
 
 def _run(plan: "PlanHandle", given: Options) -> "PlanView":
-    from dsh_notebook.cli.layout import next_commands, outcome
+    from dsh_notebook.cli.hints import TERMINAL, next_commands
+    from dsh_notebook.cli.layout import run_report
     from dsh_notebook.cli.progress import progress
 
     if given.command == "run" and not _approved(plan, given):
@@ -130,28 +140,32 @@ def _run(plan: "PlanHandle", given: Options) -> "PlanView":
     if view.split:
         _show(view)
     else:
-        hint = "" if view.status == "done" else next_commands(view, "dsh-notebook")
-        print(visible(f"{outcome(view, given.command)}\n{hint}".rstrip()))
+        hint = "" if view.status == "done" else next_commands(view, TERMINAL)
+        print(visible(f"{run_report(view, given.command, TERMINAL)}\n{hint}".rstrip()))
     return view
 
 
 def _approved(plan: "PlanHandle", given: Options) -> bool:
     from dsh_notebook.cli.consent import consents
+    from dsh_notebook.cli.layout import seen
 
     if given.yes:
         plan.approve(given.unconfined)
     elif not (view := plan.view()).approved:
         if not consents(view, given.unconfined):
             return False
+        if seen(plan.view()) != seen(view):
+            raise DshError("What the plan would do has changed since it was shown. Run it again.")
         plan.approve(view.needs_unconfined)
     return True
 
 
 def _show(view: "PlanView") -> None:
-    from dsh_notebook.cli.layout import layout, next_commands
+    from dsh_notebook.cli.hints import TERMINAL, next_commands
+    from dsh_notebook.cli.layout import layout
     from dsh_notebook.cli.tree import as_text, node
 
-    print(as_text(layout(view, node("", next_commands(view, "dsh-notebook")))))
+    print(as_text(layout(view, node("", next_commands(view, TERMINAL)), program=TERMINAL)))
 
 
 def _print_json(view: "PlanView | None", trouble: str = "") -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-from dsh_notebook.cli.layout import MARKS, items_line, totals
+from dsh_notebook.cli.layout import items_line, mark, totals
 from dsh_notebook.cli.text import duration, joined, uncoloured, visible
 from dsh_notebook.plans.views import PlanView, StepView
 
@@ -39,7 +39,7 @@ class _Lines:
         for step in view.steps:
             key, state = (view.slug, step.step.key), (step.status, step.attempts)
             if step.status != "todo" and self._said.get(key) != state:
-                line = joined(f"{MARKS[step.status]} {_title(step)}", _detail(step))
+                line = joined(f"{mark(step)} {_title(step)}", _detail(step))
                 print(visible(line), file=self._out, flush=True)
             self._said[key] = state
 
@@ -61,11 +61,11 @@ def _screen(view: PlanView, elapsed: float, height: int) -> "RenderableType":
     grid.add_row("", line((view.name, "bold")))
     watched = next((step for step in view.steps if step.live), None)
     for step in view.steps[first : first + room]:
-        mark: Any = Text(MARKS[step.status], _COLOURS[step.status])
+        sign: Any = Text(mark(step), _COLOURS[step.status])
         if step.status == "running":
-            mark = Spinner("dots", style="blue")
-            mark.start_time = 0  # so that a new one turns in step with the one it replaces
-        grid.add_row(mark, line((_title(step), ""), (f"  {_detail(step)}", "dim")))
+            sign = Spinner("dots", style="blue")
+            sign.start_time = 0  # so that a new one turns in step with the one it replaces
+        grid.add_row(sign, line((_title(step), ""), (f"  {_detail(step)}", "dim")))
         if step is watched:
             for printed in uncoloured(step.live).splitlines()[-_LIVE_LINES:]:
                 grid.add_row("", line((f"│ {printed}", "dim")))
@@ -78,8 +78,9 @@ def _title(step: StepView) -> str:
 
 
 def _detail(step: StepView) -> str:
+    verdict = "edited by you, and checked" if step.edited else "verified"
     return joined(
-        "verified" if step.status == "ok" else step.note,
+        verdict if step.status == "ok" else step.note,
         items_line(step.items) if step.items else "",
         f"attempt {step.attempts}" if step.attempts > 1 else "",
         duration(step.report.seconds) if step.report else "",

@@ -4,77 +4,90 @@ from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path, PurePath
 
+from dsh_notebook.cli.hints import Hints
 from dsh_notebook.cli.layout import items_line
 from dsh_notebook.cli.text import counted, duration, fenced, joined, literal, uncoloured
 from dsh_notebook.errors import DshError
 from dsh_notebook.plans.files.previews import kind_of, table_head
 from dsh_notebook.plans.views import Report, StepView
-from dsh_notebook.text import one_line, some
+from dsh_notebook.text import one_line
 
 Attachments = dict[str, dict[str, str]]  # name to media type to base64, as a notebook keeps them
 
 PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 PICTURE_BYTES = 2_000_000
 MOST_FILES, ROWS, COLUMNS, CELL_CHARACTERS, TEXT_CHARACTERS = 6, 12, 12, 80, 2_000
+OUT_OF_DATE = "**○ Out of date.**"
 _EARLIER = "<details><summary>Its earlier result</summary>"
 
 
-def result(view: StepView) -> tuple[str, Attachments]:
+def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments]:
     """The source and the pictures of a verified step's cell."""
     report = view.report or Report()
     attachments: Attachments = {}
-    parts = [_heading(view), _verdict(view, report)]
+    parts = [_heading(view), _verdict(view, report), *_warnings(view, hints)]
+    before = " before your edit" if view.edited else ""
     for label, words in (
         ("The model's summary", report.summary),
         ("Its decisions", report.decisions),
         ("Its open questions", report.open_questions),
     ):
         if words:
-            parts.append(f"> **{label}** (its own words, not checked): {literal(words)}")
+            parts.append(f"> **{label}**{before} (its own words, not checked): {literal(words)}")
     for name, path in list(view.outputs.items())[:MOST_FILES]:
-        parts += _preview(name, path, attachments)
+        title = joined(f"**{literal(name)}**", "your version" if name in view.edited else "")
+        parts += _preview(title, name, path, attachments)
     if (more := len(view.outputs) - MOST_FILES) > 0:
         parts.append(f"And {counted(more, 'more file')}.")
     if report.printed.strip():
-        parts += ["**Printed**", fenced(uncoloured(report.printed))]
+        parts += [f"**Printed**{before}", fenced(uncoloured(report.printed))]
     passed = [
         f"<code>{literal(each.check)}</code> {literal(each.detail)}" for each in report.checks
     ]
     passed += ["Its declared outputs were written."] * bool(view.step.outputs)
     passed += ["Its code ended without an error."] * bool(view.step.run)
     parts.append("<br>\n✓ ".join(["**Checks that passed**", *passed]))
-    for label, names in (
-        ("Dropped, as they were not declared outputs", report.dropped),
-        ("Repairs to the model's code", report.mended),
-        ("Skipped items", view.items.skipped if view.items else ()),
-    ):
-        if names:
-            parts.append(f"**{label}:** {literal(some(names, 20))}")
-    if view.transcripts:
-        parts.append(f"**Transcript:** <code>%plan log {view.step.number}</code>")
+    if view.transcripts and hints:
+        command = hints.command("log", view.step.number)
+        parts.append(f"**Transcript:** <code>{literal(command)}</code>")
     if report.code:
         blocks = [fenced(code.source, code.language) for code in report.code]
-        parts += ["<details><summary>The code that ran</summary>", *blocks, "</details>"]
+        label = "The code from before your edit" if view.edited else "The code that ran"
+        parts += [f"<details><summary>{label}</summary>", *blocks, "</details>"]
     return "\n\n".join(parts), attachments
 
 
-def withdrawn(view: StepView, earlier: str) -> str:
-    """The source of a step's cell once it is no longer verified. Its result is folded away."""
+def withdrawn(view: StepView, earlier: str, hints: Hints) -> str:
+    """The source of a step's cell once it is no longer verified."""
+    state = {"running": "It is running again.", "failed": "It failed when it ran again."}
+    why = state.get(view.status, literal(view.note) or "It has to run again.")
+    return out_of_date(_heading(view), "<br>\n".join([why, *_warnings(view, hints)]), earlier)
+
+
+def out_of_date(title: str, why: str, earlier: str) -> str:
+    """The result in the source `earlier` is folded away. `title` and `why` are Markdown."""
     body = "".join(earlier.split("\n\n", 2)[2:])
     if body and not body.startswith(_EARLIER):
         body = f"{_EARLIER}\n\n{body}\n\n</details>"
-    state = {"running": "It is running again.", "failed": "It failed when it ran again."}
-    verdict = (
-        f"**○ Out of date.** {state.get(view.status, literal(view.note) or 'It has to run again.')}"
-    )
-    return "\n\n".join([_heading(view), verdict, body]).rstrip()
+    return "\n\n".join([title, f"{OUT_OF_DATE} {why}", body]).rstrip()
+
+
+def is_withdrawn(source: str) -> bool:
+    return source.partition("\n\n")[2].startswith(OUT_OF_DATE)
 
 
 def _heading(view: StepView) -> str:
     return f"#### {view.step.number}. {literal(view.step.title)}"
 
 
+def _warnings(view: StepView, hints: Hints | None) -> list[str]:
+    return [f"⚠ {literal(hints.named(text) if hints else text)}" for text in view.warnings]
+
+
 def _verdict(view: StepView, report: Report) -> str:
+    if view.edited:
+        items = items_line(view.items) if view.items else ""
+        return joined("**✎ Edited by you**", "your version passed the checks", items)
     tokens = report.usage.tokens
     costs = joined(
         counted(report.attempts, "attempt") if report.attempts > 1 else "",
@@ -88,8 +101,7 @@ def _verdict(view: StepView, report: Report) -> str:
     )
 
 
-def _preview(name: str, path: Path, attachments: Attachments) -> list[str]:
-    title = f"**{literal(name)}**"
+def _preview(title: str, name: str, path: Path, attachments: Attachments) -> list[str]:
     suffix = PurePath(name).suffix.lower()
     try:
         size = path.stat().st_size
@@ -97,7 +109,7 @@ def _preview(name: str, path: Path, attachments: Attachments) -> list[str]:
             content = path.read_bytes()
             key = sha256(content).hexdigest()[:12] + suffix
             attachments[key] = {f"image/{PICTURES[suffix]}": b64encode(content).decode()}
-            return [title, f"![A picture that this step made](attachment:{key})"]
+            return [title, f"![The picture in this file](attachment:{key})"]
         if kind_of(name) == "table":
             return _table(title, *table_head(name, path, ROWS))
         if suffix in (".md", ".txt", ".json"):

@@ -54,6 +54,22 @@ function send(model, content) {
   kernel.sendControlMessage({ ...message, buffers: [] }, false, true);
 }
 
+const notebookOf = (model) => model.widget_manager?.context?.model?.sharedModel;
+
+function cellsOf(notebook) {
+  const cards = (cell) =>
+    (cell.getOutputs?.() ?? [])
+      .filter(({ metadata }) => metadata?.dsh?.part === "card")
+      .map(({ metadata, data }) => ({ metadata, data: { "text/plain": data["text/plain"] } }));
+  return notebook?.cells?.map((cell) => ({
+    id: cell.getId(),
+    cell_type: cell.cell_type,
+    source: cell.getSource(),
+    metadata: { dsh: cell.getMetadata("dsh") ?? {} },
+    outputs: cards(cell),
+  }));
+}
+
 function draw(model) {
   const root = create(["div", { class: "dsh-live-card", "data-lm-suppress-shortcuts": "" }, []]);
   const update = () => {
@@ -71,18 +87,23 @@ function draw(model) {
       return button.addEventListener("blur", update, { once: true });
     }
     const unconfined = root.querySelector(".dsh-consent input")?.checked ?? false;
-    send(model, { command: button.name, seen: button.value, unconfined });
+    // A pasted copy of a cell shows the same card, so say which cell was clicked in.
+    const cells = cellsOf(notebookOf(model));
+    const host = cells?.[root.closest(".jp-Cell")?.dataset.windowedListIndex]?.id;
+    send(model, { command: button.name, seen: button.value, unconfined, cells, host });
   });
   model.on("change:tree", update);
   update();
   return root;
 }
 
-function applyEdit(notebook, { id, old, cell, after }) {
+function applyEdit(notebook, { id, old, cell, after, plan, bundle }) {
   const indexOf = (wanted) => notebook.cells.findIndex((each) => each.getId() === wanted);
   const index = indexOf(id);
   const there = notebook.cells[index];
-  if (old === null) {
+  if (bundle) {
+    if (there) replaceCard(there, plan, bundle, true);
+  } else if (old === null) {
     if (!there) notebook.insertCell(indexOf(after) + 1 || notebook.cells.length, cell);
   } else if (there?.getSource() === old) {
     if (!cell) return notebook.deleteCell(index);
@@ -92,21 +113,24 @@ function applyEdit(notebook, { id, old, cell, after }) {
   }
 }
 
+function replaceCard(cell, plan, bundle, waiting) {
+  const part = ({ metadata }) => (metadata?.dsh?.plan === plan ? metadata.dsh.part : null);
+  const outputs = cell.getOutputs();
+  if (!outputs.some(part)) return;
+  const kept = outputs
+    .filter((output) => part(output) !== "results")
+    .filter((output) => waiting || output.ename !== "PlanNotDone")
+    .map((output) => (part(output) ? { ...output, data: bundle } : output));
+  if (JSON.stringify(kept) !== JSON.stringify(outputs)) cell.setOutputs(kept);
+}
+
 // Keeps the saved outputs true, which the kernel cannot do after a page reload or a restart.
-function syncOutputs(model, notebook, holder) {
+// The `rivals` are the cells with another text under the plan's name.
+function syncOutputs(model, notebook, rivals) {
   const { plan, bundle, waiting } = model.get("saved");
-  for (const cell of notebook.cells.filter((each) => each.cell_type === "code")) {
-    const part = ({ metadata: { dsh } = {} }) =>
-      dsh?.card === model.get("name") || (dsh?.plan === plan && cell.getId() === holder)
-        ? dsh.part
-        : null;
-    const outputs = cell.getOutputs();
-    if (!outputs.some(part)) continue;
-    const kept = outputs
-      .filter((output) => part(output) !== "results")
-      .filter((output) => waiting || output.ename !== "PlanNotDone")
-      .map((output) => (part(output) ? { ...output, data: bundle } : output));
-    if (JSON.stringify(kept) !== JSON.stringify(outputs)) cell.setOutputs(kept);
+  for (const cell of notebook.cells) {
+    const ours = cell.cell_type === "code" && !rivals.includes(cell.getId());
+    if (ours) replaceCard(cell, plan, bundle, waiting);
   }
 }
 
@@ -137,27 +161,28 @@ function cover(model) {
 
 export default {
   initialize({ model }) {
-    const notebook = model.widget_manager?.context?.model?.sharedModel;
-    if (!model.get("in_lab") || !notebook?.insertCell) return;
+    const notebook = notebookOf(model);
+    if (!notebook?.insertCell) return;
+    const answer = () => {
+      const asked = model.get("asked");
+      if (asked) send(model, { asked, cells: cellsOf(notebook) });
+    };
+    model.on("change:asked", answer);
+    answer();
+    if (!model.get("in_lab")) return;
     const report = () => {
-      const cells = notebook.cells.map((cell) => ({
-        id: cell.getId(),
-        cell_type: cell.cell_type,
-        source: cell.getSource(),
-        metadata: { dsh: cell.getMetadata("dsh") ?? {} },
-      }));
-      if (Object.keys(model.get("saved")).length) send(model, { cells });
+      if (Object.keys(model.get("saved")).length) send(model, { cells: cellsOf(notebook) });
     };
     let rounds = 0;
     model.on("change:saved", () => {
       rounds = 0;
       report();
     });
-    model.on("msg:custom", ({ holder, edits }) => {
+    model.on("msg:custom", ({ rivals, edits }) => {
       edits.forEach((edit) => applyEdit(notebook, edit));
-      if (holder) syncOutputs(model, notebook, holder);
+      if (rivals) syncOutputs(model, notebook, rivals);
       // An edit is skipped if its cell changed on the way, so ask again until none is left.
-      if (edits.length && ++rounds < 5) report();
+      if ((edits.length || !rivals) && ++rounds < 5) report();
     });
     report();
     // When the kernel restarts, the static card returns, so that no button is dead.

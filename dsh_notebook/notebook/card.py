@@ -4,37 +4,50 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from hashlib import sha256
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import msgspec
 from IPython.display import publish_display_data
 
-from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, edits
+from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, card_notice, edits, rivals
 from dsh_notebook.cli.commands import COMMANDS, Options
+from dsh_notebook.cli.hints import MAGIC, hints_for, next_commands
 from dsh_notebook.cli.language import speak, tr
-from dsh_notebook.cli.layout import Live, diff, layout, next_commands
+from dsh_notebook.cli.layout import Live, diff, layout, seen
+from dsh_notebook.cli.plan_cells import Cell
 from dsh_notebook.cli.text import fenced
 from dsh_notebook.cli.tree import Node, node
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.notebook.kernel import Caller
+from dsh_notebook.notebook.plan_cell import SHARED_NAME, PlanCell
 from dsh_notebook.notebook.snapshot import as_output, results_markdown
 from dsh_notebook.plans.api import PlanHandle
+from dsh_notebook.plans.record.variables import Variables
 from dsh_notebook.plans.views import PlanView, StepView
 from dsh_notebook.text import clip
 
 _PRIMARY = ("approve", "run", "resume", "retry", "accept-split")
 _CONFIRMED = ("undo", "forget")
 _MOST_ANSWER = 100_000
+_BROWSER_WAIT_S = 5
+_MOST_COPIES = 10
 
 
 class Card:
     """Shown in the running cell. `batch` means that `dsh-notebook run` reads the outputs."""
 
-    def __init__(self, plan: PlanHandle, caller: Caller, control: str, batch: bool) -> None:
-        self.plan, self.caller, self.batch = plan, caller, batch
+    _browser_is_silent = False  # as where the server lacks anywidget
+
+    def __init__(
+        self, plan: PlanHandle, caller: Caller, control: str, batch: bool, cell: PlanCell
+    ) -> None:
+        self.plan, self.caller, self.batch, self.cell = plan, caller, batch, cell
         self.name = f"dsh-{os.urandom(8).hex()}"
+        self._copies: list[str] = []  # the names of earlier cards, whose outputs follow this one
+        self._reports: SimpleQueue[dict[str, Any]] = SimpleQueue()
         self.deciding = threading.Lock()  # held from checking what was seen until acting on it
         self._drawing = threading.RLock()
         self._shown = Shown(plan.view(), plan.text)
@@ -62,6 +75,72 @@ class Card:
             if self._widget:
                 self._widget.close()
 
+    def retire(self, why: str) -> None:
+        """Close it, and have its outputs say why. Once attached, card.js has to do that."""
+        with self._drawing:
+            self.close()
+            if not self._attached:
+                self._publish(card_notice(why), "card")
+                self._publish({"text/markdown": "", "text/plain": ""}, "results")
+
+    def take_over(self, earlier: "Card") -> None:
+        """Keep the outputs of a closed card of the same plan up to date."""
+        with self._drawing:
+            if not (earlier._attached or self._attached):
+                self._copies = [*earlier._copies, earlier.name][-_MOST_COPIES:]
+
+    def renew_variables(self) -> None:
+        """Drop the plan's copies of variables, which a cell may have changed."""
+        desk = self.plan.desk
+        if any(step.vars for step in desk.plan.steps) and self.deciding.acquire(blocking=False):
+            if not self.plan.busy:
+                desk.variables = Variables(desk.variables.namespace)
+            self.deciding.release()
+
+    def check(self) -> None:
+        """Look again at what the plan reads. One that is running is followed anyway."""
+        if not self.plan.busy:
+            self.refresh()
+
+    def ask_for_cells(self) -> list[Cell] | None:
+        """The notebook as it is now, where the browser can answer during a running cell."""
+        if not (self.caller.in_lab and self._widget.control) or Card._browser_is_silent:
+            return None
+        self._widget.asked += 1
+        with suppress(Empty):
+            while (said := self._reports.get(timeout=_BROWSER_WAIT_S))[
+                "asked"
+            ] != self._widget.asked:
+                pass
+            self._take_in(cells := list(said["cells"]))
+            return cells
+        Card._browser_is_silent = True
+        return None
+
+    def require_unedited(self, command: str) -> None:
+        """Refuse a typed command where the plan's cell says something else."""
+        cells = self.ask_for_cells()
+        if cells is not None and self.cell.is_edited(self._shown, cells):
+            raise DshError(
+                "The cell has changed, so nothing was done. Run the cell first. For the text "
+                f"that was last loaded, type `{MAGIC} {command} PLAN-{self.plan.slug}.md`."
+            )
+
+    def _take_in(self, cells: list[Cell]) -> None:
+        with self._drawing:
+            before = self.cell.shares_name
+            if (self._shown.text, self._shown.replaces) != (self.plan.text, self._replaces):
+                self.refresh()
+            self.cell.follow(self._shown, cells)
+            if self.cell.shares_name != before:
+                self.refresh()
+
+    def _view(self) -> PlanView:
+        view = self.plan.view()
+        if not self.cell.shares_name:
+            return view
+        return msgspec.structs.replace(view, notices=(tr(SHARED_NAME), *view.notices))
+
     def act(self, given: Options) -> str:
         """Carry out a command, and return what it has to say."""
         command, before = COMMANDS[given.command], self.plan.text
@@ -80,16 +159,18 @@ class Card:
     def refresh(self, surely: bool = False) -> PlanView:
         """Draw the plan as it is now. `surely` resends it, as nbclient drops what threads send."""
         with self._drawing:
-            view = self.plan.view()
+            speak(load_config().runner.language)
+            view = self._view()
             if self._closed:
                 return view
             self._shown = Shown(view, self.plan.text, self._replaces)
             self._keep_time(view)
-            speak(load_config().runner.language)
             self._draw(view)
             if self.batch:
                 self._publish({SHOWN_TYPE: msgspec.to_builtins(self._shown, enc_hook=str)})
-            milestone = (_seen(view), view.reason, [step.report for step in view.steps])
+            told = [(s.report, s.warnings, s.edited, s.outputs) for s in view.steps]
+            notes = [step.note for step in view.steps if step.status == "todo"]
+            milestone = (seen(view), told, notes)
             if surely or milestone != self._milestone:
                 self._milestone = milestone
                 self._save(view)
@@ -103,7 +184,11 @@ class Card:
 
     def receive(self, message: dict[str, Any]) -> None:
         """Take a message from the browser, without holding up the channel that brought it."""
-        handle: Callable[..., None] = self._write_cells if "cells" in message else self._click
+        Card._browser_is_silent = False
+        if "asked" in message:
+            self._reports.put(message)
+            return
+        handle: Callable[..., None] = self._click if "command" in message else self._write_cells
         threading.Thread(target=handle, args=(message,), daemon=True).start()
 
     def _connect(self, control: str) -> Any:
@@ -165,22 +250,22 @@ class Card:
         return (button, *shown) if step.transcripts else ()
 
     def _controls(self, view: PlanView) -> list[Node]:
-        seen = _seen(view)
+        digest, hints = seen(view), hints_for(view, MAGIC)
         buttons = [
             node(
                 "button.primary" if name in _PRIMARY and not place else "button",
                 tr(label),
                 name=name,
                 key=name,
-                value=seen,
-                title=f"%plan {name}: {COMMANDS[name].help}",
+                value=digest,
+                title=f"{hints.command(name)}: {COMMANDS[name].help}",
                 **({"data-confirm": tr(f"{tr(label)}? Click again")} if name in _CONFIRMED else {}),
             )
             for place, (name, label) in enumerate(view.commands.items())
         ]
         consent = node(
             "label.consent",
-            node("input", type="checkbox", key=seen),
+            node("input", type="checkbox", key=digest),
             " " + tr("Run this plan's code with my own rights, without a sandbox"),
         )
         asks = view.needs_unconfined and "approve" in view.commands
@@ -193,9 +278,9 @@ class Card:
             if name == "log":
                 return self._toggle_transcript(int(message["seen"]))
             self._say(node(".muted", tr("Working …")))
-            if COMMANDS[name].once:
+            if COMMANDS[name].once or COMMANDS[name].runs:
                 with self.deciding:
-                    said = self._decide(given, message["seen"])
+                    said = self._decide(given, message)
             else:
                 said = self.act(given)
             if name == "diff":
@@ -204,7 +289,8 @@ class Card:
                 news = said and said != self.plan.view().reason
                 self._answer = node(".callout.busy", said, role="status") if news else None
         except DshError as error:
-            self._answer = node(".callout.bad", tr(str(error)), role="alert")
+            cause = hints_for(self._shown.view, MAGIC).named(tr(str(error)), but=())
+            self._answer = node(".callout.bad", cause, role="alert")
         return self._wake.set()
 
     def _toggle_transcript(self, step: int) -> None:
@@ -212,10 +298,19 @@ class Card:
         self._transcript = (0, "") if is_open else (step, clip(self.plan.log(step), _MOST_ANSWER))
         self._wake.set()
 
-    def _decide(self, given: Options, seen: str) -> str:
-        """A click decides only about what the card showed when it was made."""
-        view = self.plan.view()
-        if self._closed or seen != _seen(view):
+    def _decide(self, given: Options, click: dict[str, Any]) -> str:
+        """A click decides only about what the card and its cell showed when it was made."""
+        if cells := click.get("cells"):
+            self._take_in(cells)
+            if self.cell.is_edited(self._shown, cells, click.get("host", "")):
+                raise DshError("The cell has changed, so nothing was done. Run the cell first.")
+            if self.cell.is_deleted(cells):
+                raise DshError(
+                    "The cell has changed: it was deleted, so nothing was done. "
+                    f"To go on without it, type `{given.command}`."
+                )
+        view = self._view()
+        if self._closed or click["seen"] != seen(view):
             raise DshError("The plan changed as you clicked, so nothing was done. Look again.")
         if given.command != "approve":
             return self.act(given)
@@ -237,11 +332,14 @@ class Card:
             if self._closed:
                 return
             self._attached = True
-            holder, changes = edits(self._shown, message["cells"], self.caller.cell_id)
+            self._take_in(cells := message["cells"])
+            own = self.cell.own(self._shown)
+            _, changes = edits(self._shown, cells, self.caller.cell_id, own)
             if not changes and self._shown.replaces == self._replaces:
                 self._replaces = ()  # the cell is rewritten, and is the user's to edit again
                 self._shown = Shown(self._shown.view, self._shown.text)
-            self._widget.send({"holder": holder, "edits": msgspec.to_builtins(changes)})
+            others = rivals(self._shown, cells, own)
+            self._widget.send({"rivals": others, "edits": msgspec.to_builtins(changes)})
 
     def _save(self, view: PlanView) -> None:
         """Update the static outputs. Once card.js is attached to the notebook, it does that."""
@@ -251,7 +349,7 @@ class Card:
             self._widget.saved = self._widget.saved | {"at": time.time()}  # asks for the cells
             return
         self._saved_at = time.monotonic() if view.status == "running" and self._attached else 0
-        hint = next_commands(view, "%plan")
+        hint = next_commands(view, MAGIC)
         tree = layout(view, node(".muted", tr(hint)) if hint else None, elapsed=self._elapsed)
         bundle: dict[str, Any] = as_output(tree, self.name)
         if self._widget:
@@ -265,7 +363,7 @@ class Card:
             notes += ["Put this in the plan's cell:", fenced(f"%%plan\n{self._shown.text}")]
         if self._widget and not self._in_lab:
             # Without anywidget's extension the card is an error message, and only this shows.
-            notes.insert(0, next_commands(view, "%plan", "`"))
+            notes.insert(0, next_commands(view, MAGIC, "`"))
             bundle = self._widget._repr_mimebundle_()[0] | bundle
         self._publish(bundle, "card")
         if not self.batch:
@@ -274,16 +372,10 @@ class Card:
         self._displayed = True
 
     def _publish(self, bundle: dict[str, Any], part: str = "") -> None:
-        publish_display_data(  # type: ignore[no-untyped-call]
-            bundle,
-            {"dsh": {"part": part, "card": self.name, "plan": self.plan.slug}},
-            transient={"display_id": f"{self.name}-{part}"},
-            update=self._displayed or not part,
-        )
-
-
-def _seen(view: PlanView) -> str:
-    """A digest of all that a decision on the card is about."""
-    steps = [(step.step, step.status, step.model, step.outside) for step in view.steps]
-    terms = (view.objective, view.hosts, view.confinement, view.approved, view.status, view.split)
-    return sha256(ascii((steps, terms)).encode()).hexdigest()[:16]
+        for name in (self.name, *(self._copies if part else ())):
+            publish_display_data(  # type: ignore[no-untyped-call]
+                bundle,
+                {"dsh": {"part": part, "card": self.name, "plan": self.plan.slug}},
+                transient={"display_id": f"{name}-{part}"},
+                update=self._displayed or not part or name != self.name,
+            )

@@ -12,6 +12,7 @@ from IPython.display import publish_display_data
 from dsh_notebook.cli import drafts
 from dsh_notebook.cli.cells import rewritten
 from dsh_notebook.cli.commands import Options, chosen_plan
+from dsh_notebook.cli.hints import MAGIC, hints_for_handle, naming_errors
 from dsh_notebook.cli.layout import diff
 from dsh_notebook.cli.tree import Node, node, optional
 from dsh_notebook.errors import BadInput, DshError
@@ -43,7 +44,7 @@ def draft(shell: Any, asker: Caller, given: Options) -> None:
 
 def revise(shell: Any, asker: Caller, given: Options, cards: dict[Any, Card]) -> None:
     plan = chosen_plan(given)
-    with _progress(asker) as (echo, show):
+    with naming_errors(lambda: hints_for_handle(plan, MAGIC)), _progress(asker) as (echo, show):
         old, new = plan.text, drafts.revise(plan, given, own_data(shell), echo)
         said = f"Revised PLAN-{plan.slug}.md. Read the change, then run the plan's cell."
         show(node("", node(".prose", said), diff(drafts.difference(old, new))))

@@ -1,5 +1,6 @@
 """`%%plan`, `%plan` and `%dsh`. Loading them imports nothing of the runner."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -18,7 +19,6 @@ from dsh_notebook.cli.commands import (
     Parser,
     Utility,
     cluster_of,
-    find_plan,
     parse,
 )
 from dsh_notebook.cli.text import visible
@@ -37,9 +37,11 @@ from dsh_notebook.notebook.kernel import (
     say_busy,
 )
 from dsh_notebook.notebook.lines import calm, words_of
+from dsh_notebook.notebook.review import Review
 
 if TYPE_CHECKING:
     from dsh_notebook.notebook.card import Card
+    from dsh_notebook.notebook.plan_cell import PlanCell
     from dsh_notebook.plans.api import PlanHandle
 
 _FREE_TEXT = re.compile(
@@ -79,6 +81,9 @@ class PlanMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         self._commented = (-1, "")  # an execution count, and that cell as it has been rewritten
+        self.review = Review(shell, self._cards)
+        if hasattr(shell, "kernel") and not self.batch:  # which asks for one look, at its end
+            self.review.follow_cells()
 
     @no_var_expand
     @line_cell_magic
@@ -163,8 +168,35 @@ For several lines, use %%plan draft or %%plan revise.
             replace_cell(self.shell, asker, indent(asker.source, "# "))
 
     def _load(self, line: str, text: str) -> None:
+        from dsh_notebook.cli.hints import MAGIC, hints_for_text, naming_errors
+        from dsh_notebook.notebook.drafting import offer_substitute
         from dsh_notebook.plans.api import load_plan
 
+        asker, text = caller(self.shell), text.rstrip() + "\n"
+        before = {plan: plan.text for plan in self._cards}
+        with naming_errors(lambda: hints_for_text(text, MAGIC)):
+            try:
+                given = self._cell_options(line)
+                plan = load_plan(text, variables=given.variables, dask=cluster_of(given))
+            except DshError as error:
+                self._withdraw(asker, text)
+                if isinstance(error, BadInput):
+                    offer_substitute(asker, text)
+                raise
+            if not asker.in_kernel:
+                return _in_terminal(plan, given)
+            card = self._approved_card(plan, asker, given, before.get(plan, text))
+            view = plan.view()
+            if not view.approved:
+                raise PlanNotDone(_unapproved(view.needs_unconfined, asker, given.yes))
+            try:
+                if view.status != "running":
+                    card.act(given)
+            finally:
+                card.refresh()
+        return self._finish(card, given)
+
+    def _cell_options(self, line: str) -> Options:
         parser = Parser(prog="%%plan")
         parser.add_options(CELL_OPTIONS)
         given = parser.parse_args(words_of(line), Options(command="run"))
@@ -172,59 +204,99 @@ For several lines, use %%plan draft or %%plan revise.
         given.yes |= self.yes
         given.dask, given.variables = given.dask or self.dask, self.shell.user_ns
         given.again = False if self.again < 0 else self.again or True
-        asker = caller(self.shell)
-        try:
-            plan = load_plan(
-                text.rstrip() + "\n", variables=given.variables, dask=cluster_of(given)
-            )
-        except BadInput:
-            from dsh_notebook.notebook.drafting import offer_substitute
+        return given
 
-            offer_substitute(asker, text)
-            raise
-        if not asker.in_kernel:
-            return _in_terminal(plan, given)
-        if old := self._cards.pop(plan, None):
-            old.close()
+    def _withdraw(self, asker: Caller, text: str) -> None:
+        """The cell did not load, so what it showed before is not the result of what it says."""
+        from dsh_notebook.cli.plan_cells import title_of
+        from dsh_notebook.cli.saved_plans import NOT_LOADED, after_failed_load
+
+        for plan, card in list(self._cards.items()):
+            if asker.cell_id and card.cell.id:
+                is_ours = card.cell.id == asker.cell_id
+            else:
+                is_ours = title_of(plan.text) == title_of(text)
+            if is_ours and plan.busy:
+                return  # its card has the Stop button
+            if is_ours:
+                self._cards.pop(plan).retire(NOT_LOADED)
+        if asker.in_lab:
+            from dsh_notebook.notebook.widget import edit_cells
+
+            edit_cells(lambda cells: after_failed_load(cells, asker.cell_id))
+
+    def _approved_card(
+        self, plan: "PlanHandle", asker: Caller, given: Options, before: str
+    ) -> "Card":
+        """Replace the card of the text `before`, and carry out --yes."""
+        from dsh_notebook.cli.cells import DISPLACED
+        from dsh_notebook.cli.plan_cells import is_same, text_in
+        from dsh_notebook.notebook.plan_cell import PlanCell
+
+        is_plan_cell = is_same(text_in(asker.source) or "", plan.text)  # and no call from code
+        cell = PlanCell(asker.cell_id, plan.text) if is_plan_cell else PlanCell()
+        old, is_new_text = self._cards.pop(plan, None), not is_same(before, plan.text)
+        if old:
+            # With no ids an edit looks like a second cell, unless each cell runs only once.
+            elsewhere = old.cell.id != cell.id or not asker.interactive
+            cell.shares_name = is_new_text and is_plan_cell and bool(old.cell.text) and elsewhere
+            if is_new_text:
+                old.retire(DISPLACED)
+            else:
+                old.close()
+                cell.shares_name = old.cell.shares_name
+        card = None
         try:
+            # A copied cell brings its --yes along, which was not given for the original's files.
+            if given.yes and asker.in_lab and plan.view().changes:
+                card = self._card(plan, asker, cell)
+                if card.ask_for_cells() is not None and cell.shares_name:
+                    return card
             if given.yes:
                 plan.approve(given.unconfined)
         finally:
-            card = self._card(plan, asker)
-        view = plan.view()
-        if not view.approved:
-            raise PlanNotDone(_unapproved(view.needs_unconfined, asker))
-        try:
-            if view.status != "running":
-                card.act(given)
-        finally:
-            card.refresh()
-        return self._finish(card, given)
+            card = card or self._card(plan, asker, cell)
+        if old and not is_new_text:
+            card.take_over(old)
+        return card
 
     def _command(self, given: Options, line: str) -> None:
-        plan, asker, command = find_plan(given), caller(self.shell), COMMANDS[given.command]
+        from dsh_notebook.cli.hints import MAGIC, found_plan, hints_for_handle, naming_errors
+        from dsh_notebook.cli.layout import outcome
+        from dsh_notebook.notebook.plan_cell import PlanCell
+
+        plan, asker, command = found_plan(given, MAGIC), caller(self.shell), COMMANDS[given.command]
         if not asker.in_kernel:
             return _in_terminal(plan, given)
-        if given.command == "status" and plan in self._cards:
-            self._cards[plan].show_again()
-        wanted = given.command not in ("diff", "log", "pause", "stop")
-        card = self._cards.get(plan) or (self._card(plan, asker) if wanted else None)
-        try:
-            with card.deciding if card else nullcontext():
-                said = card.act(given) if card else command.act(plan, given)
-        finally:
-            if card:
-                card.clear_answer()
-                card.refresh(surely=True)
+        with naming_errors(lambda: hints_for_handle(plan, MAGIC)):
+            if given.command == "status" and plan in self._cards:
+                self._cards[plan].show_again()
+            card = self._cards.get(plan)
+            if not card and given.command not in ("diff", "log", "pause", "stop"):
+                card = self._card(plan, asker, PlanCell())
+            starts = given.command == "approve" or (command.runs and given.command != "wait")
+            if card and starts and not plan.busy and not os.path.isfile(given.name):
+                card.require_unedited(given.command)
+            try:
+                with card.deciding if card else nullcontext():
+                    said = card.act(given) if card else command.act(plan, given)
+            finally:
+                if card:
+                    card.clear_answer()
+                    card.refresh(surely=True)
         if command.once:
             self._comment_out(asker, line)
         if card and command.runs:
             self._finish(card, given)
-        if given.command != "status":
-            print(visible(said if said and isinstance(said, str) else _outcome(plan, given)))
+        if said and isinstance(said, str):
+            print(visible(said))
+        elif given.command != "status":
+            print(visible(outcome(plan.view(), given.command, MAGIC)))
         return None
 
     def _finish(self, card: "Card", given: Options) -> None:
+        from dsh_notebook.cli.hints import MAGIC, hints_for
+
         if given.background:
             return
         try:
@@ -240,16 +312,17 @@ For several lines, use %%plan draft or %%plan revise.
             view = card.refresh(surely=True)
         if view.status != "done":
             beside = card.caller.interactive and card.caller == caller(self.shell)
-            reason = "Its card says why." if beside else " ".join(view.reason.split())
+            reason = hints_for(view, MAGIC).named(" ".join(view.reason.split()))
+            reason = "Its card says why." if beside else reason
             raise PlanNotDone(
                 f"{view.name} was {view.status}, so later cells were not run. {reason}"
             )
 
-    def _card(self, plan: "PlanHandle", asker: Caller) -> "Card":
+    def _card(self, plan: "PlanHandle", asker: Caller, cell: "PlanCell") -> "Card":
         from dsh_notebook.notebook.card import Card
 
         control = CONTROL_MESSAGE if listen(self.shell, self._deliver) else ""
-        self._cards[plan] = Card(plan, asker, control, self.batch)
+        self._cards[plan] = Card(plan, asker, control, self.batch, cell)
         return self._cards[plan]
 
     def _deliver(self, message: dict[str, Any]) -> None:
@@ -273,12 +346,6 @@ For several lines, use %%plan draft or %%plan revise.
             replace_cell(self.shell, asker, commented)
 
 
-def _outcome(plan: "PlanHandle", given: Options) -> str:
-    from dsh_notebook.cli.layout import outcome
-
-    return outcome(plan.view(), given.command)
-
-
 def _in_terminal(plan: "PlanHandle", given: Options) -> None:
     from dsh_notebook.cli.program import perform
 
@@ -286,8 +353,13 @@ def _in_terminal(plan: "PlanHandle", given: Options) -> None:
         raise PlanNotDone("The plan is not done.")
 
 
-def _unapproved(needs_unconfined: bool, asker: Caller) -> str:
-    extra = " --unconfined" * needs_unconfined
+def _unapproved(needs_unconfined: bool, asker: Caller, despite_yes: bool) -> str:
+    if despite_yes:
+        return (
+            "Later cells were not run: another cell has a different plan with this title, "
+            "so --yes does not apply. Change the title, or approve it on its card."
+        )
+    extra = " --unconfined" if needs_unconfined else ""
     if asker.interactive:
         return f"Later cells were not run, as the plan needed approval (its card, or --yes{extra})."
     return (

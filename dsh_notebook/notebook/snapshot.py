@@ -5,7 +5,9 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from dsh_notebook.cli.results import result
+from dsh_notebook.cli.hints import MAGIC, hints_for
+from dsh_notebook.cli.layout import is_out_of_date
+from dsh_notebook.cli.results import result, withdrawn
 from dsh_notebook.cli.tree import Node, as_text
 from dsh_notebook.plans.views import PlanView
 
@@ -31,16 +33,18 @@ def as_html(tree: Node | str) -> str:
 
 def results_markdown(view: PlanView) -> str:
     """What the result cells would hold, for front ends where cells cannot be inserted."""
-    sources = []
+    sources, hints, was_run = [], hints_for(view, MAGIC), is_out_of_date(view)
     for step in view.steps:
         if step.status == "ok":
-            source, attachments = result(step)
+            source, attachments = result(step, hints)
             for name, bundle in attachments.items():
                 for kind, content in bundle.items():
                     source = source.replace(
                         f"(attachment:{name})", f"(data:{kind};base64,{content})"
                     )
             sources.append(source)
+        elif was_run and step.note:
+            sources.append(withdrawn(step, "", hints))
     return "\n\n".join(sources)
 
 

@@ -1,13 +1,14 @@
 """The channel between a card in the kernel and card.js in the browser."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
 from anywidget import AnyWidget
-from traitlets import Any, Bool, Dict, Unicode
+from traitlets import Any, Bool, Dict, Int, Unicode
 
-from dsh_notebook.cli.cells import Cell, Edit
+from dsh_notebook.cli.cells import Change
+from dsh_notebook.cli.plan_cells import Cell
 
 
 class CardWidget(AnyWidget):
@@ -19,9 +20,10 @@ class CardWidget(AnyWidget):
     in_lab = Bool().tag(sync=True)
     tree = Any().tag(sync=True)
     saved = Dict().tag(sync=True)
+    asked = Int().tag(sync=True)  # each new number asks for the notebook's cells
 
 
-def edit_cells(edits_for: Callable[[list[Cell]], list[Edit]]) -> None:
+def edit_cells(edits_for: Callable[[list[Cell]], Sequence[Change]]) -> None:
     """Change JupyterLab's cells once, through a widget that is never shown."""
     widget = CardWidget(name="dsh-unseen", in_lab=True, saved={"once": True})
 

@@ -132,8 +132,9 @@ def test_previews_are_bounded_and_stay_text(tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     outputs = {name: tmp_path / name for name in files}
-    report = Report(printed="\x1b[31mred\x1b[0m", dropped=("scratch.tmp",))
-    source, pictures = result(replace(view("one").steps[0], outputs=outputs, report=report))
+    report = Report(printed="\x1b[31mred\x1b[0m")
+    step = replace(view("one").steps[0], outputs=outputs, report=report)
+    source, pictures = result(replace(step, warnings=("Dropped: <i>scratch.tmp</i>.",)))
     page = rendered(source)
     assert not page.tags & {"h1", "script", "i", "a"}
     assert (page.text.count("x|y"), len(pictures)) == (12, 1)

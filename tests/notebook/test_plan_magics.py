@@ -252,7 +252,7 @@ def test_an_export_makes_the_outputs_again(kernel, folder):
 
 def test_the_card_opens_a_transcript_and_names_what_undo_reverts(kernel):
     cell = kernel.run(f"%%plan --yes\n{WEATHER}")
-    assert "%plan log 1" in cell.shown("text/markdown")
+    assert "%plan log weather-report 1" in cell.shown("text/markdown")
     card_says(kernel, "Undo step 2 (Count)")
     kernel.click("log")
     card_says(kernel, "Summary: Summed the rain by month.")

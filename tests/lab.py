@@ -51,14 +51,17 @@ class Lab:
         )
 
     def run(self, cell_id):
+        self.on_cell(cell_id, "notebook:run-cell")
+
+    def on_cell(self, cell_id, command):
         self.page.evaluate(
-            f"""id => {{
+            f"""([id, command]) => {{
                 const notebook = {PANEL}.content;
                 notebook.activeCellIndex = notebook.widgets.findIndex(c => c.model.id === id);
                 notebook.deselectAll();
-                jupyterapp.commands.execute("notebook:run-cell");
+                jupyterapp.commands.execute(command);
             }}""",
-            cell_id,
+            [cell_id, command],
         )
 
     def cells(self):

@@ -54,6 +54,12 @@ for n in itertools.count():
 """
 
 
+def copying(title, source, target, before=""):
+    """A plan of one `run` step. `before` is shell code that it runs first."""
+    fields = f"- inputs: {source}\n- outputs: {target}\n- run: sh"
+    return f"# {title}\n\n## Copy\n{fields}\n\n```sh\n{before}cp {source} {target}\n```\n"
+
+
 def worker(code, summary="Summed the rain by month."):
     """A model that runs `code` (or what that function makes of the request), then reports."""
 

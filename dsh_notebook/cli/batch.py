@@ -45,7 +45,8 @@ def run_notebook(path: Path, given: Options) -> tuple[PlanView | None, str]:
     failure = client.run(path.absolute())
     apply(client.drafts, notebook.cells)
     for key, (shown, origin) in client.plans.items():
-        apply(edits(client.reviewed.get(key, shown), notebook.cells, origin)[1], notebook.cells)
+        for each in (shown, client.reviewed.get(key, shown)):
+            apply(edits(each, notebook.cells, origin)[1], notebook.cells)
     corrected = _correct_the_rest(client, path.absolute().parent.resolve(), given)
     if failure and failure.ename == "BadInput" and not (client.plans or corrected):
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")

@@ -16,7 +16,7 @@ from dsh_notebook.plans.views import PlanView
 SHOWN_TYPE = "application/vnd.dsh.shown+json"
 DISPLACED = (
     "Another text has been loaded under this plan's name. "
-    "Run its cell to go back to this text, or give one of the two another title."
+    "Run the cell with this text to go back to it, or give one of the two another title."
 )
 _HARMLESS = re.compile(r"\s--background\b|\s--dask[\s=]+[^\s-]\S*")
 _EDITED = "*The next cell is your edit of an earlier result. It is left alone, and is not current.*"
@@ -70,7 +70,10 @@ def edits(
     if holder is None and others:
         return origin, [*found, *outdated_results(cells, slug, None, DISPLACED)]
     found += outdated_results(cells, slug, others, DISPLACED)
-    return holder or origin, [*found, *_results(shown.view, cells, holder or origin, others)]
+    results = list(_results(shown.view, cells, holder or origin, others))
+    if holder is None and all(cell["id"] != origin for cell in cells):  # the user deleted it
+        results = [edit for edit in results if not is_mere_addition(edit)]
+    return holder or origin, [*found, *results]
 
 
 def rivals(shown: Shown, cells: Sequence[Cell], own: str) -> list[str]:

@@ -18,6 +18,7 @@ PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".web
 PICTURE_BYTES = 2_000_000
 MOST_FILES, ROWS, COLUMNS, CELL_CHARACTERS, TEXT_CHARACTERS = 6, 12, 12, 80, 2_000
 OUT_OF_DATE = "**○ Out of date.**"
+_EDITED = "Edited by you"
 _EARLIER = "<details><summary>Its earlier result</summary>"
 
 
@@ -25,7 +26,12 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
     """The source and the pictures of a verified step's cell."""
     report = view.report or Report()
     attachments: Attachments = {}
-    parts = [_heading(view), _verdict(view, report), *_warnings(view, hints)]
+    warnings = _warnings(view, hints)
+    verdict = _verdict(view, report)
+    if view.edited and (told := next((w for w in warnings if w.startswith(f"⚠ {_EDITED}")), "")):
+        warnings.remove(told)
+        verdict = f"**✎ {_EDITED}**{told.removeprefix(f'⚠ {_EDITED}')} Yours passed the checks."
+    parts = [_heading(view), verdict, *warnings]
     before = " before your edit" if view.edited else ""
     for label, words in (
         ("The model's summary", report.summary),
@@ -87,7 +93,7 @@ def _warnings(view: StepView, hints: Hints | None) -> list[str]:
 def _verdict(view: StepView, report: Report) -> str:
     if view.edited:
         items = items_line(view.items) if view.items else ""
-        return joined("**✎ Edited by you**", "your version passed the checks", items)
+        return joined(f"**✎ {_EDITED}**", "your version passed the checks", items)
     tokens = report.usage.tokens
     costs = joined(
         counted(report.attempts, "attempt") if report.attempts > 1 else "",

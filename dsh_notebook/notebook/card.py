@@ -170,7 +170,7 @@ class Card:
                 self._publish({SHOWN_TYPE: msgspec.to_builtins(self._shown, enc_hook=str)})
             told = [(s.report, s.warnings, s.edited, s.outputs) for s in view.steps]
             notes = [step.note for step in view.steps if step.status == "todo"]
-            milestone = (seen(view), told, notes)
+            milestone = (seen(view), told, notes, hints_for(view, MAGIC))
             if surely or milestone != self._milestone:
                 self._milestone = milestone
                 self._save(view)

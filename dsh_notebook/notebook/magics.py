@@ -236,6 +236,9 @@ For several lines, use %%plan draft or %%plan revise.
         is_plan_cell = is_same(text_in(asker.source) or "", plan.text)  # and no call from code
         cell = PlanCell(asker.cell_id, plan.text) if is_plan_cell else PlanCell()
         old, is_new_text = self._cards.pop(plan, None), not is_same(before, plan.text)
+        for other in list(self._cards.values()):  # this cell's, from before a change of title
+            if cell.id and other.cell.id == cell.id and not other.plan.busy:
+                self._cards.pop(other.plan).retire("Its cell now holds another plan.")
         if old:
             # With no ids an edit looks like a second cell, unless each cell runs only once.
             elsewhere = old.cell.id != cell.id or not asker.interactive

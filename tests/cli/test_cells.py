@@ -114,6 +114,11 @@ def test_a_removed_step_loses_its_cell_but_a_pasted_copy_stays():
     assert [cell["id"] for cell in cells[2:]] == ["pasted"]
 
 
+def test_results_do_not_return_once_the_plan_s_cell_is_deleted():
+    cells = synced([code_cell("last", "1")], Shown(view("one", None), WEATHER))
+    assert [cell["id"] for cell in cells] == ["last"]
+
+
 @pytest.mark.parametrize("typed", ["", "\nMy unsaved idea."])
 def test_a_rewrite_drops_consent_and_spares_an_edited_cell(typed):
     source = f"%%plan --yes --dask client --unconfined\n{WEATHER}{typed}"

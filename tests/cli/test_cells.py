@@ -114,6 +114,11 @@ def test_a_removed_step_loses_its_cell_but_a_pasted_copy_stays():
     assert [cell["id"] for cell in cells[2:]] == ["pasted"]
 
 
+def test_results_do_not_return_once_the_plan_s_cell_is_deleted():
+    cells = synced([code_cell("last", "1")], Shown(view("one", None), WEATHER))
+    assert [cell["id"] for cell in cells] == ["last"]
+
+
 @pytest.mark.parametrize("typed", ["", "\nMy unsaved idea."])
 def test_a_rewrite_drops_consent_and_spares_an_edited_cell(typed):
     source = f"%%plan --yes --dask client --unconfined\n{WEATHER}{typed}"
@@ -132,8 +137,9 @@ def test_previews_are_bounded_and_stay_text(tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     outputs = {name: tmp_path / name for name in files}
-    report = Report(printed="\x1b[31mred\x1b[0m", dropped=("scratch.tmp",))
-    source, pictures = result(replace(view("one").steps[0], outputs=outputs, report=report))
+    report = Report(printed="\x1b[31mred\x1b[0m")
+    step = replace(view("one").steps[0], outputs=outputs, report=report)
+    source, pictures = result(replace(step, warnings=("Dropped: <i>scratch.tmp</i>.",)))
     page = rendered(source)
     assert not page.tags & {"h1", "script", "i", "a"}
     assert (page.text.count("x|y"), len(pictures)) == (12, 1)

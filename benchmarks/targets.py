@@ -11,7 +11,7 @@ from measuring import MISSED, afresh, finished, in_turn, peak_mb, set_concurrenc
 from mock_model import MockModel, call
 from planning import approved, step, worker
 
-from dsh_notebook.plans.files.checks import parse_check, run_check
+from dsh_notebook.plan.checks import CHECKS, parse_check, run_check
 
 HEADER = ("", "Measured", "Baseline", "Ratio", "At most", "")
 SHOUT = step(
@@ -79,10 +79,11 @@ def check_against_splitting(line, path):
         with path.open(encoding="utf-8") as file:
             return sum(len(line.split()) for line in file)
 
-    [check], before = parse_check(*line.split(": ", 1), 1), peak_mb()
+    kind, text = line.split(": ", 1)
+    [check], before = parse_check(CHECKS[kind], text, 1), peak_mb()
 
     def passes():
-        assert run_check(check, {"text": path}, None).passed
+        assert run_check(check, {"text": path}, None, CHECKS).passed
 
     return *in_turn(3, passes, split), peak_mb() - before
 

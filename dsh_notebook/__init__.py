@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dsh_notebook.errors import BadInput, DshError
 
 if TYPE_CHECKING:
-    from dsh_notebook.plans.api import PlanHandle, draft_plan, list_plans, load_plan, open_plan
+    from dsh_notebook.api import PlanHandle, draft_plan, list_plans, load_plan, open_plan
 
 __all__ = [
     "BadInput",
@@ -21,7 +21,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("dsh_notebook.plans.api"), name)
+        return getattr(import_module("dsh_notebook.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

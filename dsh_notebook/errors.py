@@ -7,6 +7,11 @@ from contextlib import contextmanager
 class DshError(Exception):
     """The message names the cause and the way out."""
 
+    @property
+    def message(self) -> str:
+        """Unlike `str(error)`, it stays translatable."""
+        return self.args[0] if self.args and isinstance(self.args[0], str) else str(self)
+
 
 class BadInput(DshError):
     """A plan, a setting or an argument is wrong, and nothing was changed."""
@@ -15,7 +20,7 @@ class BadInput(DshError):
 def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
-    return str(error) if isinstance(error, DshError) else f"{type(error).__name__}: {error}."
+    return error.message if isinstance(error, DshError) else f"{type(error).__name__}: {error}."
 
 
 @contextmanager

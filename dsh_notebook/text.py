@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import islice
 
+from dsh_notebook.i18n import msg
+
 _SECONDS = {
     "ms": 0.001,
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
@@ -27,10 +29,18 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def some(names: Collection[str], most: int = 5) -> str:
+def short_list(names: Collection[str], most: int = 5) -> str:
     """A list such as `a, b and 7 more`."""
     shown = ", ".join(islice(names, most))
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+    more = len(names) - most
+    return msg("{names} and {more:,} more", names=shown, more=more) if more > 0 else shown
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes:
+        return msg("{minutes} min {seconds} s", minutes=minutes, seconds=rest)
+    return msg("{seconds} s", seconds=f"{seconds:.1f}" if seconds < 10 else rest)
 
 
 def byte_size(size: int) -> str:

@@ -3,7 +3,9 @@ import signal
 import socket
 
 import pytest
+import yaml
 from hypothesis import settings
+from mock_model import MockModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,3 +44,19 @@ def folder(tmp_path, monkeypatch):
     path.mkdir()
     monkeypatch.chdir(path)
     return path
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with MockModel(window=8192) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def configure(home):
+    def save(**runner):
+        (home / "settings.yaml").write_text(yaml.safe_dump({"plan-runner": runner}))
+
+    return save

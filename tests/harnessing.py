@@ -10,8 +10,8 @@ from mock_model import MockModel
 
 from dsh_notebook.agent import cell_plugins
 from dsh_notebook.agent.conversation import Conversation
-from dsh_notebook.harness.config import CELL_ROWS, load_config
-from dsh_notebook.plans.files.plugins import use_plugins
+from dsh_notebook.harness.config import CELL_ROWS
+from dsh_notebook.harness.runtime import load_runtime
 from dsh_notebook.storage import home
 
 
@@ -24,7 +24,7 @@ def model(folder):
     cell_plugins._versions.clear()
     for name in ("cordis.patch.yml", "settings.yaml"):
         (home() / name).unlink(missing_ok=True)
-    use_plugins(load_config())
+    load_runtime()
 
 
 def settings(**sections):

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from mock_model import MockModel, call
 from planning import REPORT, has_acted, prompt, run, step
 
-from dsh_notebook.cli.commands import parse
 from dsh_notebook.cli.program import TABLE
+from dsh_notebook.ui.commands import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -121,7 +121,7 @@ class Reader:
                 case ["export", setting]:
                     name, value = setting.split("=")
                     chosen = env | {name: value, "DSH_NOTEBOOK_BASE_URL": ""}
-                    code = "from dsh_notebook.harness.config import load_config as c\n"
+                    code = "from dsh_notebook.harness.runtime import load_runtime as c\n"
                     command = [sys.executable, "-c", f"{code}print(c().find_model().model)"]
                     found = subprocess.check_output(command, env=os.environ | chosen, text=True)
                     assert found.strip() == value

@@ -72,7 +72,7 @@ def ask_product(folder, question, options):
         "right": verified and file_is_right(folder, question),
         "requests": view.usage.requests,
         "tokens": view.usage.tokens,
-        "mended": view.steps[0].report.mended if verified else [],
+        "mended": view.steps[0].report.repairs if verified else [],
         "transcript": plan.log(1),
     }
 

@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from dsh_notebook.harness.config import load_config
+from dsh_notebook.harness.runtime import load_runtime
 from dsh_notebook.models.client import complete
 from dsh_notebook.models.types import Message, ModelError, Request, Usage
 
@@ -45,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
 @contextmanager
 def metered(cap):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.model, server.cap, server.usage = load_config().find_model(), cap, Usage()
+        server.model, server.cap, server.usage = load_runtime().find_model(), cap, Usage()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever).start()
         try:

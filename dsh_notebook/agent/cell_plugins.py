@@ -7,14 +7,15 @@ from pathlib import Path
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import CELL_ROWS, load_config
 from dsh_notebook.harness.plugins import WAY_OUT, PluginError, Row
-from dsh_notebook.plans.files.plugins import use_plugins
-from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.harness.runtime import activate, hold
+from dsh_notebook.plan.checks import available_checks
+from dsh_notebook.state.store import digest_of
 from dsh_notebook.storage import home, save
 
 _versions: dict[str, list[Row]] = {}  # those that loaded, the newest last
 
 
-def vet(name: str, code: str) -> None:
+def validate(name: str, code: str) -> None:
     """Refuse what cannot be a plugin, running none of it."""
     if not re.fullmatch(r"[\w-]{1,60}", name):
         raise BadInput("Name the plugin with letters, digits, - and _: %%dsh plugin NAME")
@@ -28,7 +29,7 @@ def vet(name: str, code: str) -> None:
 
 def define(name: str, code: str) -> str:
     """Save a version and run it, in place of the one that is running."""
-    vet(name, code)
+    validate(name, code)
     path = home() / "plugins" / name / f"{digest_of(code)}.py"
     save(path, code.encode())
     _switch(name, row := Row(name, str(path)))
@@ -78,18 +79,17 @@ def _state(name: str) -> str:
 
 
 def _switch(name: str, row: Row | None) -> None:
-    before = dict(CELL_ROWS)
+    """Start a version, or stop the plugin. Nothing changes if the plugins would not load."""
+    rows = CELL_ROWS | {name: row} if row else {n: r for n, r in CELL_ROWS.items() if n != name}
     try:
-        if row:
-            CELL_ROWS[name] = row
-        else:
-            CELL_ROWS.pop(name, None)
-        use_plugins(load_config())
-    except BaseException as error:
-        CELL_ROWS.clear()
-        CELL_ROWS.update(before)
-        if not isinstance(error, PluginError):
-            raise
-        stays = "The version before it is still running." if name in before else ""
-        cause = str(error).removesuffix(WAY_OUT)
-        raise PluginError(f"{cause}Nothing changed. {stays}".rstrip()) from error
+        with hold(config := load_config(cell_rows=rows)) as runtime:
+            available_checks(runtime.plugins)
+            activate(config)
+    except PluginError as error:
+        stays = "The version before it is still running." if name in CELL_ROWS else ""
+        cause = str(error).removesuffix(WAY_OUT).rstrip()
+        raise PluginError(f"{cause} Nothing changed. {stays}".rstrip()) from error
+    if row:
+        CELL_ROWS[name] = row
+    else:
+        CELL_ROWS.pop(name, None)

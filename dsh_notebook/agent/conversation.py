@@ -13,25 +13,25 @@ import filelock
 from msgspec import Struct
 
 from dsh_notebook.agent import sessions
-from dsh_notebook.agent.turn import Audience, Turn
+from dsh_notebook.agent.turn import Turn, TurnCallbacks
 from dsh_notebook.agent.workspace import BACKUPS, Workspace
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.harness.config import Config, load_config
+from dsh_notebook.executor.prompt_builder import token_limit
+from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import SessionLog
 from dsh_notebook.harness.loop import Ending
 from dsh_notebook.harness.options import Preset, Skills
+from dsh_notebook.harness.runtime import load_runtime
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
-from dsh_notebook.plans.drafting.planner import draft_plan
-from dsh_notebook.plans.files.plugins import use_plugins
-from dsh_notebook.plans.work.briefing import token_limit
+from dsh_notebook.planner.drafting import draft_plan
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access, Result
 from dsh_notebook.storage import home
-from dsh_notebook.text import some
+from dsh_notebook.text import short_list
+from dsh_notebook.tools.host import Limits, ToolHost
 from dsh_notebook.tools.skills import find_skills
-from dsh_notebook.tools.workbench import Bounds, Workbench
 
 LEVELS: dict[str, Access] = {
     **{level: level for level in ACCESS_LEVELS},
@@ -65,7 +65,7 @@ class Conversation:
     yes: bool = False  # change the user's files without asking
     unconfined: bool = False
     patches: Sequence[Path] = ()
-    audience: Audience = field(default_factory=Audience)
+    callbacks: TurnCallbacks = field(default_factory=TurnCallbacks)
 
     def __post_init__(self) -> None:
         self._folder = Path(self.folder).resolve()
@@ -101,9 +101,9 @@ class Conversation:
                 yield
 
     def _take_turn(self, message: str, work: Callable[[Turn, str], Ending]) -> Outcome:
-        config = load_config(self.patches)
-        sandbox = use_plugins(config).require("sandbox")
-        access, preset, model = self._access(), self._preset(config), config.find_model(self.model)
+        runtime = load_runtime(self.patches)
+        config, sandbox = runtime.config, runtime.plugins.require("sandbox")
+        access, preset, model = self._access(), self._preset(config), runtime.find_model(self.model)
         if not 0 < estimate_tokens(message.strip()) <= token_limit(model):
             raise BadInput(
                 f"Write a message of at most {token_limit(model):,} tokens. "
@@ -113,7 +113,7 @@ class Conversation:
             *config.warnings,
             *find_skills(config.section("skills", Skills), home())[1],
         ):
-            self.audience.say(f"Warning: {warning}")
+            self.callbacks.say(f"Warning: {warning}")
 
         def interruptible(*arguments: object, **options: Any) -> Result:
             result: Result = sandbox(*arguments, **options)
@@ -121,23 +121,25 @@ class Conversation:
                 options["cancel"].set()
             return result
 
-        bounds = Bounds.of_turn(self._folder, config, threading.Event(), interruptible)
+        limits = Limits.of_turn(self._folder, config, threading.Event(), interruptible)
         with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
             space = Workspace(self._folder, area, self.inputs)
-            bench = Workbench(space.stage, access, bounds, self.audience.stream)
+            tool_host = ToolHost(space.stage, access, limits, self.callbacks.stream)
             draft = partial(
                 draft_plan,
                 folder=self._folder,
                 patches=self.patches,
                 model=self.model,
                 files=space.inputs,
-                on_text=self.audience.stream,
+                on_text=self.callbacks.stream,
             )
-            turn = Turn(config, self.patches, model, preset, self.log, bench, self.audience, draft)
+            turn = Turn(
+                config, self.patches, model, preset, self.log, tool_host, self.callbacks, draft
+            )
             changed: list[str] = []
             try:
                 ending = work(turn, message.strip())
-                if bounds.cancel.is_set():
+                if limits.cancel.is_set():
                     raise KeyboardInterrupt
                 changed, problem = self._settle(space, turn, ending)
             finally:
@@ -171,9 +173,9 @@ class Conversation:
         if ending.reason != "completed":
             return [], f"The model did not finish, so your files are as they were. {ending.cause}"
         space.gather()
-        say, changed, problem = self.audience.say, [], ""
+        say, changed, problem = self.callbacks.say, [], ""
         if space.moves:
-            names = some([move.name for move in space.moves], 20)
+            names = short_list([move.name for move in space.moves], 20)
             outcome = "allowed-once" if self.yes else turn.approve(f"Change {names}?", space.diff())
             if self.yes or outcome == "unavailable":
                 say(space.diff().rstrip())
@@ -183,12 +185,14 @@ class Conversation:
                 say("Not approved, so your files are as they were.")
             elif changed := space.commit():
                 replaced = any(move.old for move in space.moves)
-                say(f"Changed {some(changed, 20)}." + f" Backups are in {BACKUPS}." * replaced)
+                say(
+                    f"Changed {short_list(changed, 20)}." + f" Backups are in {BACKUPS}." * replaced
+                )
         for name, why in list(space.left.items())[:20]:
             say(f"Left {name} alone: {why}.")
         return changed, problem
 
     def _tell_model(self, dropped: list[str]) -> None:
         if dropped and self.log.exists():
-            note = f"[Your changes to {some(dropped, 20)} were not kept.]"
+            note = f"[Your changes to {short_list(dropped, 20)} were not kept.]"
             SessionLog(self.log).append("user/message", message=Message("user", note))

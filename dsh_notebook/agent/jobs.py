@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dsh_notebook.sandbox.types import Result
 from dsh_notebook.text import one_line
-from dsh_notebook.tools.workbench import Workbench
+from dsh_notebook.tools.host import ToolHost
 
 MOST_RUNNING = 8
 KEPT_CHARACTERS = 20_000
@@ -13,17 +13,19 @@ Answer = tuple[bool, str]
 
 
 class BackgroundJob:
-    def __init__(self, bench: Workbench, command: str) -> None:
+    def __init__(self, tool_host: ToolHost, command: str) -> None:
         self.command = command
         self._printed = ""
         self.result: Result | None = None
         self._cancel = threading.Event()
-        own = replace(bench, bounds=replace(bench.bounds, cancel=self._cancel), show=self._keep)
+        own = replace(
+            tool_host, limits=replace(tool_host.limits, cancel=self._cancel), show=self._keep
+        )
         self.thread = threading.Thread(target=self._run, args=(own,), daemon=True)
         self.thread.start()
 
-    def _run(self, bench: Workbench) -> None:
-        self.result = bench.execute("sh", self.command)
+    def _run(self, tool_host: ToolHost) -> None:
+        self.result = tool_host.execute("sh", self.command)
 
     def _keep(self, text: str) -> None:
         self._printed = (self._printed + text)[-KEPT_CHARACTERS:]
@@ -37,20 +39,20 @@ class BackgroundJob:
 
 
 class Jobs:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+    def __init__(self, tool_host: ToolHost) -> None:
+        self._tool_host = tool_host
         self._jobs: dict[int, BackgroundJob] = {}
 
     def job_start(self, command: str) -> Answer:
         if sum(job.thread.is_alive() for job in self._jobs.values()) >= MOST_RUNNING:
             return False, f"{MOST_RUNNING} jobs are running. Wait for one, or kill one."
-        self._jobs[len(self._jobs) + 1] = BackgroundJob(self._bench, command)
+        self._jobs[len(self._jobs) + 1] = BackgroundJob(self._tool_host, command)
         return True, f"Started job {len(self._jobs)}."
 
     def job_output(self, job_id: int, wait_s: float = 0) -> Answer:
         if job_id not in self._jobs:
             return False, f"There is no job {job_id}. Jobs end when you answer."
-        self._jobs[job_id].thread.join(min(wait_s, self._bench.bounds.seconds_left))
+        self._jobs[job_id].thread.join(min(wait_s, self._tool_host.limits.seconds_left))
         return True, str(self._jobs[job_id])
 
     def job_kill(self, job_id: int) -> Answer:

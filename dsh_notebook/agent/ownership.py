@@ -20,7 +20,7 @@ from msgspec import Struct
 from dsh_notebook.agent.sessions import conversation_log, conversations
 from dsh_notebook.errors import plain_errors
 from dsh_notebook.harness.log import read_events
-from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.state.store import digest_of
 from dsh_notebook.storage import save
 
 _AGENT_CELL = re.compile(r"\s*%%(?:agent|delegate)\b[^\n]*\n(.*)", re.DOTALL)

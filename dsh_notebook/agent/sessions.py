@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.log import Event, SessionLog, read_events
-from dsh_notebook.plans.record.catalog import find_journal
-from dsh_notebook.plans.record.store import digest_of
+from dsh_notebook.state.catalog import find_journal
+from dsh_notebook.state.store import digest_of
 from dsh_notebook.storage import home
-from dsh_notebook.text import one_line, some
+from dsh_notebook.text import one_line, short_list
 
 MOST_LISTED = 30
 
@@ -49,7 +49,7 @@ def find_log(folder: Path, name: str) -> Path:
     found = [path for path in logs if name in ("", path.stem)] or _drafts() * (name == "draft")
     if not found:
         known = (
-            f"There is: {some([path.stem for path in logs])}."
+            f"There is: {short_list([path.stem for path in logs])}."
             if logs
             else "No session has run here."
         )

@@ -13,18 +13,18 @@ from msgspec.structs import replace
 from dsh_notebook.agent import cell_plugins, sessions
 from dsh_notebook.agent.jobs import Answer, Jobs
 from dsh_notebook.errors import DshError
-from dsh_notebook.harness.config import Config, load_config
+from dsh_notebook.executor.prompt_builder import reply_tokens
+from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import Event, SessionLog, history, read_events
-from dsh_notebook.harness.loop import Advice, Ending, Round
+from dsh_notebook.harness.loop import Ending, NextRequest, Round
 from dsh_notebook.harness.options import Delegation, Preset
+from dsh_notebook.harness.runtime import Runtime, load_runtime
 from dsh_notebook.harness.session import SessionSpec, run_session
 from dsh_notebook.harness.transcripts import spelled
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens
 from dsh_notebook.models.types import Model, ModelError, ModelSettings, ToolsUnsupported, Usage
-from dsh_notebook.plans.files.plugins import use_plugins
-from dsh_notebook.plans.work.briefing import reply_tokens
 from dsh_notebook.text import clip, one_line, sections
-from dsh_notebook.tools.workbench import Workbench
+from dsh_notebook.tools.host import ToolHost
 
 SYSTEM = {
     "chat": (
@@ -46,7 +46,7 @@ SHOWN_CHARACTERS = 600
 
 
 @dataclass
-class Audience:
+class TurnCallbacks:
     """Whoever follows a turn."""
 
     say: Callable[[str], None] = lambda text: None  # what is settled; it replaces the stream
@@ -61,8 +61,8 @@ class Turn:
     model: Model
     preset: Preset
     log: Path
-    bench: Workbench
-    audience: Audience
+    tool_host: ToolHost
+    callbacks: TurnCallbacks
     draft: Callable[[str], str]  # a plan for a goal
     usage: Usage = Usage()  # noqa: RUF009 (it is frozen)
     executor_usage: Usage = Usage()  # noqa: RUF009
@@ -70,7 +70,7 @@ class Turn:
     plan: str = ""
 
     def chat(self, message: str) -> Ending:
-        with closing(Jobs(self.bench)) as jobs:
+        with closing(Jobs(self.tool_host)) as jobs:
             handlers: dict[str, Callable[..., object]] = {
                 "approve": self._approve_call,
                 "delegate": self._delegate,
@@ -85,14 +85,14 @@ class Turn:
 
     def execute(self, task: str) -> Ending:
         """Have an executor do a task, by the settings as they are now."""
-        config = load_config(self.patches)
-        use_plugins(config)
+        runtime = load_runtime(self.patches)
+        config = runtime.config
         settings = config.section("delegate", Delegation)
         if not settings.max_depth or any(
             row.id == "delegate" and row.disabled for row in config.rows
         ):
             raise DshError("Delegation is off: the `delegate` row is disabled, or has maxDepth 0.")
-        model = self._executor(config, settings)
+        model = self._executor(runtime, settings)
         earlier = len([*self.log.parent.glob(f"{self.log.stem}.executor-*")])
         log = self.log.with_stem(f"{self.log.stem}.executor-{earlier + 1}")
         inherits = settings.backend == "fork" and self.log.exists()
@@ -116,15 +116,16 @@ class Turn:
         self.kept_out += max(sum(map(message_tokens, said[1:])) - estimate_tokens(ending.text), 0)
         return ending
 
-    def _executor(self, config: Config, settings: Delegation) -> Model:
-        model = self.model
+    def _executor(self, runtime: Runtime, settings: Delegation) -> Model:
+        model, config = self.model, runtime.config
         if settings.provider:
             name = settings.model or model.model
             known = config.runner.models.get(name, ModelSettings())
             models = {name: replace(known, provider=settings.provider)}
-            model = replace(config, runner=replace(config.runner, models=models)).find_model(name)
+            config = replace(config, runner=replace(config.runner, models=models))
+            model = Runtime(config, runtime.plugins).find_model(name)
         elif settings.model:
-            model = config.find_model(settings.model)
+            model = runtime.find_model(settings.model)
         return replace(model, max_tokens=settings.max_tokens or model.max_tokens)
 
     def _session(
@@ -138,10 +139,10 @@ class Turn:
         config: Config | None = None,
     ) -> Ending:
         config = config or self.config
-        advice = Advice(max_tokens=reply_tokens(model, config), fences=not model.tools)
+        advice = NextRequest(max_tokens=reply_tokens(model, config), fences=not model.tools)
         rounds: list[Round] = []
 
-        def finish(done: Round) -> Advice | None:
+        def finish(done: Round) -> NextRequest | None:
             rounds.append(done)
             nudge = "" if model.tools or done.failed else AFTER_A_SCRIPT
             return replace(advice, message=nudge) if done.calls else None
@@ -159,7 +160,7 @@ class Turn:
             system=sections(SYSTEM[role], "" if model.tools else WITHOUT_TOOLS),
             opening=replace(advice, message=message),
             max_rounds=config.runner.max_rounds,
-            access=self.bench.access,
+            access=self.tool_host.access,
             role=role,
             preset=preset,
             parent_preset=self.preset,
@@ -168,13 +169,13 @@ class Turn:
         common: dict[str, Callable[..., object]] = {
             "finish": finish,
             "spent": spent,
-            "show": self.audience.stream,
+            "show": self.callbacks.stream,
             "event": lambda event: self._narrate(msgspec.convert(event, Event), role),
-            "run": self.bench.run,
-            "file": self.bench.file,
+            "run": self.tool_host.run,
+            "file": self.tool_host.file,
         }
         try:
-            ending = run_session(spec, {**common, **handlers}, self.bench.bounds.over)
+            ending = run_session(spec, {**common, **handlers}, self.tool_host.limits.over)
         except ToolsUnsupported:
             if not model.tools:
                 raise
@@ -182,7 +183,7 @@ class Turn:
             return self._session(role, log, plain, preset, message, handlers, config)
         if ending.reason == "completed" and rounds[-1].cut_off:
             return Ending("max-tokens", ending.text, "The reply was cut off at its token limit.")
-        if ending.reason == "aborted" and not self.bench.bounds.seconds_left:
+        if ending.reason == "aborted" and not self.tool_host.limits.seconds_left:
             return Ending("aborted", cause="It ran out of time (`stepTimeoutMs`).")
         return ending
 
@@ -203,11 +204,11 @@ class Turn:
         elif "surfaceOp" in data:
             text = "The start of this conversation was summarised, to make room."
         if text:
-            self.audience.say(_indented(text, "│ " if role == "executor" else ""))
+            self.callbacks.say(_indented(text, "│ " if role == "executor" else ""))
 
     def approve(self, question: str, detail: str) -> str:
-        decide = use_plugins(load_config(self.patches)).require("approval")
-        return str(decide(question, detail, self.audience.ask))
+        decide = load_runtime(self.patches).plugins.require("approval")
+        return str(decide(question, detail, self.callbacks.ask))
 
     def _approve_call(self, reason: str, call: dict[str, Any]) -> str:
         arguments = dict(call["arguments"])
@@ -242,7 +243,7 @@ class Turn:
             f"The model wrote the plugin `{name}`. It would run with all your rights. Allow it?"
         )
         try:
-            cell_plugins.vet(name, code)
+            cell_plugins.validate(name, code)
             if (outcome := self.approve(question, code)) != "allowed-once":
                 return False, f"Not approved ({outcome})."
             return True, cell_plugins.define(name, code)

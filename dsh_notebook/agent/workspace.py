@@ -6,23 +6,23 @@ from pathlib import Path
 
 from dsh_notebook.agent.sessions import conversations
 from dsh_notebook.errors import BadInput
+from dsh_notebook.executor import verification
 from dsh_notebook.filenames import locate
-from dsh_notebook.plans.files import folder as disk
-from dsh_notebook.plans.files.credentials import is_credential
-from dsh_notebook.plans.files.databases import readable
-from dsh_notebook.plans.files.open_files import sign_of_use
-from dsh_notebook.plans.files.paths import clean_path
-from dsh_notebook.plans.files.patterns import literal_name
-from dsh_notebook.plans.record.commit import finish_moves, land
-from dsh_notebook.plans.record.history import file_diff
-from dsh_notebook.plans.record.journal import Journal
-from dsh_notebook.plans.record.state import Entry, Move
-from dsh_notebook.plans.record.store import file_digest
-from dsh_notebook.plans.types import Step
-from dsh_notebook.plans.work import verdict
+from dsh_notebook.files import folder as disk
+from dsh_notebook.files.credentials import is_credential
+from dsh_notebook.files.databases import readable
+from dsh_notebook.files.open_files import sign_of_use
+from dsh_notebook.files.paths import clean_path
+from dsh_notebook.files.patterns import literal_name
+from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.staging import Stage, Stamp, stamp
+from dsh_notebook.state.commit import apply_moves, finish_moves
+from dsh_notebook.state.history import file_diff
+from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.records import Entry, Move
+from dsh_notebook.state.store import file_digest
 from dsh_notebook.storage import make_private_folder
-from dsh_notebook.text import clip, some
+from dsh_notebook.text import clip, short_list
 
 BACKUPS = ".dsh-agent/backups"
 DIFF_CHARACTERS = 20_000  # of each file
@@ -50,22 +50,22 @@ class Workspace:
         """The files that the turn wrote or removed."""
         if self._gathered:
             return sorted({*self.left, *(move.name for move in self.moves)})
-        crop = verdict.harvest(_ANY_FILE, self.stage)
-        return sorted([*crop.written, *crop.removed])
+        changes = verification.stage_changes(_ANY_FILE, self.stage)
+        return sorted([*changes.written, *changes.removed])
 
     def gather(self) -> None:
         """Take the changes out of the stage. Call it once every process has ended."""
-        crop, store = verdict.harvest(_ANY_FILE, self.stage), self._journal.store
+        changes, store = verification.stage_changes(_ANY_FILE, self.stage), self._journal.store
         self._gathered = True
         self.left = dict.fromkeys(
-            crop.dropped, "hidden files, keys, notebooks and plans are never written"
+            changes.dropped, "hidden files, keys, notebooks and plans are never written"
         )
-        for name in sorted([*crop.written, *crop.removed]):
+        for name in sorted([*changes.written, *changes.removed]):
             path = locate(self.folder, name)
             if file_digest(self.stage.locate(name)) == file_digest(path):
                 continue
             make_private_folder(store.root.parent)
-            new = store.take(self.stage.locate(name)) if name in crop.written else None
+            new = store.take(self.stage.locate(name)) if name in changes.written else None
             if self._may_change(name, new):
                 self.moves.append(Move(name, store.copy(path) if path.exists() else None, new))
 
@@ -93,7 +93,7 @@ class Workspace:
             finish_moves(self._journal)
             moves = tuple(move for move in self.moves if self._may_change(move.name, move.new))
             names = [move.name for move in moves]
-            land(self._journal, Entry(event="commit", text=some(names), moves=moves))
+            apply_moves(self._journal, Entry(event="commit", text=short_list(names), moves=moves))
         return names
 
 

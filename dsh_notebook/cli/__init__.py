@@ -1,4 +1,4 @@
-"""The `dsh-notebook` command, and the commands and layouts that it shares with the magics."""
+"""The `dsh-notebook` command."""
 
 
 def main() -> int:

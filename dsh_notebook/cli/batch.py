@@ -16,20 +16,20 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
-from dsh_notebook.cli.cells import SHOWN_TYPE, Edit, Shown, apply, edits, inserted
-from dsh_notebook.cli.commands import Options
 from dsh_notebook.cli.consent import consents
-from dsh_notebook.cli.hints import MAGIC, hints_for
-from dsh_notebook.cli.layout import run_report, seen
-from dsh_notebook.cli.plan_cells import holders, text_in
 from dsh_notebook.cli.progress import progress
-from dsh_notebook.cli.saved_plans import after_failed_load, corrections, plans_in, stored
-from dsh_notebook.cli.text import visible
+from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import PATCHES, load_config, named_patches
 from dsh_notebook.models.types import Usage
-from dsh_notebook.plans.views import PlanView
 from dsh_notebook.storage import read_text, save
+from dsh_notebook.ui.cells import SHOWN_TYPE, Edit, Shown, apply, edits, inserted
+from dsh_notebook.ui.commands import Options
+from dsh_notebook.ui.hints import MAGIC, hints_for
+from dsh_notebook.ui.layout import run_report, seen
+from dsh_notebook.ui.plan_cells import holders, text_in
+from dsh_notebook.ui.saved_plans import after_failed_load, corrections, plans_in, stored
+from dsh_notebook.ui.text import visible
 
 notebooks: Any = nbformat  # which has no type annotations
 _REVIEW = "get_ipython().magics_manager.registry['PlanMagics'].review.now()"

@@ -2,10 +2,10 @@
 
 import sys
 
-from dsh_notebook.cli.hints import TERMINAL
-from dsh_notebook.cli.layout import layout
-from dsh_notebook.cli.tree import as_text
-from dsh_notebook.plans.views import PlanView
+from dsh_notebook.engine.views import PlanView
+from dsh_notebook.ui.hints import TERMINAL
+from dsh_notebook.ui.layout import layout
+from dsh_notebook.ui.tree import as_text
 
 
 def consents(view: PlanView, unconfined: bool) -> bool:

@@ -9,20 +9,20 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from dsh_notebook.cli.commands import Options
-from dsh_notebook.cli.hints import MAGIC, hints_for
-from dsh_notebook.cli.results import result
+from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.harness.config import load_config
+from dsh_notebook.harness.runtime import load_runtime
 from dsh_notebook.models.types import ModelUnavailable
-from dsh_notebook.plans.views import PlanView
+from dsh_notebook.ui.commands import Options
+from dsh_notebook.ui.hints import MAGIC, hints_for
+from dsh_notebook.ui.results import result
 
 
 def demo(given: Options) -> str:
     folder = Path(given.name or "demo").expanduser()
     _copy_examples(folder)
     try:
-        load_config().find_model()
+        load_runtime().find_model()
     except ModelUnavailable:
         from dsh_notebook.models.embedded import download
 

@@ -7,7 +7,8 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_notebook.cli.commands import (
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.ui.commands import (
     COMMANDS,
     DSH_UTILITIES,
     PLAN_UTILITIES,
@@ -16,12 +17,11 @@ from dsh_notebook.cli.commands import (
     Utility,
     parse,
 )
-from dsh_notebook.cli.text import visible
-from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.ui.text import visible
 
 if TYPE_CHECKING:
-    from dsh_notebook.plans.api import PlanHandle
-    from dsh_notebook.plans.views import PlanView
+    from dsh_notebook.api import PlanHandle
+    from dsh_notebook.engine.views import PlanView
 
 
 def _demo(given: Options) -> str:
@@ -75,7 +75,7 @@ def _main(words: list[str]) -> int:
             if given.json:
                 _print_json(view, trouble if not view or view.status == "done" else "")
             return int(bool(trouble))
-        from dsh_notebook.cli.hints import TERMINAL, found_plan
+        from dsh_notebook.ui.hints import TERMINAL, found_plan
 
         return perform(plan := found_plan(given, TERMINAL), given)
     except (DshError, KeyboardInterrupt) as error:
@@ -90,7 +90,7 @@ def _main(words: list[str]) -> int:
 
 def perform(plan: "PlanHandle", given: Options) -> int:
     """Carry out a command on a plan, and return the exit code."""
-    from dsh_notebook.cli.hints import TERMINAL, hints_for_handle, naming_errors
+    from dsh_notebook.ui.hints import TERMINAL, hints_for_handle, naming_errors
 
     with (
         redirect_stdout(sys.stderr if given.json else sys.stdout),
@@ -103,9 +103,9 @@ def perform(plan: "PlanHandle", given: Options) -> int:
 
 
 def _act(plan: "PlanHandle", given: Options) -> "PlanView":
-    from dsh_notebook.cli.hints import TERMINAL
-    from dsh_notebook.cli.layout import layout, outcome
-    from dsh_notebook.cli.tree import as_text
+    from dsh_notebook.ui.hints import TERMINAL
+    from dsh_notebook.ui.layout import layout, outcome
+    from dsh_notebook.ui.tree import as_text
 
     if given.command == "approve" and not (view := plan.view()).approved:
         print(as_text(layout(view, program=TERMINAL)), end="\n\n")
@@ -121,9 +121,9 @@ def _act(plan: "PlanHandle", given: Options) -> "PlanView":
 
 
 def _run(plan: "PlanHandle", given: Options) -> "PlanView":
-    from dsh_notebook.cli.hints import TERMINAL, next_commands
-    from dsh_notebook.cli.layout import run_report
     from dsh_notebook.cli.progress import progress
+    from dsh_notebook.ui.hints import TERMINAL, next_commands
+    from dsh_notebook.ui.layout import run_report
 
     if given.command == "run" and not _approved(plan, given):
         return plan.view()
@@ -147,7 +147,7 @@ def _run(plan: "PlanHandle", given: Options) -> "PlanView":
 
 def _approved(plan: "PlanHandle", given: Options) -> bool:
     from dsh_notebook.cli.consent import consents
-    from dsh_notebook.cli.layout import seen
+    from dsh_notebook.ui.layout import seen
 
     if given.yes:
         plan.approve(given.unconfined)
@@ -161,9 +161,9 @@ def _approved(plan: "PlanHandle", given: Options) -> bool:
 
 
 def _show(view: "PlanView") -> None:
-    from dsh_notebook.cli.hints import TERMINAL, next_commands
-    from dsh_notebook.cli.layout import layout
-    from dsh_notebook.cli.tree import as_text, node
+    from dsh_notebook.ui.hints import TERMINAL, next_commands
+    from dsh_notebook.ui.layout import layout
+    from dsh_notebook.ui.tree import as_text, node
 
     print(as_text(layout(view, node("", next_commands(view, TERMINAL)), program=TERMINAL)))
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-from dsh_notebook.cli.layout import items_line, mark, totals
-from dsh_notebook.cli.text import duration, joined, uncoloured, visible
-from dsh_notebook.plans.views import PlanView, StepView
+from dsh_notebook.engine.views import PlanView, StepView
+from dsh_notebook.text import duration
+from dsh_notebook.ui.layout import items_line, mark, totals
+from dsh_notebook.ui.text import joined, uncoloured, visible
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

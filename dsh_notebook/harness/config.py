@@ -1,10 +1,10 @@
 """Configuration: plugin rows composed from layers of patches, then the user's settings."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -16,12 +16,9 @@ from dsh_notebook.harness.bundle import ALIASES, BUILT_IN, CONFIGS
 from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Row
 from dsh_notebook.harness.settings import RunnerSettings
-from dsh_notebook.harness.yaml_files import Spot, suggestion
+from dsh_notebook.harness.yaml_files import YamlNode, suggestion
 from dsh_notebook.sandbox.types import Interpreters
 from dsh_notebook.storage import home
-
-if TYPE_CHECKING:
-    from dsh_notebook.models.types import Model
 
 T = TypeVar("T")
 File = tuple[Path, bytes]
@@ -51,18 +48,6 @@ class Config(Struct, frozen=True):
         presets = _section(enabled, "presets", dict[str, Preset])
         return {name.lower(): preset for name, preset in presets.items()}
 
-    def find_model(self, name: str = "") -> "Model":
-        from dsh_notebook.models import replay
-        from dsh_notebook.models.discovery import find_model
-
-        return replay.chosen(name, self.runner.default_model) or find_model(
-            name,
-            self.runner.models,
-            default=self.runner.default_model,
-            default_window=self.runner.default_window,
-            ollama_url=self.runner.ollama_url,
-        )
-
 
 def settings_path() -> Path:
     return _either_ending(home() / "settings.yaml")
@@ -81,7 +66,7 @@ def named_patches() -> list[str]:
     return [name for name in os.environ.get(PATCHES, "").split(os.pathsep) if name]
 
 
-def load_config(patches: Sequence[Path] = ()) -> Config:
+def load_config(patches: Sequence[Path] = (), cell_rows: Mapping[str, Row] = CELL_ROWS) -> Config:
     """Compose the layers. A file that has gone bad leaves its last good version in force."""
     user_patch, settings = _either_ending(home() / PATCH_FILE), settings_path()
     named = [Path(name).absolute() for name in (*named_patches(), *map(str, patches))]
@@ -98,10 +83,10 @@ def load_config(patches: Sequence[Path] = ()) -> Config:
             raise
         warning = f"{error} The last good settings stay in force."
         config = replace(_last_good[layers], warnings=(warning,))
-    if not CELL_ROWS:
+    if not cell_rows:
         return config
-    rows = {row.id: row for row in config.rows} | CELL_ROWS
-    sources = config.sources | dict.fromkeys(CELL_ROWS, ("this notebook",))
+    rows = {row.id: row for row in config.rows} | dict(cell_rows)
+    sources = config.sources | dict.fromkeys(cell_rows, ("this notebook",))
     return replace(config, rows=tuple(rows.values()), sources=sources)
 
 
@@ -161,13 +146,13 @@ class _Tree:
         self.rows: dict[str, Row] = {}
         self.sources: dict[str, tuple[str, ...]] = {}
         self.warnings: list[str] = []
-        self.patched: dict[str, tuple[Spot, Any]] = {}  # the last patch of each row's config
+        self.patched: dict[str, tuple[YamlNode, Any]] = {}  # the last patch of each row's config
 
     def add(self, row: Row, source: str) -> None:
         self.rows[row.id] = row
         self.sources[row.id] = (*self.sources.get(row.id, ()), source)
 
-    def patch(self, patch: Spot) -> None:
+    def patch(self, patch: YamlNode) -> None:
         given = patch._replace(name="a patch").entries((*Row.__struct_fields__, "insert"))
         if "insert" in given:
             for spot in given["insert"].items():
@@ -187,7 +172,7 @@ class _Tree:
         else:
             self._change(row, patch, given)
 
-    def _change(self, row: Row, spot: Spot, given: dict[str, Spot]) -> None:
+    def _change(self, row: Row, spot: YamlNode, given: dict[str, YamlNode]) -> None:
         if "config" in spot.value:
             row = replace(row, config=_config(row, given["config"]) if "config" in given else {})
             self.patched[row.id] = spot, row.config
@@ -197,7 +182,7 @@ class _Tree:
             row = replace(row, roles=tuple(given["roles"].checked(list[str])))
         self.add(row, f"{spot.path}, line {spot.line}")
 
-    def merge(self, name: str, section: Spot) -> None:
+    def merge(self, name: str, section: YamlNode) -> None:
         if row := self.rows.get(name):
             merged = _merge(row.config, _config(row, section))
             self.add(replace(row, config=merged), f"{section.path}, line {section.line}")
@@ -211,25 +196,25 @@ class _Tree:
             raise section.fault(f"`{name}` is not a section. {hint}")
         self._skip(name, section)  # it may be for a row of another profile
 
-    def override(self, row_id: str, config: dict[str, Any], spot: Spot) -> None:
+    def override(self, row_id: str, config: dict[str, Any], spot: YamlNode) -> None:
         """An entry such as a model is replaced whole, so no other host inherits its key."""
         old = self.rows[row_id].config
         new = {k: old.get(k, {}) | v if isinstance(v, dict) else v for k, v in config.items()}
         self.add(replace(self.rows[row_id], config=old | new), f"{spot.path}, line {spot.line}")
 
-    def _skip(self, name: str, spot: Spot) -> None:
+    def _skip(self, name: str, spot: YamlNode) -> None:
         hint = suggestion(name, self.rows) or "`config` lists the rows."
         self.warnings.append(str(spot.fault(f"skipped `{name}`, as there is no such row. {hint}")))
 
 
-def _module(spot: Spot) -> str:
+def _module(spot: YamlNode) -> str:
     name: str = spot.checked(str)
     if modules.is_file(name):
         return os.path.abspath(spot.path.parent / os.path.expanduser(name))
     return ALIASES.get(name, name)
 
 
-def _config(row: Row, spot: Spot) -> Any:
+def _config(row: Row, spot: YamlNode) -> Any:
     return spot._replace(name=f"`{row.id}`").checked(CONFIGS.get(row.name, dict[str, Any]))
 
 

@@ -5,18 +5,13 @@ import re
 
 from dsh_notebook.models.printed_calls import read_object
 from dsh_notebook.models.types import ToolCall
-from dsh_notebook.sandbox.types import LANGUAGES
+from dsh_notebook.sandbox.languages import LANGUAGES, SPELLINGS, tool_name
 
 FENCE = re.compile(
     r"^(?P<indent>[ \t]*)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[^\n`]*\n"
     r"(?P<body>.*?)(?:^[ \t]*(?P=fence)`*[ \t]*\r?$|(?P=fence)\s*\Z)",
     re.DOTALL | re.MULTILINE,
 )
-TOOL_AND_ARGUMENT = {
-    "python": ("run_python", "code"),
-    "node": ("run_node", "code"),
-    "sh": ("bash", "command"),
-}
 PROSE = ("text", "txt", "markdown", "md", "plaintext")
 
 
@@ -28,7 +23,7 @@ def fenced_call(
     for match in FENCE.finditer(text):
         body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
         label = match["language"].lower()
-        blocks.setdefault(LANGUAGES.get(label, label), []).append(body)
+        blocks.setdefault(SPELLINGS.get(label, label), []).append(body)
     if not blocks and not cut_off and _is_script(text):
         blocks["python"] = [f"{text.strip()}\n"]
     source = blocks.get("python", [""])[0]
@@ -36,9 +31,11 @@ def fenced_call(
     if document.endswith(".py") and source and not re.search(f"[\"']{re.escape(document)}", source):
         return ToolCall(call_id, "write", {"file_path": document, "content": source})
     # Python goes first: a shell block beside it is mostly advice, such as `pip install`.
-    for language, (tool, argument) in TOOL_AND_ARGUMENT.items():
+    for language, row in LANGUAGES.items():
         if language in blocks:
-            return ToolCall(call_id, tool, {argument: "\n".join(blocks[language])})
+            return ToolCall(
+                call_id, tool_name(language), {row.tool_argument: "\n".join(blocks[language])}
+            )
     if document and (
         content := _object(text) if document.endswith(".json") else _prose(text, blocks)
     ):

@@ -108,7 +108,7 @@ def read_events(path: Path) -> list[Event]:
     return events
 
 
-class Said(NamedTuple):
+class HistoryEntry(NamedTuple):
     """A message of the history, and the event that put it there."""
 
     seq: int
@@ -116,12 +116,14 @@ class Said(NamedTuple):
     message: Message
 
 
-def history(events: Sequence[Event]) -> list[Said]:
-    said: list[Said] = []
+def history(events: Sequence[Event]) -> list[HistoryEntry]:
+    said: list[HistoryEntry] = []
     turn_start = 0
     for event in events:
         if event.type in ("user/message", "assistant/message", "tool/result"):
-            entry = Said(event.seq, event.type, msgspec.convert(event.data["message"], Message))
+            entry = HistoryEntry(
+                event.seq, event.type, msgspec.convert(event.data["message"], Message)
+            )
             if replaced := event.data.get("surfaceOp"):  # a summary of all up to `end`
                 kept = [each for each in said if each.seq > replaced["end"]]
                 said = [entry._replace(seq=replaced["start"]), *kept]

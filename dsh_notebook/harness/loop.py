@@ -28,7 +28,7 @@ class Round(Struct, frozen=True):
     cut_off: bool
 
 
-class Advice(Struct, frozen=True, kw_only=True):
+class NextRequest(Struct, frozen=True, kw_only=True):
     """How the next round is to go."""
 
     message: str = ""
@@ -54,7 +54,7 @@ class Agent:
     log: SessionLog
     host: "Host"
 
-    def turn(self, advice: Advice, finish: Callable[[Round], Advice | None]) -> Ending:
+    def turn(self, advice: NextRequest, finish: Callable[[Round], NextRequest | None]) -> Ending:
         self.log.append("turn/start")
         limit, words = self.spec.max_rounds, ""
         ending = Ending("aborted")
@@ -78,7 +78,7 @@ class Agent:
             self.log.end_turn(ending.reason, ending.cause)
         return ending
 
-    def _round(self, advice: Advice) -> Round:
+    def _round(self, advice: NextRequest) -> Round:
         hooks = self.registry.waterfall
         text = advice.message and hooks("agent/pre-step", advice.message, str)
         self.log.append("step/start")
@@ -111,11 +111,12 @@ class Agent:
         def show(text: str) -> None:
             self.host.tell("show", text=text)
 
-        return self.registry.waterfall(
-            "llm/stream", request, lambda asked: complete(self.spec.model, asked, show, record)
-        )
+        def send(sent: Request) -> Reply:
+            return complete(self.spec.model, sent, show, record, self.registry.providers)
 
-    def _log_header(self, advice: Advice) -> None:
+        return self.registry.waterfall("llm/stream", request, send)
+
+    def _log_header(self, advice: NextRequest) -> None:
         spec, tools = self.spec, self.registry.tools
         offered = self._allowed() if spec.model.tools else []
         system = "\n\n".join(filter(None, [spec.preset.persona, spec.system]))

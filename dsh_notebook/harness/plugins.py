@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,16 +15,16 @@ from dsh_notebook.harness.modules import import_plugin, is_file, plugin_digest
 from dsh_notebook.harness.tool import Effect, Tool
 from dsh_notebook.harness.usage import PluginUsage
 from dsh_notebook.models.provider import Provider
+from dsh_notebook.models.providers import PROVIDERS
 
 T = TypeVar("T")
 Undo = Callable[[], None]
-CheckFunction = Callable[[Path, str], tuple[bool, str]]
 
 HOOKS = (
     *("agent/pre-step", "agent/request", "agent/turn-stopping", "system-prompt/assemble"),
     *("llm/stream", "tools/pre-execute", "tools/execute", "tools/post-execute"),
 )
-WAY_OUT = "Mend it, or disable its row."
+WAY_OUT = "Fix it, or disable its row."
 
 
 class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -46,8 +45,8 @@ class Registry:
     def __init__(self, services: dict[str, Any]) -> None:
         self.services = services
         self.tools: dict[str, Tool] = {}
-        self.checks: dict[str, CheckFunction] = {}
-        self.providers: dict[str, Provider] = {}
+        self.checks: dict[str, Any] = {}  # `plan.checks.available_checks` reads them
+        self.providers: dict[str, Provider] = dict(PROVIDERS)
         self.panels: dict[str, Callable[[Any], str]] = {}
         self.listeners: dict[str, list[Callable[..., Any]]] = {}
         self.usage = PluginUsage()
@@ -80,6 +79,15 @@ class Registry:
             raise PluginError(f"No plugin provides `{service}`. Enable its row, or insert another.")
         self.usage.called.add(self.usage.service_owners.get(service, ""))
         return self.services[service]
+
+    def panel_texts(self, view: object) -> dict[str, str]:
+        texts = {}
+        for title, describe in self.panels.items():
+            try:
+                texts[title] = str(describe(view))
+            except Exception as error:
+                texts[title] = f"This panel failed: {type(error).__name__}: {error}"
+        return texts
 
     def emit(self, event: str, payload: object) -> None:
         for listener in tuple(self.listeners.get(event, ())):
@@ -156,12 +164,15 @@ class Context:
         tool.function = self._usage.noting(self._row_id, function)
         self._enter(self._registry.tools, tool.schema.name, tool)
 
-    def check(self, function: CheckFunction) -> None:
-        """Add the check `name: FILE :: text`, which calls `function(path, text)`."""
-        self._enter(self._registry.checks, function.__name__.lower(), function)
-        self._usage.check_owners[function.__name__.lower()] = self._row_id
+    def check(self, check: Any) -> None:
+        """Add a `CheckKind`, or `function(path, text)` as the check `function: FILE :: text`."""
+        name = (check.__name__ if callable(check) else check.name).lower()
+        self._enter(self._registry.checks, name, check)
+        self._usage.check_owners[name] = self._row_id
 
     def provider(self, name: str, provider: Provider) -> None:
+        if name in PROVIDERS:
+            raise LookupError(f"the provider `{name}` is built in")
         self._enter(self._registry.providers, name, provider)
 
     def panel(self, title: str, describe: Callable[[Any], str]) -> None:

@@ -11,11 +11,10 @@ from msgspec import Struct, field
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.bundle import BUILT_IN
 from dsh_notebook.harness.log import Event
-from dsh_notebook.harness.loop import Advice, Ending, Round
+from dsh_notebook.harness.loop import Ending, NextRequest, Round
 from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Registry, Row
 from dsh_notebook.models import types as model_types
-from dsh_notebook.models.providers import PROVIDERS
 from dsh_notebook.models.types import Message, Model
 from dsh_notebook.sandbox.channel import Channel
 from dsh_notebook.sandbox.sessions import SessionProcess
@@ -32,7 +31,7 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     log: str  # a log that exists is resumed
     system: str
     example: tuple[Message, ...] = ()  # turns that stand before the conversation
-    opening: Advice
+    opening: NextRequest
     max_rounds: int
     access: Access | None = None  # None: no tools at all
     unlisted: tuple[str, ...] = ()  # tools that it may call, but that are not worth their tokens
@@ -139,11 +138,10 @@ def _converse(spec: SessionSpec, registry: Registry, host: Host) -> Ending:
         if event.type.startswith(("turn/", "step/")):
             registry.emit(event.type, event)
 
-    def finish(done: Round) -> Advice | None:
+    def finish(done: Round) -> NextRequest | None:
         advice = host.ask("finish", done=done)
-        return None if advice is None else msgspec.convert(advice, Advice)
+        return None if advice is None else msgspec.convert(advice, NextRequest)
 
-    PROVIDERS.update(registry.providers)
     log = registry.require("log")(Path(spec.log), on_event, agent_preset=spec.role)
     agent = registry.services["agent"] = registry.require("loop")(spec, registry, log, host)
     ending: Ending = agent.turn(spec.opening, finish)

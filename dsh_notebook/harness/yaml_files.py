@@ -22,7 +22,7 @@ _PLAIN_WORDS = {
 }
 
 
-class Spot(NamedTuple):
+class YamlNode(NamedTuple):
     """A value in a file."""
 
     path: Path
@@ -34,22 +34,22 @@ class Spot(NamedTuple):
     def fault(self, problem: str) -> BadInput:
         return BadInput(f"{self.path}, line {self.line}: {problem}")
 
-    def items(self) -> "list[Spot]":
+    def items(self) -> "list[YamlNode]":
         if not isinstance(self.value, list):
             raise self.fault(f"{self.name} must be a list, with `- ` before each entry.")
         return [
-            Spot(self.path, node.start_mark.line + 1, f"an entry of {self.name}", value, node)
+            YamlNode(self.path, node.start_mark.line + 1, f"an entry of {self.name}", value, node)
             for node, value in zip(self.node.value, self.value, strict=True)
         ]
 
-    def entries(self, known: Collection[str] | None = None) -> "dict[str, Spot]":
+    def entries(self, known: Collection[str] | None = None) -> "dict[str, YamlNode]":
         """A mapping's entries. An empty value means the default, so it is left out."""
         if not isinstance(self.value, dict):
             raise self.fault(f"{self.name} must be `key: value` lines, with a space after `:`.")
         found = {}
         for key, node in self.node.value:
             name, line = key.value, key.start_mark.line + 1
-            spot = Spot(self.path, line, f"`{name}`", self.value[name], node)
+            spot = YamlNode(self.path, line, f"`{name}`", self.value[name], node)
             if known is not None and name not in known:
                 hint = suggestion(name, known) or f"Use one of: {', '.join(known)}."
                 name = re.sub("[:=].+", ":…", name)  # `apiKey:sk-1`, with no space, is one word
@@ -97,7 +97,7 @@ def read(path: Path) -> bytes:
     return content
 
 
-def parse(path: Path, content: bytes, name: str) -> Spot:
+def parse(path: Path, content: bytes, name: str) -> YamlNode:
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -126,4 +126,4 @@ def parse(path: Path, content: bytes, name: str) -> Spot:
         raise BadInput(f"{path} is not plain UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} cannot be read as YAML: {error}.") from error
-    return Spot(path, node.start_mark.line + 1 if node else 1, name, value, node)
+    return YamlNode(path, node.start_mark.line + 1 if node else 1, name, value, node)

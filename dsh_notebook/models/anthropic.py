@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from dsh_notebook.models.provider import Draft, DraftCall
+from dsh_notebook.models.provider import BufferedCall, ReplyBuffer
 from dsh_notebook.models.transport import Json, events, probe
 from dsh_notebook.models.types import Message, Model, ModelError, Request
 
 
-def ask(model: Model, request: Request, draft: Draft) -> None:
+def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
     blocks: dict[int, Json] = {}
     for event in events(model, "/v1/messages", _body(model, request)):
         delta = event.get("delta", {})
@@ -39,7 +39,7 @@ def ask(model: Model, request: Request, draft: Draft) -> None:
     for block in blocks.values():
         if block["type"] == "tool_use":
             arguments = block.pop("partial_json", "") or "{}"
-            draft.calls.append(DraftCall(block["id"], block["name"], arguments))
+            draft.calls.append(BufferedCall(block["id"], block["name"], arguments))
             with contextlib.suppress(ValueError):
                 block["input"] = json.loads(arguments)
     if any("thinking" in block["type"] for block in blocks.values()):

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from msgspec.structs import asdict, replace
 
 from dsh_notebook.models import ollama
-from dsh_notebook.models.provider import Draft, DraftCall
+from dsh_notebook.models.provider import BufferedCall, ReplyBuffer
 from dsh_notebook.models.transport import Json, events, probe
 from dsh_notebook.models.types import Message, Model, ModelError, Request
 
@@ -21,12 +21,12 @@ _OPTIONAL = ("temperature", "stream_options", "chat_template_kwargs", "reasoning
 _VLLM_SLOTS = 8  # it batches requests, and reports no limit
 
 
-def ask(model: Model, request: Request, draft: Draft, socket: str = "") -> None:
+def ask(model: Model, request: Request, draft: ReplyBuffer, socket: str = "") -> None:
     body = _body(model, request)
     changed: set[str] = set()
     while True:
         try:
-            open_calls: dict[int, DraftCall] = {}
+            open_calls: dict[int, BufferedCall] = {}
             for event in events(model, "/chat/completions", body, socket):
                 _read(model, event, draft, open_calls)
             return
@@ -100,7 +100,9 @@ def _adapt(body: Json, refusal: str, changed: set[str]) -> bool:
     return False
 
 
-def _read(model: Model, event: Json, draft: Draft, open_calls: dict[int, DraftCall]) -> None:
+def _read(
+    model: Model, event: Json, draft: ReplyBuffer, open_calls: dict[int, BufferedCall]
+) -> None:
     if usage := event.get("usage"):
         draft.prompt_tokens = int(usage.get("prompt_tokens") or 0)
         draft.completion_tokens = int(usage.get("completion_tokens") or 0)
@@ -118,7 +120,7 @@ def _read(model: Model, event: Json, draft: Draft, open_calls: dict[int, DraftCa
         index, call_id = piece.get("index", position), piece.get("id") or ""
         call = open_calls.get(index)
         if call is None or (call_id and call.id and call_id != call.id):
-            call = open_calls[index] = DraftCall(call_id)
+            call = open_calls[index] = BufferedCall(call_id)
             draft.calls.append(call)
         function = piece.get("function") or {}
         call.name = call.name or function.get("name") or ""

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from dsh_notebook.models.faults import Transient, unreachable
-from dsh_notebook.models.provider import Circling, Draft
-from dsh_notebook.models.providers import PROVIDERS
+from dsh_notebook.models.provider import Circling, Provider, ReplyBuffer
+from dsh_notebook.models.providers import PROVIDERS, Providers
 from dsh_notebook.models.recovery import recover
 from dsh_notebook.models.tokens import estimate_tokens, request_tokens
 from dsh_notebook.models.transport import MISSHAPEN
@@ -31,10 +31,11 @@ def complete(
     request: Request,
     on_delta: Callable[[str], None] | None = None,
     on_try: Callable[[Request], None] = lambda request: None,
+    providers: Providers = PROVIDERS,
 ) -> Reply:
     """`on_delta` gets the raw text, reasoning and arguments of every try; `on_try` its request."""
-    prompt_tokens = request_tokens(request)
-    if PROVIDERS[model.provider].cuts_silently and prompt_tokens > model.window:
+    provider, prompt_tokens = providers[model.provider], request_tokens(request)
+    if provider.cuts_silently and prompt_tokens > model.window:
         raise ContextOverflow(
             f"The request has about {prompt_tokens:,} tokens, and {model.id} at {model.host} has "
             f"a window of {model.window:,}. Give the step less to read, or raise `window`."
@@ -47,7 +48,7 @@ def complete(
     )
     usage = Usage()
     for last_try in (False, True):
-        draft = _ask(model, request, on_delta or (lambda piece: None), on_try)
+        draft = _ask(provider, model, request, on_delta or (lambda piece: None), on_try)
         written = draft.reasoning + draft.text + "".join(call.arguments for call in draft.calls)
         usage += Usage(
             1,
@@ -81,17 +82,18 @@ def _resampled(request: Request) -> Request:
 
 
 def _ask(
+    provider: Provider,
     model: Model,
     request: Request,
     on_delta: Callable[[str], None],
     on_try: Callable[[Request], None],
-) -> Draft:
+) -> ReplyBuffer:
     failures = 0
     while True:
-        draft = Draft(on_delta)
+        draft = ReplyBuffer(on_delta)
         on_try(request)
         try:
-            PROVIDERS[model.provider].ask(model, request, draft)
+            provider.ask(model, request, draft)
             if not draft.finished:
                 raise unreachable(model, "its reply broke off")
             return draft

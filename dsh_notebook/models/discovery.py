@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.models import embedded, ollama
-from dsh_notebook.models.providers import PROVIDERS
+from dsh_notebook.models.providers import PROVIDERS, Providers
 from dsh_notebook.models.transport import MISSHAPEN, is_loopback, probe
 from dsh_notebook.models.types import Model, ModelSettings, ModelUnavailable
 
@@ -24,6 +24,7 @@ def find_model(
     default: str = "",
     default_window: int = 32768,
     ollama_url: str = "",
+    providers: Providers = PROVIDERS,
 ) -> Model:
     """The model that a step names, or the default one for "". A server that is down is no error."""
     chosen = os.environ.get("DSH_NOTEBOOK_MODEL", "").strip()
@@ -55,33 +56,41 @@ def find_model(
             "Name one of those, or add it to the `models` setting."
         )
     else:
-        return _local_model(models, default_window, ollama_url)
-    return _described(_located(name, settings, ollama_url), settings, default_window)
+        return _local_model(models, default_window, ollama_url, providers)
+    return _described(
+        _located(name, settings, ollama_url, providers), settings, default_window, providers
+    )
 
 
-def is_back(model: Model) -> bool:
+def is_reachable(model: Model, providers: Providers = PROVIDERS) -> bool:
     """Whether a server that was away answers again."""
     if not model.base_url:
         return True
-    status, _ = probe(model, model.base_url + PROVIDERS[model.provider].health_path)
+    status, _ = probe(model, model.base_url + providers[model.provider].health_path)
     return status not in (0, 408, 429, 502, 503, 504, 529)
 
 
-def _local_model(models: Mapping[str, ModelSettings], window: int, ollama_url: str) -> Model:
+def _local_model(
+    models: Mapping[str, ModelSettings], window: int, ollama_url: str, providers: Providers
+) -> Model:
     for name, settings in models.items():
-        model = _located(name, settings, ollama_url)
-        is_hosted = PROVIDERS[model.provider].api_key_env
+        model = _located(name, settings, ollama_url, providers)
+        is_hosted = providers[model.provider].api_key_env
         if model.provider == "embedded" or (is_loopback(model.base_url) and not is_hosted):
-            described = _described(model, settings, window)
+            described = _described(model, settings, window, providers)
             if described.host == model.host:  # Ollama passes some models on to its cloud
                 return described
     settings = ModelSettings(provider="ollama")
     for name in _ollama_models(ollama_url):
-        return _described(_located(name, settings, ollama_url), settings, window)
+        return _described(
+            _located(name, settings, ollama_url, providers), settings, window, providers
+        )
     remote = f" To use {' or '.join(models)}, set `defaultModel`." if models else ""
     settings = ModelSettings(provider="embedded")
     with contextlib.suppress(ModelUnavailable):
-        return _described(_located(embedded.DEFAULT, settings, ollama_url), settings, window)
+        return _described(
+            _located(embedded.DEFAULT, settings, ollama_url, providers), settings, window, providers
+        )
     install = "" if embedded.is_installed() else "`pip install 'dsh-notebook[local]'` and "
     raise ModelUnavailable(
         f"No model was found. Get the embedded one ({embedded.DEFAULT_SIZE}) with {install}"
@@ -91,18 +100,18 @@ def _local_model(models: Mapping[str, ModelSettings], window: int, ollama_url: s
 
 
 def _ollama_models(ollama_url: str) -> list[str]:
-    server = _located("Ollama", ModelSettings(provider="ollama"), ollama_url)
+    server = _located("Ollama", ModelSettings(provider="ollama"), ollama_url, PROVIDERS)
     if urlsplit(server.base_url).hostname != ollama.CLOUD:
         with contextlib.suppress(*MISSHAPEN):
             return [name.removesuffix(":latest") for name in ollama.local_models(server)]
     return []
 
 
-def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
+def _located(name: str, settings: ModelSettings, ollama_url: str, providers: Providers) -> Model:
     """The model as far as the settings alone tell it."""
     kind = settings.provider or (_COMPATIBLE if settings.base_url else "ollama")
-    if kind not in PROVIDERS:
-        raise BadInput(f"{name} has the unknown provider {kind!r}. Use: {', '.join(PROVIDERS)}.")
+    if kind not in providers:
+        raise BadInput(f"{name} has the unknown provider {kind!r}. Use: {', '.join(providers)}.")
     if min(settings.window, settings.slots, settings.max_tokens) < 0:
         raise BadInput(f"{name}: `window`, `slots` and `maxTokens` must be positive, or left out.")
     model = Model(
@@ -116,16 +125,16 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
     )
     if kind == "embedded" and not (settings.model or embedded.is_name(name)):
         return replace(model, model=embedded.DEFAULT)
-    if not PROVIDERS[kind].needs_address:
+    if not providers[kind].needs_address:
         return model
-    url = settings.base_url or PROVIDERS[kind].base_url
+    url = settings.base_url or providers[kind].base_url
     if kind == "ollama":
         url = (url or ollama_url or ollama.address()).rstrip("/").removesuffix("/v1")
     url = _checked_url(name, url)
     owner = next(
         (
             known
-            for known, provider in PROVIDERS.items()
+            for known, provider in providers.items()
             if provider.api_key_env and urlsplit(provider.base_url)[:2] == urlsplit(url)[:2]
         ),
         "",
@@ -145,8 +154,8 @@ def _located(name: str, settings: ModelSettings, ollama_url: str) -> Model:
         provider=kind,
         host=urlsplit(url).netloc,
         base_url=url,
-        api_key_env=settings.api_key_env or (PROVIDERS[owner].api_key_env if owner else ""),
-        slots=PROVIDERS[kind].slots,
+        api_key_env=settings.api_key_env or (providers[owner].api_key_env if owner else ""),
+        slots=providers[kind].slots,
     )
 
 
@@ -164,13 +173,15 @@ def _checked_url(name: str, url: str) -> str:
     )
 
 
-def _described(model: Model, settings: ModelSettings, default_window: int) -> Model:
+def _described(
+    model: Model, settings: ModelSettings, default_window: int, providers: Providers
+) -> Model:
     with contextlib.suppress(*MISSHAPEN):
-        found = PROVIDERS[model.provider].describe(model)
+        found = providers[model.provider].describe(model)
         model = replace(found, window=int(found.window), slots=int(found.slots))
     if model.provider == "embedded" and settings.tools:
         raise BadInput(f"{model.id}: the embedded model has no tool calls. Remove `tools: true`.")
-    window = settings.window or model.window or PROVIDERS[model.provider].window or default_window
+    window = settings.window or model.window or providers[model.provider].window or default_window
     if model.provider in ("ollama", "embedded") and not settings.window:
         window = min(window, default_window)  # all that it was trained for may not fit in memory
     return replace(

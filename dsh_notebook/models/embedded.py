@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.models import chat
 from dsh_notebook.models.faults import Transient, unreachable
-from dsh_notebook.models.provider import Draft
+from dsh_notebook.models.provider import ReplyBuffer
 from dsh_notebook.models.types import Model, ModelAway, ModelUnavailable, Request
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -88,7 +88,7 @@ def describe(model: Model) -> Model:
     return replace(model, model=str(folder), window=window, tools=False)
 
 
-def ask(model: Model, request: Request, draft: Draft) -> None:
+def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
     address = start(model)
     try:
         chat.ask(replace(model, base_url="http://localhost/v1"), request, draft, str(address))

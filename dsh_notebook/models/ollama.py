@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
-from dsh_notebook.models.provider import Draft, DraftCall
+from dsh_notebook.models.provider import BufferedCall, ReplyBuffer
 from dsh_notebook.models.transport import Json, events, probe
 from dsh_notebook.models.types import Message, Model, Request
 
@@ -29,7 +29,7 @@ def address() -> str:
     return f"{scheme or 'http'}://{host}{slash}{path}"
 
 
-def ask(model: Model, request: Request, draft: Draft) -> None:
+def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
     options: Json = {"num_ctx": model.window, "num_predict": request.max_tokens}
     if request.temperature is not None:
         options["temperature"] = request.temperature
@@ -50,7 +50,9 @@ def ask(model: Model, request: Request, draft: Draft) -> None:
         draft.add(message.get("content"), message.get("thinking"))
         for call in message.get("tool_calls") or ():
             arguments = json.dumps(call["function"].get("arguments") or {})
-            draft.calls.append(DraftCall(call.get("id", ""), call["function"]["name"], arguments))
+            draft.calls.append(
+                BufferedCall(call.get("id", ""), call["function"]["name"], arguments)
+            )
         if event.get("done"):
             draft.finished = True
             draft.cut_off = event.get("done_reason") == "length"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from dsh_notebook.models.provider import DraftCall
+from dsh_notebook.models.provider import BufferedCall
 from dsh_notebook.models.types import ToolSchema
 
 _DSML = r"[｜|]+DSML[｜|]+"
@@ -44,7 +44,7 @@ _CALL_KEYS = ("name", "arguments", "parameters", "type", "id")
 Tools = Mapping[str, ToolSchema]
 
 
-def find_calls(text: str, tools: Tools, trailing: bool = False) -> tuple[str, list[DraftCall]]:
+def find_calls(text: str, tools: Tools, trailing: bool = False) -> tuple[str, list[BufferedCall]]:
     """The text without its calls, and those calls. `trailing` takes only one that ends the text."""
     prose, calls, position = "", [], 0
     for match in _WRAPPED.finditer(text):
@@ -97,16 +97,16 @@ def _is_quoted(before: str) -> bool:
     return bool(before.count("```") % 2 or line.count("`") % 2 or line.lstrip().startswith(">"))
 
 
-def _parse(body: str, tools: Tools) -> list[DraftCall]:
+def _parse(body: str, tools: Tools) -> list[BufferedCall]:
     if calls := _json_calls(body) or _python_calls(body):
         return calls
     if named := re.fullmatch(_NAME_THEN_JSON, body, re.DOTALL):
-        return [DraftCall("", named[1], named[2])]
+        return [BufferedCall("", named[1], named[2])]
     if gemma := re.fullmatch(r"call:([\w-]+)(\{.*\})", body, re.DOTALL):
         parts = gemma[2].split('<|"|>')
         parts[::2] = [re.sub(r"(\w+):", r'"\1":', part) for part in parts[::2]]
         parts[1::2] = map(json.dumps, parts[1::2])
-        return [DraftCall("", gemma[1], "".join(parts))]
+        return [BufferedCall("", gemma[1], "".join(parts))]
     for call, argument in _MARKUP:
         if found := re.findall(call, body, re.DOTALL):
             return [
@@ -114,21 +114,21 @@ def _parse(body: str, tools: Tools) -> list[DraftCall]:
                 for name, inside in found
             ]
     if unreadable := re.search(r'(?:"name"\s*:\s*"|<function=|invoke name=")([\w-]+)', body):
-        return [DraftCall("", unreadable[1], "unreadable")]
+        return [BufferedCall("", unreadable[1], "unreadable")]
     return []
 
 
-def _typed(name: str, arguments: dict[str, Any], tools: Tools) -> DraftCall:
+def _typed(name: str, arguments: dict[str, Any], tools: Tools) -> BufferedCall:
     """Markup has only text, so the tool's schema says which values are JSON."""
     properties = tools[name].parameters.get("properties", {}) if name in tools else {}
     for key, text in arguments.items():
         if properties.get(key, {}).get("type", "string") != "string":
             with contextlib.suppress(ValueError):
                 arguments[key] = json.loads(text)
-    return DraftCall("", name, json.dumps(arguments))
+    return BufferedCall("", name, json.dumps(arguments))
 
 
-def _json_calls(body: str) -> list[DraftCall]:
+def _json_calls(body: str) -> list[BufferedCall]:
     if not body.startswith(("{", "[")):
         return []
     try:
@@ -143,11 +143,13 @@ def _json_calls(body: str) -> list[DraftCall]:
         if row.keys() - _CALL_KEYS:  # such as a tool's description, said back
             return []
         arguments = row.get("arguments", row.get("parameters"))
-        calls.append(DraftCall("", row["name"], "" if arguments is None else json.dumps(arguments)))
+        calls.append(
+            BufferedCall("", row["name"], "" if arguments is None else json.dumps(arguments))
+        )
     return calls
 
 
-def _python_calls(body: str) -> list[DraftCall]:
+def _python_calls(body: str) -> list[BufferedCall]:
     calls = []
     try:
         for line in ast.parse(body).body:
@@ -157,7 +159,7 @@ def _python_calls(body: str) -> list[DraftCall]:
                 if not isinstance(node, ast.Call) or node.args:
                     return []
                 arguments = {key.arg: ast.literal_eval(key.value) for key in node.keywords}
-                calls.append(DraftCall("", ast.unparse(node.func), json.dumps(arguments)))
+                calls.append(BufferedCall("", ast.unparse(node.func), json.dumps(arguments)))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return []
     return calls

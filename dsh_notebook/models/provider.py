@@ -10,19 +10,19 @@ from dsh_notebook.models.types import Model, Request
 MOST_REPEATS = 8
 
 
-class DraftCall(Struct):
+class BufferedCall(Struct):
     id: str = ""
     name: str = ""
     arguments: str = ""  # JSON as the model wrote it
 
 
-class Draft(Struct):
+class ReplyBuffer(Struct):
     """A reply as it comes off the wire, before any recovery."""
 
     on_delta: Callable[[str], None]
     text: str = ""
     reasoning: str = ""
-    calls: list[DraftCall] = []
+    calls: list[BufferedCall] = []
     state: dict[str, Any] = {}  # becomes Message.provider_state
     finished: bool = False  # a stream that ends without this is a failure
     cut_off: bool = False
@@ -52,7 +52,7 @@ def _goes_in_circles(text: str) -> bool:
 
 
 class Provider(Struct, frozen=True, kw_only=True):
-    ask: Callable[[Model, Request, Draft], None]
+    ask: Callable[[Model, Request, ReplyBuffer], None]
     # Fills in what the server knows, with no chat request. A window of 0 means unknown.
     describe: Callable[[Model], Model] = lambda model: model
     needs_address: bool = True  # False: the model runs on this computer, with no server to name

@@ -1,11 +1,14 @@
-"""The providers that a `models` entry can name. A plugin may add to PROVIDERS."""
+"""The built-in providers that a `models` entry can name."""
+
+from collections.abc import Mapping
 
 from dsh_notebook.models import anthropic, chat, embedded, ollama, replay
 from dsh_notebook.models.provider import Provider
 
 HOSTED_SLOTS = 4
 
-PROVIDERS: dict[str, Provider] = {
+Providers = Mapping[str, Provider]
+PROVIDERS: Providers = {
     "openai-compatible": Provider(ask=chat.ask, describe=chat.describe),
     "llama.cpp": Provider(ask=chat.ask, describe=chat.describe),  # its default port has moved
     "vllm": Provider(ask=chat.ask, describe=chat.describe, base_url="http://127.0.0.1:8000/v1"),

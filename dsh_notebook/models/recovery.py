@@ -5,13 +5,13 @@ import re
 from typing import Any
 
 from dsh_notebook.models.printed_calls import find_calls, read_object
-from dsh_notebook.models.provider import Draft, DraftCall
+from dsh_notebook.models.provider import BufferedCall, ReplyBuffer
 from dsh_notebook.models.types import Message, Request, ToolCall, ToolSchema
 
 _REASONING_TAGS = {"<think>": "</think>", "[THINK]": "[/THINK]", "<|channel>": "<channel|>"}
 
 
-def recover(draft: Draft, request: Request) -> Message:
+def recover(draft: ReplyBuffer, request: Request) -> Message:
     reasoning, text = split_reasoning(_valid(draft.text), bool(draft.reasoning))
     tools = {tool.name: tool for tool in request.tools}
     calls = [] if draft.cut_off else draft.calls
@@ -47,7 +47,7 @@ def split_reasoning(text: str, already_split: bool = False) -> tuple[str, str]:
     return "", text
 
 
-def _read(call: DraftCall, call_id: str, tool: ToolSchema | None) -> ToolCall:
+def _read(call: BufferedCall, call_id: str, tool: ToolSchema | None) -> ToolCall:
     known = tool.parameters.get("properties") if tool else None
     arguments = read_object(call.arguments.strip() or "{}", known)
     if arguments is None:

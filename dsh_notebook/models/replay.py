@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dsh_notebook.models.provider import Draft, DraftCall, Provider
+from dsh_notebook.models.provider import BufferedCall, Provider, ReplyBuffer
 from dsh_notebook.models.types import Message, Model, ModelUnavailable, Request
 from dsh_notebook.text import one_line
 
@@ -158,7 +158,7 @@ def load(path: str) -> Recording:
     return recording
 
 
-def ask(model: Model, request: Request, draft: Draft) -> None:
+def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
     recording = load(model.model)
     reply = recording.replies.get(request_key(request))
     if reply is None and recording.old_replies:
@@ -173,11 +173,11 @@ def ask(model: Model, request: Request, draft: Draft) -> None:
         )
     draft.add(reply.text)
     draft.calls = [
-        DraftCall(name=name, arguments="?" if arguments is None else json.dumps(arguments))
+        BufferedCall(name=name, arguments="?" if arguments is None else json.dumps(arguments))
         for name, arguments in reply.calls
     ]
     if reply.cut_off and not reply.text:  # it was cut off within a call
-        draft.calls = [DraftCall()]
+        draft.calls = [BufferedCall()]
     draft.finished, draft.cut_off = True, reply.cut_off
     draft.prompt_tokens, draft.completion_tokens = reply.tokens
 

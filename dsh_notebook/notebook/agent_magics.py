@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import publish_display_data
 
-from dsh_notebook.cli.commands import Parser
-from dsh_notebook.cli.text import counted, joined, uncoloured, visible
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.notebook.kernel import Caller, as_typed, caller
-from dsh_notebook.notebook.lines import calm, is_variable_name, words_of
+from dsh_notebook.notebook.lines import hide_traceback, is_variable_name, words_of
 from dsh_notebook.notebook.questions import confirms
+from dsh_notebook.ui.commands import Parser
+from dsh_notebook.ui.text import counted, joined, uncoloured, visible
 
 if TYPE_CHECKING:
     from dsh_notebook.agent.conversation import Outcome
@@ -54,13 +54,13 @@ class AgentMagics(Magics):
     @no_var_expand
     @cell_magic
     def agent(self, line: str, cell: str) -> None:
-        with calm():
+        with hide_traceback():
             self._converse("agent", line, cell)
 
     @no_var_expand
     @cell_magic
     def delegate(self, line: str, cell: str) -> None:
-        with calm():
+        with hide_traceback():
             self._converse("delegate", line, cell)
 
     agent.__doc__ = f"""Talk to the main model. The conversation lasts across cells and restarts.
@@ -75,9 +75,9 @@ It works in a copy of the folder, and you see the diff and decide before your fi
     def dsh(self, line: str, cell: str) -> None:
         """%%dsh plugin NAME defines or updates a plugin. %%dsh patch applies a patch."""
         from dsh_notebook.agent import cell_plugins
-        from dsh_notebook.cli.harness_commands import patch_text
+        from dsh_notebook.ui.harness_commands import patch_text
 
-        with calm(), plain_errors():
+        with hide_traceback(), plain_errors():
             match words_of(line):
                 case ["plugin", name]:
                     print(visible(cell_plugins.define(name, as_typed(self.shell, "dsh", cell))))
@@ -88,7 +88,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
 
     def _converse(self, magic: str, line: str, cell: str) -> None:
         from dsh_notebook.agent.conversation import Conversation
-        from dsh_notebook.agent.turn import Audience
+        from dsh_notebook.agent.turn import TurnCallbacks
 
         parser = Parser(prog=f"%%{magic}")
         for name, option in _OPTIONS.items():
@@ -100,7 +100,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         asker = caller(self.shell)
         screen = Screen(asker.in_kernel, getattr(self.shell, "kernel", None))
         can_ask = asker.interactive and (asker.in_kernel or sys.stdin.isatty())
-        audience = Audience(screen.say, screen.stream, screen.ask if can_ask else None)
+        callbacks = TurnCallbacks(screen.say, screen.stream, screen.ask if can_ask else None)
         cell = as_typed(self.shell, magic, cell)
         if "name" not in given:
             given["name"], namesake = _own_conversation(self.shell, asker, cell)
@@ -109,7 +109,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
                     f"This is a new conversation, `{given['name']}`. "
                     f"To go on with the earlier `{namesake}`, add --session {namesake}."
                 )
-        conversation = Conversation(**given, audience=audience)
+        conversation = Conversation(**given, callbacks=callbacks)
         if new:
             conversation.start_afresh()
         outcome = conversation.send(cell) if magic == "agent" else conversation.delegate(cell)
@@ -173,7 +173,7 @@ class Screen:
 
 def _own_conversation(shell: Any, asker: Caller, message: str) -> tuple[str, str]:
     from dsh_notebook.agent.ownership import Speaker, own_conversation
-    from dsh_notebook.plans.record.store import digest_of
+    from dsh_notebook.state.store import digest_of
 
     kernel, path = _PROCESS, ""
     if asker.in_kernel:

@@ -11,23 +11,23 @@ from typing import Any
 import msgspec
 from IPython.display import publish_display_data
 
-from dsh_notebook.cli.cells import SHOWN_TYPE, Shown, card_notice, edits, rivals
-from dsh_notebook.cli.commands import COMMANDS, Options
-from dsh_notebook.cli.hints import MAGIC, hints_for, next_commands
-from dsh_notebook.cli.language import speak, tr
-from dsh_notebook.cli.layout import Live, diff, layout, seen
-from dsh_notebook.cli.plan_cells import Cell
-from dsh_notebook.cli.text import fenced
-from dsh_notebook.cli.tree import Node, node
+from dsh_notebook.api import PlanHandle
+from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.errors import DshError
+from dsh_notebook.executor.variables import Variables
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.notebook.kernel import Caller
 from dsh_notebook.notebook.plan_cell import SHARED_NAME, PlanCell
 from dsh_notebook.notebook.snapshot import as_output, results_markdown
-from dsh_notebook.plans.api import PlanHandle
-from dsh_notebook.plans.record.variables import Variables
-from dsh_notebook.plans.views import PlanView, StepView
 from dsh_notebook.text import clip
+from dsh_notebook.ui.cells import SHOWN_TYPE, Shown, card_notice, edits, rivals
+from dsh_notebook.ui.commands import COMMANDS, Options
+from dsh_notebook.ui.hints import MAGIC, hints_for, next_commands
+from dsh_notebook.ui.language import speak, tr
+from dsh_notebook.ui.layout import Live, diff, layout, seen
+from dsh_notebook.ui.plan_cells import Cell
+from dsh_notebook.ui.text import fenced
+from dsh_notebook.ui.tree import Node, node
 
 _PRIMARY = ("approve", "run", "resume", "retry", "accept-split")
 _CONFIRMED = ("undo", "forget")
@@ -91,7 +91,7 @@ class Card:
 
     def renew_variables(self) -> None:
         """Drop the plan's copies of variables, which a cell may have changed."""
-        desk = self.plan.desk
+        desk = self.plan.context
         if any(step.vars for step in desk.plan.steps) and self.deciding.acquire(blocking=False):
             if not self.plan.busy:
                 desk.variables = Variables(desk.variables.namespace)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dsh_notebook.cli.commands import COMMANDS, KERNEL_UTILITIES, PLAN_UTILITIES, Command, Utility
+from dsh_notebook.notebook.interpreter_magics import MAGICS
+from dsh_notebook.ui.commands import COMMANDS, KERNEL_UTILITIES, PLAN_UTILITIES, Command, Utility
 
 PLAN_TABLE: dict[str, Command | Utility] = {**COMMANDS, **PLAN_UTILITIES}
 CELL_OPTIONS = ("--yes", "--background", "--unconfined", "--dask")
@@ -19,7 +20,7 @@ def register(shell: Any) -> None:
         shell.set_hook("complete_command", _completer(table), str_key=name)
     first_words = [*CELL_OPTIONS, "draft", "revise"]
     shell.set_hook("complete_command", lambda _, event: first_words, str_key="%%plan")
-    for name in ("%run_python", "%run_node", "%%run_python", "%%run_node"):
+    for name in (f"{sign}{magic}" for sign in ("%", "%%") for magic in MAGICS):
         shell.set_hook("complete_command", _complete_interpreter, str_key=name)
 
 
@@ -33,7 +34,7 @@ def _complete_interpreter(shell: Any, event: Any) -> list[str]:
 
 def _completer(table: Mapping[str, Command | Utility]) -> Any:
     def complete(shell: Any, event: Any) -> list[str]:
-        from dsh_notebook.plans.record.catalog import list_plans
+        from dsh_notebook.state.catalog import list_plans
 
         words = event.text_until_cursor.split()[1:]
         if not words or words[0] not in table or words == [event.symbol]:

@@ -9,19 +9,20 @@ from typing import Any
 
 from IPython.display import publish_display_data
 
-from dsh_notebook.cli import drafts
-from dsh_notebook.cli.cells import rewritten
-from dsh_notebook.cli.commands import Options, chosen_plan
-from dsh_notebook.cli.hints import MAGIC, hints_for_handle, naming_errors
-from dsh_notebook.cli.layout import diff
-from dsh_notebook.cli.tree import Node, node, optional
 from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.harness.config import Config, load_config
+from dsh_notebook.harness.config import load_config
+from dsh_notebook.harness.runtime import Runtime, load_runtime
 from dsh_notebook.notebook.card import Card
 from dsh_notebook.notebook.kernel import Caller, add_cell
 from dsh_notebook.notebook.snapshot import as_output
-from dsh_notebook.plans.language.format import parse_plan
-from dsh_notebook.plans.language.outline import read_section
+from dsh_notebook.plan.checks import available_checks
+from dsh_notebook.plan.parser import parse_plan
+from dsh_notebook.ui import drafts
+from dsh_notebook.ui.cells import rewritten
+from dsh_notebook.ui.commands import Options, chosen_plan
+from dsh_notebook.ui.hints import MAGIC, hints_for_handle, naming_errors
+from dsh_notebook.ui.layout import diff
+from dsh_notebook.ui.tree import Node, node, optional
 
 LIVE_CHARACTERS, LIVE_LINES = 1_500, 10
 _DATA_LIBRARIES = ("builtins", "datetime", "decimal", "collections", "numpy", "pandas")
@@ -72,27 +73,28 @@ def own_data(shell: Any) -> dict[str, object]:
 def offer_substitute(asker: Caller, text: str) -> None:
     """Where a plan names models that this user lacks, offer it with one that they have."""
     with suppress(DshError):
-        config, lines = load_config(), text.split("\n")
-        named = [step for step in parse_plan(text).steps if step.model]
-        missing = {name for name in {step.model for step in named} if _lacks(config, name)}
+        runtime, lines = load_runtime(), text.split("\n")
+        steps = parse_plan(text, available_checks(runtime.plugins)).steps
+        named = [step for step in steps if step.model]
+        missing = {name for name in {step.model for step in named} if _lacks(runtime, name)}
         if not missing:
             return
         try:
-            model, line = config.find_model().id, ""  # a step that names none gets the default
+            model, line = runtime.find_model().id, ""  # a step that names none gets the default
         except DshError:
-            model = next(iter(config.runner.models), "")
+            model = next(iter(runtime.config.runner.models), "")
             line = f"- model: {model}"
         for step in reversed([step for step in named if step.model in missing]):
-            for field in reversed(read_section(step.text.split("\n"), step.line).fields):
+            for field in reversed(step.fields):
                 if field.key == "model":
                     lines[field.line - 1 : field.line] = [line] if line else []
         if model:
             _offer(asker, f"Use {model} instead of {', '.join(sorted(missing))}", text, lines)
 
 
-def _lacks(config: Config, name: str) -> bool:
+def _lacks(runtime: Runtime, name: str) -> bool:
     try:
-        config.find_model(name)
+        runtime.find_model(name)
     except DshError as error:
         return isinstance(error, BadInput)
     return False

@@ -6,24 +6,27 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from IPython.core.magic import no_var_expand
 
-from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import DshError
 from dsh_notebook.notebook.kernel import as_typed
 from dsh_notebook.notebook.lines import is_variable_name
+from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.text import seconds_in
+from dsh_notebook.ui.text import visible
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
     from dsh_notebook.sandbox.types import Language, Policy, Result
 
+MAGICS = {f"run_{language}": language for language, row in LANGUAGES.items() if not row.tool}
 _OPTIONS = ("cwd", "timeout", "access", "out")
 _OPTION = re.compile(r"""\s*--([a-zA-Z][\w-]*)(?:(?:=|\s+)(?!--)("[^"]*"|'[^']*'|\S+))?(?!\S)""")
 _HELP = """Run {name} code in a fresh process, which sees no notebook variables.
@@ -44,20 +47,21 @@ The code is passed on as typed. Interrupting the kernel ends it and all that it 
 """
 
 
-@magics_class
-class InterpreterMagics(Magics):
-    @no_var_expand
-    @line_cell_magic
-    def run_python(self, line: str, cell: str | None = None) -> None:
-        self._run("python", line, cell)
+class InterpreterMagics:
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
 
-    @no_var_expand
-    @line_cell_magic
-    def run_node(self, line: str, cell: str | None = None) -> None:
-        self._run("node", line, cell)
+    def register(self) -> None:
+        for name, language in MAGICS.items():
+            self.shell.register_magic_function(self._magic(language), "line_cell", name)
 
-    run_python.__doc__ = _HELP.format(name="Python", language="python")
-    run_node.__doc__ = _HELP.format(name="JavaScript", language="node")
+    def _magic(self, language: Language) -> Callable[[str, str | None], None]:
+        @no_var_expand
+        def magic(line: str, cell: str | None = None) -> None:
+            self._run(language, line, cell)
+
+        magic.__doc__ = _HELP.format(name=LANGUAGES[language].code_title, language=language)
+        return magic
 
     def _run(self, language: Language, line: str, cell: str | None) -> None:
         options, rest = _parse(line)
@@ -73,7 +77,7 @@ class InterpreterMagics(Magics):
             result = self._execute(language, code, options)
         except DshError as error:
             raise UsageError(str(error)) from None
-        if variable and self.shell:
+        if variable:
             self.shell.user_ns[variable] = result
         if result.cancelled or not (result.ok or variable):
             raise CodeFailed(result)

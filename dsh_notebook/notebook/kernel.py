@@ -66,8 +66,8 @@ def replace_cell(shell: Any, asker: Caller, source: str) -> None:
     _payload(shell, source, replace=True)
     # JupyterLab acts on the first payload only.
     if asker.in_lab and len(payloads := shell.payload_manager.read_payload()) > 1:
-        from dsh_notebook.cli.cells import Edit
         from dsh_notebook.notebook.widget import edit_cells
+        from dsh_notebook.ui.cells import Edit
 
         def change(cells: object) -> list[Edit]:
             """Asked for once the cell has ended, when a later command may have rewritten it too."""

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.ui.text import visible
 
 
 @contextmanager
-def calm() -> Iterator[None]:
+def hide_traceback() -> Iterator[None]:
     """Show an expected error as its message, with no traceback."""
     try:
         yield

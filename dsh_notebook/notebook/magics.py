@@ -10,18 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Bool, Int, Unicode
 
-from dsh_notebook.cli.commands import (
-    COMMANDS,
-    KERNEL_UTILITIES,
-    PLAN_UTILITIES,
-    Command,
-    Options,
-    Parser,
-    Utility,
-    cluster_of,
-    parse,
-)
-from dsh_notebook.cli.text import visible
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.notebook import agent_magics, completion
 from dsh_notebook.notebook.completion import CELL_OPTIONS, PLAN_TABLE, extra_options
@@ -36,13 +24,25 @@ from dsh_notebook.notebook.kernel import (
     replace_cell,
     say_busy,
 )
-from dsh_notebook.notebook.lines import calm, words_of
+from dsh_notebook.notebook.lines import hide_traceback, words_of
 from dsh_notebook.notebook.review import Review
+from dsh_notebook.ui.commands import (
+    COMMANDS,
+    KERNEL_UTILITIES,
+    PLAN_UTILITIES,
+    Command,
+    Options,
+    Parser,
+    Utility,
+    cluster_of,
+    parse,
+)
+from dsh_notebook.ui.text import visible
 
 if TYPE_CHECKING:
+    from dsh_notebook.api import PlanHandle
     from dsh_notebook.notebook.card import Card
     from dsh_notebook.notebook.plan_cell import PlanCell
-    from dsh_notebook.plans.api import PlanHandle
 
 _FREE_TEXT = re.compile(
     r"""\s*(?P<command>draft|revise)(?!\S|\s+(-h|--help)\s*$)
@@ -56,7 +56,8 @@ class PlanNotDone(DshError):
 
 
 def register(shell: Any) -> None:
-    shell.register_magics(PlanMagics(shell), InterpreterMagics)
+    shell.register_magics(PlanMagics(shell))
+    InterpreterMagics(shell).register()
     agent_magics.register(shell)
     completion.register(shell)
     shell.input_transformer_manager.token_transformers.append(FreeText)
@@ -88,7 +89,7 @@ class PlanMagics(Magics):
     @no_var_expand
     @line_cell_magic
     def plan(self, line: str, cell: str | None = None) -> None:
-        with calm():
+        with hide_traceback():
             if cell is not None:
                 cell = as_typed(self.shell, "plan", cell)
             if free := _FREE_TEXT.match(line):
@@ -131,7 +132,7 @@ For several lines, use %%plan draft or %%plan revise.
     @no_var_expand
     @line_magic
     def dsh(self, line: str) -> None:
-        with calm():
+        with hide_traceback():
             given = parse("%dsh", words_of(line), KERNEL_UTILITIES, extra_options)
             asker = caller(self.shell)
             if given.command == "settings" and asker.in_kernel and asker.interactive:
@@ -145,7 +146,7 @@ For several lines, use %%plan draft or %%plan revise.
 
     def _apply_settings(self) -> None:
         """Have each open card find its models anew."""
-        from dsh_notebook.plans.api import open_plan
+        from dsh_notebook.api import open_plan
 
         for plan, card in list(self._cards.items()):
             with suppress(DshError):  # it was forgotten, or its folder is gone
@@ -168,9 +169,9 @@ For several lines, use %%plan draft or %%plan revise.
             replace_cell(self.shell, asker, indent(asker.source, "# "))
 
     def _load(self, line: str, text: str) -> None:
-        from dsh_notebook.cli.hints import MAGIC, hints_for_text, naming_errors
+        from dsh_notebook.api import load_plan
         from dsh_notebook.notebook.drafting import offer_substitute
-        from dsh_notebook.plans.api import load_plan
+        from dsh_notebook.ui.hints import MAGIC, hints_for_text, naming_errors
 
         asker, text = caller(self.shell), text.rstrip() + "\n"
         before = {plan: plan.text for plan in self._cards}
@@ -208,8 +209,8 @@ For several lines, use %%plan draft or %%plan revise.
 
     def _withdraw(self, asker: Caller, text: str) -> None:
         """The cell did not load, so what it showed before is not the result of what it says."""
-        from dsh_notebook.cli.plan_cells import title_of
-        from dsh_notebook.cli.saved_plans import NOT_LOADED, after_failed_load
+        from dsh_notebook.ui.plan_cells import title_of
+        from dsh_notebook.ui.saved_plans import NOT_LOADED, after_failed_load
 
         for plan, card in list(self._cards.items()):
             if asker.cell_id and card.cell.id:
@@ -229,9 +230,9 @@ For several lines, use %%plan draft or %%plan revise.
         self, plan: "PlanHandle", asker: Caller, given: Options, before: str
     ) -> "Card":
         """Replace the card of the text `before`, and carry out --yes."""
-        from dsh_notebook.cli.cells import DISPLACED
-        from dsh_notebook.cli.plan_cells import is_same, text_in
         from dsh_notebook.notebook.plan_cell import PlanCell
+        from dsh_notebook.ui.cells import DISPLACED
+        from dsh_notebook.ui.plan_cells import is_same, text_in
 
         is_plan_cell = is_same(text_in(asker.source) or "", plan.text)  # and no call from code
         cell = PlanCell(asker.cell_id, plan.text) if is_plan_cell else PlanCell()
@@ -264,9 +265,9 @@ For several lines, use %%plan draft or %%plan revise.
         return card
 
     def _command(self, given: Options, line: str) -> None:
-        from dsh_notebook.cli.hints import MAGIC, found_plan, hints_for_handle, naming_errors
-        from dsh_notebook.cli.layout import outcome
         from dsh_notebook.notebook.plan_cell import PlanCell
+        from dsh_notebook.ui.hints import MAGIC, found_plan, hints_for_handle, naming_errors
+        from dsh_notebook.ui.layout import outcome
 
         plan, asker, command = found_plan(given, MAGIC), caller(self.shell), COMMANDS[given.command]
         if not asker.in_kernel:
@@ -298,7 +299,7 @@ For several lines, use %%plan draft or %%plan revise.
         return None
 
     def _finish(self, card: "Card", given: Options) -> None:
-        from dsh_notebook.cli.hints import MAGIC, hints_for
+        from dsh_notebook.ui.hints import MAGIC, hints_for
 
         if given.background:
             return

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dsh_notebook.cli.cells import Shown, rivals
-from dsh_notebook.cli.plan_cells import Cell, holders, is_same, plan_texts
+from dsh_notebook.ui.cells import Shown, rivals
+from dsh_notebook.ui.plan_cells import Cell, holders, is_same, plan_texts
 
 SHARED_NAME = (
     "Another cell has a different plan with this title. A title names one plan, so this text "

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from dsh_notebook.notebook.kernel import caller
 
 if TYPE_CHECKING:
-    from dsh_notebook.cli.cells import Change
-    from dsh_notebook.cli.plan_cells import Cell
     from dsh_notebook.notebook.card import Card
+    from dsh_notebook.ui.cells import Change
+    from dsh_notebook.ui.plan_cells import Cell
 
 SETTLE_S = 0.2  # the cells of Run All come faster, and so share one look
 REST = 10  # times as long as a look took, before the next
@@ -92,8 +92,8 @@ class Review:
         here = {path.name.removeprefix(".plan-") for path in Path().glob(".plan-*")}
         if not self._without_card(here):
             return
-        from dsh_notebook.cli.saved_plans import plans_in
         from dsh_notebook.notebook.widget import edit_cells
+        from dsh_notebook.ui.saved_plans import plans_in
 
         def learn(cells: "list[Cell]") -> "list[Change]":
             self._saved = plans_in(cells)
@@ -104,8 +104,8 @@ class Review:
         edit_cells(learn)
 
     def _check_saved(self, slugs: set[str]) -> None:
-        from dsh_notebook.cli.saved_plans import corrections, stored
         from dsh_notebook.notebook.widget import edit_cells
+        from dsh_notebook.ui.saved_plans import corrections, stored
 
         folder, variables = Path.cwd().resolve(), self._shell.user_ns
         found = (stored(folder, slug, variables) for slug in sorted(self._without_card(slugs)))

@@ -12,8 +12,13 @@ import msgspec
 from IPython.display import publish_display_data
 from msgspec import inspect
 
-from dsh_notebook.cli.language import speak, tr
-from dsh_notebook.cli.settings_file import (
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.harness.runtime import Runtime, load_runtime
+from dsh_notebook.models.client import complete
+from dsh_notebook.models.types import Message, ModelSettings, Request
+from dsh_notebook.notebook.snapshot import as_html
+from dsh_notebook.ui.language import speak, tr
+from dsh_notebook.ui.settings_file import (
     MODELS,
     PAGES,
     SECTIONS,
@@ -23,13 +28,7 @@ from dsh_notebook.cli.settings_file import (
     spelled,
     summary,
 )
-from dsh_notebook.cli.tree import node
-from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.harness.config import load_config
-from dsh_notebook.models.client import complete
-from dsh_notebook.models.providers import PROVIDERS
-from dsh_notebook.models.types import Message, ModelSettings, Request
-from dsh_notebook.notebook.snapshot import as_html
+from dsh_notebook.ui.tree import node
 
 _MODEL_KEYS = {
     "provider": "Provider",
@@ -55,7 +54,8 @@ class SettingsForm:
         publish_display_data(bundle)  # type: ignore[no-untyped-call]
 
     def _draw(self) -> None:
-        config = load_config()
+        runtime = load_runtime()
+        config, self._providers = runtime.config, runtime.plugins.providers
         speak(config.runner.language)
         pages = []
         for title, (section, labels) in PAGES.items():
@@ -82,7 +82,7 @@ class SettingsForm:
     def _field(self, key: Key, label: str, kind: object, default: str) -> Any:
         value = spelled(self._file.get(key))
         choices: Any = ("true", "false") if isinstance(kind, inspect.BoolType) else ()
-        choices = PROVIDERS if key[-1] == "provider" else getattr(kind, "values", choices)
+        choices = self._providers if key[-1] == "provider" else getattr(kind, "values", choices)
         if choices:
             named = [(tr(choice), choice) for choice in dict.fromkeys([*choices, value]) if choice]
             unset = tr(f"Default ({tr(default)})" if default and not value else "Default")
@@ -104,7 +104,7 @@ class SettingsForm:
                 f"Add it from {kind} ({provider.api_key_env} is set)",
                 partial(self._add, name, {"provider": kind}),
             )
-            for kind, provider in PROVIDERS.items()
+            for kind, provider in self._providers.items()
             if provider.api_key_env and os.environ.get(provider.api_key_env)
         ]
         add = self._button("Add a model", partial(self._add, name, {}))
@@ -135,10 +135,13 @@ class SettingsForm:
 
     def _test(self, name: str) -> str:
         """Ask for a few tokens: of an entry as it stands in the form, or of the model in use."""
-        config = self._file.preview() if name else load_config()
-        model, started = config.find_model(name), time.monotonic()
+        runtime = load_runtime()
+        if name:
+            runtime = Runtime(self._file.preview(), runtime.plugins)
+        model, started = runtime.find_model(name), time.monotonic()
         greeting = (Message("user", "Say OK."),)
-        complete(model, Request(system="Be brief.", messages=greeting, max_tokens=32, think=False))
+        request = Request(system="Be brief.", messages=greeting, max_tokens=32, think=False)
+        complete(model, request, providers=runtime.plugins.providers)
         seconds = time.monotonic() - started
         return f"{model.id} on {model.host} answered in {seconds:.1f} s. Window: {model.window:,}."
 
@@ -166,7 +169,7 @@ class SettingsForm:
 
 def _found() -> str:
     try:
-        model = load_config().find_model()
+        model = load_runtime().find_model()
     except DshError as error:
         return tr(str(error))
     said = tr(f"In use: {model.id} on {model.host}, with a window of {model.window:,} tokens.")

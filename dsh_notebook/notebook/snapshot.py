@@ -5,11 +5,11 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from dsh_notebook.cli.hints import MAGIC, hints_for
-from dsh_notebook.cli.layout import is_out_of_date
-from dsh_notebook.cli.results import result, withdrawn
-from dsh_notebook.cli.tree import Node, as_text
-from dsh_notebook.plans.views import PlanView
+from dsh_notebook.engine.views import PlanView
+from dsh_notebook.ui.hints import MAGIC, hints_for
+from dsh_notebook.ui.layout import is_out_of_date
+from dsh_notebook.ui.results import result, withdrawn
+from dsh_notebook.ui.tree import Node, as_text
 
 
 def as_output(tree: Node, name: str = "") -> dict[str, str]:

@@ -7,8 +7,8 @@ import msgspec
 from anywidget import AnyWidget
 from traitlets import Any, Bool, Dict, Int, Unicode
 
-from dsh_notebook.cli.cells import Change
-from dsh_notebook.cli.plan_cells import Cell
+from dsh_notebook.ui.cells import Change
+from dsh_notebook.ui.plan_cells import Cell
 
 
 class CardWidget(AnyWidget):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from dsh_notebook.sandbox import environment, launchers
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.execution import execute
@@ -19,21 +21,11 @@ from dsh_notebook.sandbox.installations import (
     install_stamp,
     node_executable,
 )
+from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.sandbox.preloading import modules_to_preload
 from dsh_notebook.sandbox.types import Interpreters, Language, Policy, Result
 from dsh_notebook.sandbox.workers import Launch
 
-# Each reads all of the code before it runs any, so the code finds its input at an end.
-_ARGUMENTS: dict[Language, list[str]] = {
-    "python": ["-u", "-c", launchers.boot("python")],
-    "node": ["-"],
-    "sh": ["-c", 'eval "$(command -p cat)"'],
-}
-_REMEDIES: dict[Language, str] = {
-    "python": "Set pythonPath in the interpreters settings.",
-    "node": "Install Node.js, or set nodePath in the interpreters settings.",
-    "sh": "Install bash.",
-}
 _FILE_DENIAL = re.compile(
     r"Permission denied|PermissionError|EACCES|EPERM|not permitted|readonly database"
     r"|unable to open database",
@@ -47,13 +39,13 @@ _NETWORK_DENIAL = re.compile(
 
 def interpreter_path(language: Language, interpreters: Interpreters) -> str:
     """The program that runs this language, or its name as configured if it is not found."""
-    if language == "sh":
-        return shutil.which("bash") or shutil.which("sh") or "bash"
-    if language == "python" and not interpreters.python_path:
+    row = LANGUAGES[language]
+    configured = msgspec.to_builtins(interpreters).get(row.setting)
+    names = [configured] if configured else row.programs
+    if not names:
         return sys.executable
-    name = interpreters.python_path if language == "python" else interpreters.node_path or "node"
-    found = shutil.which(os.path.expanduser(name))
-    return os.path.abspath(found) if found else name
+    found = next(filter(None, (shutil.which(os.path.expanduser(name)) for name in names)), None)
+    return os.path.abspath(found) if found else names[0]
 
 
 def run_code(
@@ -79,7 +71,7 @@ def run_code(
         job = _plain_job(language, code, interpreters, os.path.abspath(cwd))
         if policy is None:
             job.env = {**os.environ, **env}
-            job.repeats = language != "sh"
+            job.repeats = LANGUAGES[language].starts_ahead
         else:
             _confine(job, code, interpreters, policy, env)
         return job
@@ -113,19 +105,19 @@ def explain_denial(result: Result, policy: Policy) -> str:
 
 
 def _plain_job(language: Language, code: str, interpreters: Interpreters, cwd: str) -> Launch:
-    program = interpreter_path(language, interpreters)
+    row, program = LANGUAGES[language], interpreter_path(language, interpreters)
     if not (os.path.isabs(program) and os.path.isfile(program) and os.access(program, os.X_OK)):
-        raise OSError(f"Could not start {program}: no such program. {_REMEDIES[language]}")
+        setting = f", or set {row.setting} in the interpreters settings" if row.setting else ""
+        raise OSError(f"Could not start {program}: no such program. Install it{setting}.")
     if not os.path.isdir(cwd):
         raise OSError(f"Could not start in {cwd}: no such folder.")
-    arguments = _ARGUMENTS[language]
     if language != "python":
         return Launch(
-            [program, *arguments], cwd, {}, sys.executable, stamp=install_stamp([program])
+            [program, *row.from_stdin], cwd, {}, sys.executable, stamp=install_stamp([program])
         )
     python = describe_python(program)
     return Launch(
-        [python.executable, *arguments],
+        [python.executable, "-u", "-c", launchers.boot("python")],
         cwd,
         {},
         launcher=python.executable,

@@ -4,12 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-Language = Literal["python", "node", "sh"]
-LANGUAGES = {
-    **dict.fromkeys(("python", "python3", "py"), "python"),
-    **dict.fromkeys(("node", "nodejs", "javascript", "js"), "node"),
-    **dict.fromkeys(("sh", "shell", "bash"), "sh"),
-}
+Language = str  # a key of languages.LANGUAGES
 Access = Literal["read", "read-shell", "write", "full"]
 ACCESS_LEVELS: tuple[Access, ...] = ("read", "read-shell", "write", "full")
 

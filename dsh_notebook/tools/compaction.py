@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from dsh_notebook.harness.log import Said, history, request_from
+from dsh_notebook.harness.log import HistoryEntry, history, request_from
 from dsh_notebook.harness.loop import Agent
 from dsh_notebook.harness.options import Compaction
 from dsh_notebook.harness.plugins import Context
@@ -64,7 +64,7 @@ def _compact(agent: Agent, config: Compaction) -> bool:
     return True
 
 
-def _older(said: list[Said], retained: float) -> list[Said]:
+def _older(said: list[HistoryEntry], retained: float) -> list[HistoryEntry]:
     """All but the newest messages. A call and its results stay on one side."""
     cut, tokens = len(said), 0
     for index in reversed(range(len(said))):
@@ -76,7 +76,7 @@ def _older(said: list[Said], retained: float) -> list[Said]:
     return said[:cut]
 
 
-def _spelled(said: Said) -> str:
+def _spelled(said: HistoryEntry) -> str:
     message = said.message
     if said.type == "tool/result":
         return f"[result]\n{clip(message.content, PRUNED_CHARACTERS)}"

@@ -1,20 +1,23 @@
-"""The tools `run_python` and `run_node`."""
+"""The tools `run_python`, `run_node` and their like."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.sandbox.languages import LANGUAGES, tool_name
 from dsh_notebook.tools.running import run
 
 inject = ("host", "session")
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
-    def run_python(code: str, cwd: str = "") -> str:
-        return run(ctx, "python", code, cwd=cwd)
+    def tool_for(language: str) -> Callable[[str, str], str]:
+        def run_code(code: str, cwd: str = "") -> str:
+            return run(ctx, language, code, cwd=cwd)
 
-    def run_node(code: str, cwd: str = "") -> str:
-        return run(ctx, "node", code, cwd=cwd)
+        return run_code
 
-    python, node = config.get("pythonPath") or "python", config.get("nodePath") or "node"
-    ctx.tool(run_python, "execute", f"Run a script in a fresh {python} process.")
-    ctx.tool(run_node, "execute", f"Run JavaScript in a fresh {node} process.")
+    for language, row in LANGUAGES.items():
+        if not row.tool:  # the shell has a row of its own, so that it can be disabled alone
+            description = row.tool_description.format(program=config.get(row.setting) or language)
+            ctx.tool(tool_for(language), "execute", description, name=tool_name(language))

@@ -7,7 +7,7 @@ import msgspec
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.tool import ToolError
 from dsh_notebook.sandbox.types import Language, Result
-from dsh_notebook.tools.mending import forgotten_import, read_crash, unimported
+from dsh_notebook.tools.repairs import forgotten_import, read_crash, unimported
 
 # A frame of library code, with the source lines under it.
 LIBRARY_FRAME = re.compile(

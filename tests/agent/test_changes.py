@@ -10,7 +10,7 @@ from planning import files
 
 from dsh_notebook import BadInput, DshError
 from dsh_notebook.agent.conversation import Conversation
-from dsh_notebook.agent.turn import Audience
+from dsh_notebook.agent.turn import TurnCallbacks
 
 CHANGE = call("bash", command="echo new > a; echo made > b; rm c; echo x > .hidden; touch same")
 BEFORE = {"a": "old\n", "c": "gone\n", "same": "same\n"}
@@ -34,7 +34,7 @@ def test_the_diff_is_shown_and_nothing_changes_before_the_yes(folder):
         assert all(line in diff for line in ("-old\n", "+new\n", "+made\n", "-gone\n"))
         return True
 
-    assert Conversation(audience=Audience(ask=ask)).send("Go.").changed == ("a", "b", "c")
+    assert Conversation(callbacks=TurnCallbacks(ask=ask)).send("Go.").changed == ("a", "b", "c")
     assert now(folder) == {"a": "new\n", "b": "made\n", "same": "same\n"}
     assert {"old\n", "gone\n"} <= {path.read_text() for path in folder.glob(".dsh-agent/backups/*")}
 
@@ -43,7 +43,7 @@ def test_the_diff_is_shown_and_nothing_changes_before_the_yes(folder):
 def test_without_a_yes_nothing_changes_and_the_model_is_told(folder, model, who):
     settings(approval={"policy": "never" if "never" in who else "ask"})
     talk = Conversation(
-        audience=Audience(ask=None if "absent" in who else lambda *_: who != "denies")
+        callbacks=TurnCallbacks(ask=None if "absent" in who else lambda *_: who != "denies")
     )
     assert ("--yes" in talk.send("Go.").problem) == ("absent" in who)
     assert now(folder) == BEFORE
@@ -60,8 +60,8 @@ def test_a_file_that_the_user_changed_meanwhile_stays(folder, model, when):
 
     said = []
     model.script = [CHANGE, lambda _: edit("it works") and "Done."]
-    audience = Audience(said.append, ask=lambda *_: edit("it asks"))
-    assert Conversation(audience=audience).send("Go.").changed == ()
+    callbacks = TurnCallbacks(said.append, ask=lambda *_: edit("it asks"))
+    assert Conversation(callbacks=callbacks).send("Go.").changed == ()
     assert now(folder) == {"a": "mine", "b": "mine", "c": "mine", "same": "same\n"}
     kept = next(line for line in said if line.startswith("Left a alone")).split()[-1].rstrip(".")
     assert (folder / kept).read_text() == "new\n"
@@ -99,9 +99,9 @@ def test_access_levels_and_their_names_in_dsh(model):
 
 def test_a_listed_tool_is_approved_call_by_call(model):
     settings(approval={"tools": ["bash"]})
-    audience = Audience(ask=lambda question, command: command == "command: echo one")
+    callbacks = TurnCallbacks(ask=lambda question, command: command == "command: echo one")
     calls = call("bash", command="echo one"), call("bash", command="echo two")
-    allowed, denied = answers(model, *calls, audience=audience)
+    allowed, denied = answers(model, *calls, callbacks=callbacks)
     assert "one" in allowed
     assert denied.startswith("Not approved (rejected)")
 
@@ -111,7 +111,9 @@ def test_a_model_s_plugin_needs_approval_even_with_yes(model):
     propose = call("propose_plugin", name="ping", code=code)
     assert "Not approved" in answers(model, propose, access="full", yes=True)[0]
     assert "does not exist" in answers(model, call("ping"))[0]
-    answers(model, propose, access="full", audience=Audience(ask=lambda _, shown: shown == code))
+    answers(
+        model, propose, access="full", callbacks=TurnCallbacks(ask=lambda _, shown: shown == code)
+    )
     assert answers(model, call("ping")) == ["pong"]
 
 

@@ -8,7 +8,7 @@ from mock_model import MockModel, call, status, stream
 
 from dsh_notebook import DshError
 from dsh_notebook.agent.conversation import Conversation
-from dsh_notebook.agent.turn import Audience
+from dsh_notebook.agent.turn import TurnCallbacks
 
 DELEGATE = call("delegate_execution", task="Sum the parts.", context="They are in mm.")
 
@@ -66,7 +66,7 @@ def test_an_executor_cannot_delegate_ask_or_do_more_than_its_parent(model):
     )
     calls = [DELEGATE, call("bash", command="ls"), call("grep", pattern="a"), call("write")]
     model.script = [DELEGATE, calls, "Refused.", "Done."]
-    Conversation(access="read-shell", audience=Audience(ask=lambda *_: True)).send("Go.")
+    Conversation(access="read-shell", callbacks=TurnCallbacks(ask=lambda *_: True)).send("Go.")
     reasons = ["does not exist", "unavailable", "not allowed", "needs `write`"]
     assert all(a in b for a, b in zip(reasons, results(model.requests[2]), strict=True))
     assert ["Delegate all." in str(request) for request in model.requests] == [1, 0, 0, 1]

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from scenes import TOTALS, WEATHER, copying, weather_model, worker, write_notebook
 
 from dsh_notebook import load_plan
-from dsh_notebook.cli.layout import layout, seen
-from dsh_notebook.cli.tree import as_text
 from dsh_notebook.notebook.snapshot import as_html
+from dsh_notebook.ui.layout import layout, seen
+from dsh_notebook.ui.tree import as_text
 
 PROGRAM = [sys.executable, "-m", "dsh_notebook"]
 FEEDS = f"%%plan\n{copying('First', 'rain.csv', 'a.csv')}"

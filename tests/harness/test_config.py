@@ -14,6 +14,7 @@ from planning import REPORT, approved, run, step
 from dsh_notebook import BadInput
 from dsh_notebook.harness.config import load_config
 from dsh_notebook.harness.dump import dump
+from dsh_notebook.harness.runtime import load_runtime
 
 
 def test_later_layers_replace_and_settings_merge(home, folder, monkeypatch):
@@ -129,7 +130,7 @@ def test_a_key_in_the_wrong_place_is_not_repeated(home, model, entry):
     text = f"plan-runner:\n  models:\n    m: {{baseUrl: '{model.url}', {entry}}}"
     (home / "settings.yaml").write_text(text)
     with pytest.raises(BadInput, match="apiKey") as refusal:
-        load_config().find_model("m")
+        load_runtime().find_model("m")
     assert "HUSH" not in str(refusal.value)
 
 

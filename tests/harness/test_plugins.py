@@ -15,11 +15,11 @@ from dsh_notebook import BadInput, DshError, load_plan
 from dsh_notebook.agent import cell_plugins
 from dsh_notebook.agent.conversation import Conversation
 from dsh_notebook.harness.bundle import BUILT_IN
-from dsh_notebook.harness.config import load_config
 from dsh_notebook.harness.plugins import PluginError, Registry, Row
-from dsh_notebook.harness.session import Advice, SessionSpec
+from dsh_notebook.harness.runtime import load_runtime
+from dsh_notebook.harness.session import NextRequest, SessionSpec
 from dsh_notebook.models.providers import PROVIDERS
-from dsh_notebook.plans.files.checks import KINDS
+from dsh_notebook.plan.checks import CHECKS, available_checks
 
 EVERYTHING = """
 from dsh_notebook.models.provider import Provider
@@ -78,7 +78,7 @@ def test_unloading_any_plugin_leaves_the_registries_as_they_were(home):
     (home / "all.py").write_text(EVERYTHING)
     (home / "skills").mkdir()
     (home / "skills/a.md").write_text("---\nname: a\ndescription: A.\n---\nBody")
-    model, opening = load_config().find_model(), Advice(max_tokens=1)
+    model, opening = load_runtime().find_model(), NextRequest(max_tokens=1)
     spec = SessionSpec(
         model=model, rows=(), log="", system="", opening=opening, max_rounds=1, access="full"
     )
@@ -100,12 +100,15 @@ def test_unloading_any_plugin_leaves_the_registries_as_they_were(home):
         unload()
         assert state() == before
 
-    before = dict(KINDS), dict(PROVIDERS)
+    def tables():
+        plugins = load_runtime().plugins
+        return list(available_checks(plugins)), list(plugins.providers)
+
+    before = tables()
     cell_plugins.define("all", EVERYTHING)
-    assert "loud" in KINDS
-    assert "silent" in PROVIDERS
+    assert tables() == ([*before[0], "loud"], [*before[1], "silent"])
     cell_plugins.stop("all")
-    assert before == (KINDS, PROVIDERS)
+    assert tables() == before == (list(CHECKS), list(PROVIDERS))
 
 
 def version(number, more=""):
@@ -304,3 +307,27 @@ def test_a_misspelt_hook_is_refused():
     plugin("def apply(ctx, _): ctx.on('tools/pre_execute', lambda call, next: 'No.')")
     with pytest.raises(PluginError, match="spelled `tools/pre-execute`"):
         Conversation().send("Go.")
+
+
+SAME_SIZE = """
+from dsh_notebook.plan.checks import CheckKind
+
+def apply(ctx, config):
+    def run(check, files, run_command):
+        sizes = {files[name].stat().st_size for name in (check.target, *check.values)}
+        return len(sizes) == 1 and run_command("true").ok, f"sizes: {sorted(sizes)}"
+
+    ctx.check(CheckKind("as_long", SYNTAX, run, "a :: b, c", "{target} is as long as {values}"))
+"""
+
+
+def test_a_plugins_check_can_do_what_a_built_in_one_does(folder):
+    with pytest.raises(DshError, match="syntax of `as_long` must be one of"):
+        cell_plugins.define("sizes", SAME_SIZE.replace("SYNTAX", "'two paths'"))
+    cell_plugins.define("sizes", SAME_SIZE.replace("SYNTAX", "'path :: names'"))
+    (folder / "a").write_text("1\n")
+    fields = ["inputs: a", "outputs: b, c", "as_long: b :: a, c"]
+    assert run(step("Copy", *fields, sh="cp a b; cp a c")).status == "done"
+    assert "sizes: [2, 3]" in run(step("Copy", *fields, sh="cp a b; echo 10 > c")).reason
+    with pytest.raises(DshError, match="Example: `as_long: a :: b, c`"):
+        run(step("Copy", "outputs: b", "as_long: b", sh="cp a b"))

@@ -11,11 +11,11 @@ from planning import REPORT, approved, run, step, worker
 
 from dsh_notebook import BadInput, load_plan
 from dsh_notebook.agent.conversation import Conversation
-from dsh_notebook.cli import harness_commands
-from dsh_notebook.cli.commands import Options
-from dsh_notebook.cli.layout import totals
 from dsh_notebook.models.replay import request_key
 from dsh_notebook.models.types import Message, Request
+from dsh_notebook.ui import harness_commands
+from dsh_notebook.ui.commands import Options
+from dsh_notebook.ui.layout import totals
 
 
 def record(*words):

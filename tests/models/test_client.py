@@ -13,7 +13,7 @@ from model_requests import calls, configured, request, results
 
 from dsh_notebook.models import faults
 from dsh_notebook.models.client import complete
-from dsh_notebook.models.discovery import is_back
+from dsh_notebook.models.discovery import is_reachable
 from dsh_notebook.models.types import (
     ContextOverflow,
     EmptyReply,
@@ -169,9 +169,9 @@ def test_a_server_that_goes_away_and_returns(serve):
     mock.stop()
     with pytest.raises(ModelAway, match="Start the server"):
         complete(model, request())
-    assert not is_back(model)
+    assert not is_reachable(model)
     mock.start()
-    assert is_back(model)
+    assert is_reachable(model)
     assert mock.requests == []
     assert complete(model, request()).message.content == "Back"
 

@@ -5,7 +5,6 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.models.client import complete
 from dsh_notebook.models.discovery import find_model
 from dsh_notebook.models.provider import Provider
-from dsh_notebook.models.providers import PROVIDERS
 from dsh_notebook.models.types import ModelSettings, ModelUnavailable
 
 
@@ -110,10 +109,11 @@ def test_a_providers_own_key_goes_only_to_its_own_host(serve):
         assert configured(serve().url, provider=provider).api_key_env == ""
 
 
-def test_a_plugin_can_add_a_provider(monkeypatch):
+def test_a_plugin_can_add_a_provider():
     def ask(model, asked, draft):
         draft.add(asked.messages[-1].content)
         draft.finished = True
 
-    monkeypatch.setitem(PROVIDERS, "echo", Provider(ask=ask, needs_address=False))
-    assert complete(configured(provider="echo"), request("Hi")).message.content == "Hi"
+    providers = {"echo": Provider(ask=ask, needs_address=False)}
+    model = find_model("m", {"m": ModelSettings(provider="echo")}, providers=providers)
+    assert complete(model, request("Hi"), providers=providers).message.content == "Hi"

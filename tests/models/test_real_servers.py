@@ -14,7 +14,7 @@ from model_requests import configured, request
 from msgspec.structs import replace
 
 from dsh_notebook.models.client import complete
-from dsh_notebook.models.discovery import find_model, is_back
+from dsh_notebook.models.discovery import find_model, is_reachable
 from dsh_notebook.models.tokens import request_tokens
 from dsh_notebook.models.types import ContextOverflow, ModelUnavailable, ToolsUnsupported
 
@@ -74,7 +74,7 @@ def check_a_reply(model):
     assert reply.message.content == "".join(pieces).strip()
     assert (reply.cut_off, reply.usage.completion_tokens) == (True, 8)
     assert 10 < reply.usage.prompt_tokens <= request_tokens(asked)
-    assert is_back(model)
+    assert is_reachable(model)
 
 
 def test_ollama(ollama):

@@ -7,7 +7,7 @@ from mock_model import Call, stream
 from model_requests import calls, configured, request
 
 from dsh_notebook.models.client import complete
-from dsh_notebook.models.provider import Draft
+from dsh_notebook.models.provider import ReplyBuffer
 from dsh_notebook.models.recovery import recover
 from dsh_notebook.models.types import Message, ToolsUnsupported
 
@@ -160,11 +160,13 @@ def test_a_cut_off_reply_carries_no_calls(answer):
 @given(st.text(), st.sampled_from(["{}", "<tool_call>{}</tool_call>", "```json\n{}\n```"]))
 def test_any_code_survives_being_printed(code, form):
     text = form.format(json.dumps({"name": "run_python", "arguments": {"code": code}}))
-    (made,) = recover(Draft(print, text), request()).calls
+    (made,) = recover(ReplyBuffer(print, text), request()).calls
     assert made.arguments == {"code": code}
 
 
 @given(st.lists(st.tuples(st.sampled_from(PRINTED), st.integers(0, 60), st.integers(0, 200))))
 def test_scraps_of_markup_never_raise_or_call_an_unknown_tool(scraps):
     text = "".join(printed[start:end] for printed, start, end in scraps)
-    assert {made.name for made in recover(Draft(print, text), request()).calls} <= {"run_python"}
+    assert {made.name for made in recover(ReplyBuffer(print, text), request()).calls} <= {
+        "run_python"
+    }

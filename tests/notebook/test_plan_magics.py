@@ -25,7 +25,7 @@ print(*(set(sys.modules) - before), *set(events))
 """
     seen = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "dsh_notebook.notebook.magics" in seen
-    heavy = ("msgspec", "anywidget", "httpx", "nbformat", "rich", "dsh_notebook.plans")
+    heavy = ("msgspec", "anywidget", "httpx", "nbformat", "rich", "dsh_notebook.engine")
     assert not [name for name in seen if name.startswith((*heavy, "subprocess.", "socket."))]
     assert not [*folder.iterdir(), *home.iterdir()]
 

@@ -7,11 +7,11 @@ from kernel import running_kernel
 from mock_model import MockModel
 from scenes import RAIN, WEATHER
 
-from dsh_notebook.cli.language import speak, tr
-from dsh_notebook.plans.language.format import parse_plan
-from dsh_notebook.plans.record import transitions
-from dsh_notebook.plans.record.state import Split
-from dsh_notebook.plans.running import endings
+from dsh_notebook.engine import stop_reasons
+from dsh_notebook.plan.parser import parse_plan
+from dsh_notebook.state import phases
+from dsh_notebook.state.records import Split
+from dsh_notebook.ui.language import speak, tr
 
 MINE = "# my notes\nplan-runner:\n  loopRepeats: 5\n  maxRounds: 9\nweb:\n  timeoutMs: 7\n"
 
@@ -93,21 +93,25 @@ def test_every_button_and_every_ending_has_its_chinese():
 
     def failed(step, problem=None):
         progress = SimpleNamespace(step=step, problem=problem, failed={"key": unit}, units=[unit])
-        return endings.failed(progress, state)
+        return stop_reasons.failed(progress, state)
 
     each = parse_plan(WEATHER.replace("- rows:", "- for_each: a\n- rows:")).steps[0]
     standings = [
-        *(value for value in vars(endings).values() if isinstance(value, endings.Standing)),
-        endings.error(OSError(28, "No space")),
-        endings.stop_point(step, ["a.csv"]),
-        *(endings.conflict({"a.csv": ""}, by_a_plan) for by_a_plan in (False, True)),
+        *(
+            value
+            for value in vars(stop_reasons).values()
+            if isinstance(value, stop_reasons.RunStatus)
+        ),
+        stop_reasons.error(OSError(28, "No space")),
+        stop_reasons.stop_point(step, SimpleNamespace(withdrawn=["a.csv"], restored=[])),
+        *(stop_reasons.conflict({"a.csv": ""}, by_a_plan) for by_a_plan in (False, True)),
         failed(step),
         failed(each),
         failed(step, "No input."),
-        endings.with_split(failed(step), ValueError()),
-        endings.with_split(failed(step), Split(step=1, parts=2, text="")),
+        stop_reasons.with_split(failed(step), ValueError()),
+        stop_reasons.with_split(failed(step), Split(step=1, parts=2, text="")),
     ]
-    labels = [label for _, buttons in transitions.TABLE.values() for label in buttons.values()]
+    labels = [label for _, buttons in phases.TABLE.values() for label in buttons.values()]
     speak("zh")
     try:
         messages = labels + [standing.reason for standing in standings]

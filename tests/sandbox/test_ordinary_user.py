@@ -27,7 +27,7 @@ def test_confinement_holds_for_an_ordinary_user():
         packages = next(Path(place).glob("home/env/lib/*/site-packages"))
         (packages / "ours.pth").write_text("\n".join(libraries))
         files = [HERE / f"test_{name}.py" for name in ("access", "layouts", "cleanup")]
-        files.append(HERE.parent / "plans/test_step_access.py")
+        files.append(HERE.parent / "executor/test_step_access.py")
         pytest_ = [f"{place}/home/env/bin/python", "-m", "pytest", "-qx", "-pno:cacheprovider"]
         done = subprocess.run(
             [*pytest_, f"--basetemp={place}/tmp", "-k", "not cold", *files], **options

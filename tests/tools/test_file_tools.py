@@ -105,7 +105,7 @@ def test_a_forgotten_import_is_added_once_it_has_stopped_the_script(folder, mode
     assert files(folder)["a"] == "2"
     assert "added `import math`; added `from pathlib import Path`" in told
     assert f"from pathlib import Path\nimport math\n{code}" in handle.log(1)
-    assert len(handle.view().steps[0].report.mended) == 2
+    assert len(handle.view().steps[0].report.repairs) == 2
 
 
 def test_a_script_that_has_changed_a_file_is_not_run_twice(folder, model):

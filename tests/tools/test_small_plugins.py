@@ -9,7 +9,7 @@ from planning import REPORT, plan, run, step
 
 from dsh_notebook import load_plan
 from dsh_notebook.agent.conversation import Conversation
-from dsh_notebook.agent.turn import Audience
+from dsh_notebook.agent.turn import TurnCallbacks
 
 
 def test_a_skill_is_listed_and_loaded_on_demand(home, model):
@@ -33,7 +33,7 @@ def test_a_skill_is_listed_and_loaded_on_demand(home, model):
     assert "has no file" in outside
     assert "no skill `own`" in own
     said = []
-    answers(model, calls[0], audience=Audience(said.append))
+    answers(model, calls[0], callbacks=TurnCallbacks(said.append))
     assert "bad.md is left out" in said[0]
 
 

@@ -1,0 +1,1 @@
+"""What is out of date, running it in order, and the plan's status."""

@@ -1,0 +1,88 @@
+"""What a plan looks like from outside: the card, the terminal and the API all show this."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from dsh_notebook.models.types import Usage
+from dsh_notebook.plan.model import Step
+from dsh_notebook.state.phases import PlanStatus
+from dsh_notebook.state.records import Report
+
+StepStatus = Literal["todo", "running", "ok", "failed"]
+
+
+class ItemsView(Struct, frozen=True):
+    total: int
+    ok: int
+    failed: int
+    causes: dict[str, str]  # of the first items that failed
+    skipped: tuple[str, ...]
+
+
+class StepView(Struct, frozen=True, kw_only=True):
+    step: Step
+    status: StepStatus
+    note: str = ""  # why it will run again, or what it is doing now
+    needs: tuple[int, ...] = ()  # the earlier steps that it waits for
+    outside: tuple[str, ...] = ()  # inputs that lie outside the folder, and are read-only
+    model: str = ""
+    tokens: int = 0  # what its first request needs
+    token_limit: int = 0
+    attempts: int = 0
+    failure: str | None = None
+    live: str = ""  # the end of what it is writing or printing now
+    items: ItemsView | None = None
+    report: Report | None = None  # once it is ok; with items, that of the first
+    transcripts: tuple[Path, ...] = ()  # the logs of its latest sessions
+    outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
+    edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
+    warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
+    undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
+
+
+class SplitView(Struct, frozen=True):
+    step: int
+    parts: tuple[Step, ...]
+
+
+class PlanView(Struct, frozen=True, kw_only=True):
+    slug: str
+    name: str
+    objective: str
+    folder: Path
+    status: PlanStatus
+    reason: str  # why it is in this status, and what to do next
+    commands: dict[str, str]  # what may be done now: command name to button label
+    approved: bool
+    changes: str  # a unified diff against what was last approved, where that differs
+    hosts: tuple[str, ...]  # who gets the data
+    confinement: str  # what the operating system enforces here, in plain words
+    needs_unconfined: bool  # no sandbox works, so approving takes `unconfined=True`
+    notices: tuple[str, ...]  # such as how to get a model
+    steps: tuple[StepView, ...]
+    split: SplitView | None
+    lessons: tuple[str, ...]
+    usage: Usage  # of the latest run in this process
+    panels: dict[str, str] = {}  # what plugins show on the card, by title
+
+    def summary(self) -> dict[str, object]:
+        """The object that `--json` prints."""
+        return {
+            "plan": self.slug,
+            "status": self.status,
+            "reason": self.reason,
+            "steps": [
+                {
+                    "title": view.step.title,
+                    "status": view.status,
+                    "attempts": view.attempts,
+                    "failure": view.failure,
+                    "warnings": list(view.warnings),
+                }
+                for view in self.steps
+            ],
+            "usage": asdict(self.usage),
+        }

@@ -1,0 +1,1 @@
+"""One attempt at a step: the prompt, the work and its verification."""

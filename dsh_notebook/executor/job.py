@@ -1,0 +1,92 @@
+"""The worker seam: a job goes in, and an outcome comes out with its outputs in the store."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from dsh_notebook.filenames import to_os
+from dsh_notebook.harness.config import Config
+from dsh_notebook.models.types import Model, Usage
+from dsh_notebook.plan.model import Step
+from dsh_notebook.state.records import Report
+
+LIVE_CHARACTERS = 1_500
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """One attempt at a unit."""
+
+    step: Step
+    objective: str
+    inputs: dict[str, Path]  # each name, and where its bytes are; an absolute name is not staged
+    summaries: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    lessons: tuple[str, ...] = ()
+    cause: str = ""  # why the attempt before this one failed
+    edited: dict[str, Path] | None = None  # outputs that need only be checked
+    model: Model | None = None
+    reviewer: Model | None = None
+    config: Config
+
+    @property
+    def limit_s(self) -> float:
+        return self.step.timeout_s or self.config.runner.step_timeout_ms / 1000
+
+
+class ExecutionDirs(Struct, frozen=True):
+    """Where jobs are carried out."""
+
+    folder: Path
+    stages: Path
+    store: Path
+    logs: Path
+    confined: bool
+
+    def logs_of(self, step: Step) -> Path:
+        return self.logs / to_os(step.key)
+
+
+class Failure(Exception):
+    """An attempt failed. `lesson` is advice for the next; `general` if it holds for any step."""
+
+    def __init__(self, cause: str, lesson: str = "", general: bool = False) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.lesson = lesson
+        self.general = general
+
+
+class Cancelled(Exception):
+    """The user stopped the run."""
+
+
+class JobResult(Struct, frozen=True):
+    outputs: dict[str, str | None]  # each name's digest, or None where the step removed it
+    report: Report
+    modules: tuple[str, ...] = ()  # the user's own, which its code imported
+    used: dict[str, str] = {}  # the digests of the plugins and skills that it used
+
+
+class JobMonitor:
+    """A job's line to the runner: what it is doing, what it has spent, and when to give up."""
+
+    def __init__(
+        self, cancel: threading.Event, echo: Callable[[str], object] | None = None
+    ) -> None:
+        self._echo = echo
+        self.cancel = cancel
+        self.activity = "working"
+        self.live = ""
+        self.usage = Usage()
+        self.used: dict[str, str] = {}
+
+    def show(self, text: str) -> None:
+        self.live = (self.live + text)[-LIVE_CHARACTERS:]
+        if self._echo:
+            self._echo(text)
+
+    def spent(self, **usage: int) -> None:
+        self.usage += Usage(**usage)
+        self.show("\n")

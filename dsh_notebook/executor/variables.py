@@ -1,0 +1,184 @@
+"""Notebook variables, copied for a step as data. Nothing is pickled, so loading runs no code."""
+
+import base64
+import datetime
+import decimal
+import json
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.state.store import Version, file_digest
+from dsh_notebook.text import one_line, short_list
+
+FOLDER = ".vars"  # in the stage
+LOADER = f"{FOLDER}/loader.py"
+
+
+def staged_name(variable: str) -> str:
+    return f"{FOLDER}/{variable}.json"
+
+
+def is_staged(name: str) -> bool:
+    return name.startswith(f"{FOLDER}/")
+
+
+def prelude(stage: Path, names: Sequence[str]) -> str:
+    """One line of Python that defines the variables."""
+    if not names:
+        return ""
+    loader = f"__import__('runpy').run_path({str(stage / LOADER)!a})"
+    return f"globals().update({loader}['load']({str(stage / FOLDER)!a}, {list(names)!a}))\n"
+
+
+def description(path: Path) -> str:
+    with path.open(encoding="utf-8") as file:
+        return str(json.loads(file.readline()))
+
+
+class VariableProblem(BadInput):
+    """A variable is not there, or cannot be copied."""
+
+
+class Variables:
+    """Takes each variable's copy once, so that a run sees it as it was when the run began."""
+
+    def __init__(self, namespace: Mapping[str, object]) -> None:
+        self.namespace = namespace
+        self._copies: dict[str, Version] = {}
+
+    @cached_property
+    def _folder(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="dsh-vars-")
+
+    def files(self, names: Sequence[str]) -> dict[str, Version]:
+        if not names:
+            return {}
+        loader = Path(str(resources.files(__package__) / "variable_loader.py"))
+        # An upgrade changes the loader, but not what a step is given.
+        return {staged_name(name): self._copy(name) for name in names} | {
+            LOADER: Version("", loader)
+        }
+
+    def _copy(self, name: str) -> Version:
+        if name not in self._copies:
+            if name not in self.namespace:
+                raise VariableProblem(
+                    f"The variable `{name}` is not defined. Run the cell that sets it."
+                )
+            value, path = self.namespace[name], Path(self._folder.name, str(len(self._copies)))
+            try:
+                data = json.dumps(_tagged(value))
+            except (TypeError, RecursionError) as error:
+                what = error if isinstance(error, TypeError) else "itself"
+                raise VariableProblem(
+                    f"The variable `{name}` cannot be copied as data: it holds {what}. "
+                    "Use a DataFrame, an array, or lists and dicts of plain values."
+                ) from error
+            path.write_text(f"{json.dumps(_about(name, value))}\n{data}")
+            self._copies[name] = Version(file_digest(path) or "", path)
+        return self._copies[name]
+
+
+def _about(name: str, value: Any) -> str:
+    head = f"The variable {name} is already defined, as a {type(value).__name__}"
+    if hasattr(value, "columns"):
+        columns = [
+            f"{json.dumps(str(c), ensure_ascii=False)} ({t})" for c, t in value.dtypes.items()
+        ]
+        rows = value.iloc[:2, :20].to_csv(index=False, header=False, sep="|")[:400]
+        return (
+            f"{head} of {len(value)} rows.\nColumns: {short_list(columns, 60)}\nFirst rows:\n{rows}"
+        )
+    shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
+    shown = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+    return f"{head}{shape}: {one_line(repr(shown)[:1_000], 300)}"
+
+
+def _each(values: Iterable[object]) -> list[object]:
+    return [_tagged(value) for value in values]
+
+
+def _tagged(value: Any) -> object:
+    library = type(value).__module__.partition(".")[0]
+    if library == "pandas" or hasattr(value, "_constructor"):
+        kind, *parts = _pandas_parts(value)
+        return {kind: _each(parts)}
+    if library == "numpy":
+        return _numpy(value)
+    match value:
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return _each(value)
+        case tuple():
+            return {"tuple": _each(value)}
+        case set() | frozenset():
+            return {"set": _each(sorted(value, key=repr))}
+        case dict():
+            return {"dict": [_each(pair) for pair in value.items()]}
+        case bytes():
+            return {"bytes": base64.b64encode(value).decode()}
+        case decimal.Decimal():
+            return {"decimal": str(value)}
+        case datetime.datetime():
+            return {"datetime": value.isoformat()}
+        case datetime.date():
+            return {"date": value.isoformat()}
+        case datetime.timedelta():
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
+    raise TypeError(f"a {type(value).__name__}")
+
+
+def _numpy(value: Any) -> object:
+    numpy = sys.modules["numpy"]
+    if isinstance(value, numpy.generic):
+        return {"scalar": _numpy(numpy.asarray(value))}
+    if type(value) is not numpy.ndarray or value.dtype.kind in "VT":
+        raise TypeError(f"a {type(value).__name__} of a special kind")
+    if value.dtype.kind == "O":
+        return {"objects": ["O", value.shape, _each(value.flat)]}
+    return {"array": [value.dtype.str, value.shape, _tagged(value.tobytes())]}
+
+
+def _pandas_parts(value: Any) -> tuple[Any, ...]:
+    pd = sys.modules["pandas"]
+    match value:
+        case pd.DataFrame():
+            return "frame", value.columns, value.index, [_values(c) for _, c in value.items()]
+        case pd.Series():
+            return "series", _values(value), value.index, value.name
+        case pd.RangeIndex():
+            return "range", value.start, value.stop, value.step, value.name
+        case pd.MultiIndex():
+            return "levels", *map(value.get_level_values, range(value.nlevels))
+        case pd.Index():
+            freq = value.freqstr if isinstance(value, pd.DatetimeIndex) else None
+            return "index", _values(value), value.name, freq
+        case pd.Categorical():
+            return "category", value.codes, value.categories, value.ordered
+        case pd.arrays.DatetimeArray() if value.tz:
+            return "zoned", value.tz_convert(None).to_numpy(), str(value.tz)
+        case pd.api.extensions.ExtensionArray():
+            return "typed", value.tolist(), str(value.dtype)
+        case pd.Timestamp():
+            return "timestamp", value.isoformat(), value.tz and str(value.tz)
+        case pd.Timedelta():
+            return "span", value.value
+        case pd.Period():
+            return "period", str(value), value.freqstr
+        case pd.Interval():
+            return "interval", value.left, value.right, value.closed
+    if value is pd.NA or value is pd.NaT:
+        return ("na" if value is pd.NA else "nat",)
+    raise TypeError(f"a {type(value).__name__}")
+
+
+def _values(column: Any) -> Any:
+    is_numpy = isinstance(column.dtype, sys.modules["numpy"].dtype)
+    return column.to_numpy() if is_numpy else column.array

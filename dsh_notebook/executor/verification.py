@@ -1,0 +1,141 @@
+"""Deciding in plain code whether an attempt's files are what its step promised."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dsh_notebook.executor.job import ExecutionDirs, Failure, Job
+from dsh_notebook.files.databases import CHECKPOINT, sqlite_database_of
+from dsh_notebook.files.folder import is_ordinary, is_reserved
+from dsh_notebook.files.patterns import literal_base, literal_name, matches
+from dsh_notebook.plan.checks import Checks, run_check
+from dsh_notebook.plan.model import CheckResult, Step
+from dsh_notebook.sandbox.staging import Stage, Stamp
+from dsh_notebook.sandbox.types import Result
+from dsh_notebook.text import short_list
+from dsh_notebook.tools.host import Limits, ToolHost
+
+MOST_OUTPUT_FILES = 100_000
+MOST_OUTPUT_BYTES = 100 << 30
+
+
+class StageChanges(Struct, frozen=True):
+    """What has been done in a stage, sorted by what the step declared."""
+
+    written: dict[str, Stamp]
+    removed: list[str]
+    dropped: list[str]
+    unwritten: list[str]  # declared outputs
+    has_link: bool  # under the name of one of those
+
+
+def is_output(step: Step, name: str) -> bool:
+    if step.access == "full" and is_ordinary(name):
+        return True
+    return any(matches(pattern, name) for pattern in step.outputs) and not is_reserved(name)
+
+
+def open_stage(job: Job, dirs: ExecutionDirs, files: Mapping[str, Path]) -> Stage:
+    staged = {name: path for name, path in files.items() if not os.path.isabs(name)}
+    folders = [
+        os.path.dirname(name) if (name := literal_name(pattern)) else literal_base(pattern)
+        for pattern in job.step.outputs
+    ]
+    return Stage(dirs.stages, staged, folders)
+
+
+def close_databases(tool_host: ToolHost) -> None:
+    """Code that ended with a SQLite database still open has left part of it in a log."""
+    written, _ = tool_host.stage.changes()
+    logs = (name for name in written if name.endswith(("-wal", "-journal")))
+    names = [
+        log.rpartition("-")[0] for log in logs if sqlite_database_of(tool_host.stage.locate(log))
+    ]
+    if names:
+        result = tool_host.execute("python", CHECKPOINT.format(names=names), quiet=True)
+        if not result.ok:
+            raise Failure(
+                f"{short_list(names)} was left open and is unreadable. {result.stderr[-300:]}"
+            )
+
+
+def stage_changes(step: Step, stage: Stage) -> StageChanges:
+    written, gone = stage.changes()
+    outputs = {name: stamp for name, stamp in written.items() if is_output(step, name)}
+    # A file that is declared by name must be there; within a folder or glob, one may be removed.
+    named = {literal_name(pattern) for pattern in step.outputs}
+    removed = [name for name in gone if is_output(step, name) and name not in named]
+    touched = {*outputs, *removed}
+    dropped = [name for name in (*written, *gone) if name not in touched]
+    unwritten = [p for p in step.outputs if not any(matches(p, name) for name in touched)]
+    return StageChanges(
+        outputs,
+        removed,
+        sorted(
+            name for name in dropped if not {"__pycache__", ".pytest_cache"} & {*name.split("/")}
+        ),
+        unwritten,
+        any(os.path.islink(stage.locate(name)) for name in unwritten),
+    )
+
+
+def refuse_excess(changes: StageChanges) -> None:
+    size = sum(size for _, size, _, _ in changes.written.values())
+    if len(changes.written) > MOST_OUTPUT_FILES or size > MOST_OUTPUT_BYTES:
+        raise Failure(
+            f"Its outputs are {len(changes.written):,} files of {size:,} bytes; the limit for one "
+            f"attempt is {MOST_OUTPUT_FILES:,} files and {MOST_OUTPUT_BYTES >> 30} GB. "
+            "Divide the work with `for_each`."
+        )
+
+
+def unwritten_cause(changes: StageChanges) -> str:
+    instead = (
+        f" Only undeclared files were: {short_list(changes.dropped)}." if changes.dropped else ""
+    )
+    link = " A link is no output: copy the file." * changes.has_link
+    return f"{short_list(changes.unwritten)} was not written.{link}{instead}"
+
+
+def visible(job: Job, outputs: Mapping[str, Path], removed: Collection[str]) -> dict[str, Path]:
+    """What checks and reviewers see: the original inputs, under the declared outputs."""
+    files = {name: path for name, path in job.inputs.items() if name not in removed} | dict(outputs)
+    # At `full` a step may change any input, but not the test that its outputs are judged by.
+    for name in {*outputs, *removed} & job.inputs.keys() if job.step.outputs else ():
+        if not any(matches(pattern, name) for pattern in job.step.outputs):
+            files[name] = job.inputs[name]
+    return files
+
+
+def run_checks(
+    job: Job,
+    dirs: ExecutionDirs,
+    limits: Limits,
+    files: Mapping[str, Path],
+    show: Callable[[str], None],
+    kinds: Checks,
+) -> list[CheckResult]:
+    def run_command(command: str) -> Result:
+        # Each command gets copies of its own, so none can change what another sees or is committed.
+        with open_stage(job, dirs, files) as stage:
+            tool_host = ToolHost(stage, job.step.access, limits, show)
+            result = tool_host.execute("sh", command, job.config.runner.command_timeout_ms)
+            written, gone = stage.changes()
+            hint = tool_host.note("sh", command, result)
+        if changed := [name for name in (*written, *gone) if name in files]:
+            hint = f"A check may not change the files, and this one changed {short_list(changed)}."
+            result = replace(result, ok=False, exit_code=result.exit_code or 1)
+        # The stage is gone, and its path says nothing to a user or a model.
+        stdout, stderr = (
+            text.replace(f"{stage.path}/", "") for text in (result.stdout, result.stderr)
+        )
+        return replace(result, stdout=stdout, stderr=f"{stderr}\n{hint}".strip())
+
+    return [run_check(check, files, run_command, kinds) for check in job.step.checks]
+
+
+def failed_cause(results: Sequence[CheckResult]) -> str:
+    return "\n".join(f"The check `{r.check}` failed: {r.detail}" for r in results if not r.passed)

@@ -1,0 +1,1 @@
+"""Naming, finding and reading files."""

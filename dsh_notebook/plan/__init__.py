@@ -1,0 +1,1 @@
+"""A plan's text: its data model, parser, fields and checks."""

@@ -1,0 +1,286 @@
+"""The checks that decide whether a step worked."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.files.patterns import literal_name, matches
+from dsh_notebook.files.previews import kind_of
+from dsh_notebook.files.tables import open_table
+from dsh_notebook.files.texts import (
+    count_words,
+    holds,
+    open_text,
+    read_document,
+    read_json,
+    suffix,
+)
+from dsh_notebook.harness.plugins import PluginError, Registry
+from dsh_notebook.plan.check_syntax import SYNTAXES
+from dsh_notebook.plan.model import Check, CheckResult
+from dsh_notebook.sandbox.types import Result
+
+Files = Mapping[str, Path]
+RunCommand = Callable[[str], Result]
+Verdict = tuple[bool, str]
+
+# Counting goes on this far past a minimum, so that the detail usually has the exact figure.
+_EXACT_UP_TO = 100_000
+
+
+class CheckKind(NamedTuple):
+    """A built-in check, or a plugin's."""
+
+    name: str
+    syntax: str  # a key of SYNTAXES
+    run: Callable[[Check, Files, RunCommand], Verdict]  # may raise BadInput to fail
+    example: str
+    requirement: str  # what a model is told: a template of {target}, {minimum} and {values}
+
+
+Checks = Mapping[str, CheckKind]
+
+
+def parse_check(kind: CheckKind, text: str, line: int) -> list[Check]:
+    try:
+        checks = SYNTAXES[kind.syntax].parse(kind.name, text, line)
+    except BadInput as error:
+        raise BadInput(f"{error} Example: `{kind.name}: {kind.example}`.") from error
+    return [replace(check, syntax=kind.syntax, requirement=kind.requirement) for check in checks]
+
+
+def describe(check: Check) -> str:
+    """The check as a plan spells it."""
+    return f"{check.kind}: {SYNTAXES[check.syntax].format(check)}"
+
+
+def requirement(check: Check) -> str:
+    """The check in a few plain words, for a prompt."""
+    return check.requirement.format(
+        target=check.target if check.syntax == "command" else _shown(check.target),
+        minimum=check.minimum,
+        values=", ".join(f'"{value}"' for value in check.values),
+    )
+
+
+def run_check(check: Check, files: Files, run_command: RunCommand, kinds: Checks) -> CheckResult:
+    """`files` maps each name that the check may see to a regular file with its bytes."""
+    try:
+        passed, detail = kinds[check.kind].run(check, files, run_command)
+    except BadInput as error:
+        passed, detail = False, str(error)
+    except (Exception, SystemExit) as error:
+        if check.kind in CHECKS:
+            raise
+        passed, detail = False, f"{check.target}: {type(error).__name__}: {error}"
+    return CheckResult(describe(check), bool(passed), str(detail))
+
+
+def _shown(pattern: str) -> str:
+    return literal_name(pattern) or pattern
+
+
+def _listed(names: Iterable[str], most: int = 40) -> str:
+    shown = [repr(name[:80]) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "") or "none"
+
+
+def _matching(check: Check, files: Files) -> list[str]:
+    if (name := _shown(check.target)) in files:
+        return [name]
+    return sorted(name for name in files if matches(check.target, name))
+
+
+def _required(check: Check, files: Files) -> list[str]:
+    if names := _matching(check, files):
+        return names
+    raise BadInput(f"{_shown(check.target)} does not exist. Files found: {_listed(files, 10)}.")
+
+
+def each_file(
+    test: Callable[[Check, str, Path], Verdict],
+) -> Callable[[Check, Files, RunCommand], Verdict]:
+    """Make a check that every file of a glob or a folder must pass."""
+
+    def run(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+        names = _required(check, files)
+        for name in names:
+            passed, detail = test(check, name, files[name])
+            if not passed or len(names) == 1:
+                return passed, detail
+        return True, f"All {len(names)} files pass."
+
+    return run
+
+
+def _exists(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+    size = 0
+    for name in _required(check, files):
+        with open_text(name, files[name]):  # only to see that it can be opened
+            size += files[name].stat().st_size
+    return size > 0, f"{_shown(check.target)} " + (f"has {size:,} bytes." if size else "is empty.")
+
+
+def _count(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+    names = _matching(check, files)
+    found = f"Files that match {_shown(check.target)}: {len(names)}"
+    if len(names) >= check.minimum:
+        return True, f"{found}."
+    return False, f"{found}, but {check.minimum} are needed. Files found: {_listed(files, 10)}."
+
+
+def _contains(check: Check, name: str, path: Path) -> Verdict:
+    text = check.values[0]
+    if not text.strip():
+        return False, "The text to look for is empty."
+    if holds(read_document(name, path), text, commas_separate=_commas_separate(name, path)):
+        return True, f'{name} contains "{text}".'
+    head = next(read_document(name, path), "")[:160]
+    found = f"It starts: {head!r}" if head else "It is empty."
+    return False, f'{name} does not contain "{text}". {found}'
+
+
+def _commas_separate(name: str, path: Path) -> bool:
+    if kind_of(name) == "table":
+        with suppress(BadInput), open_table(name, path) as table:
+            return table.delimiter == ","
+    return kind_of(name) in ("table", "data", "code") and suffix(name) not in ("html", "xml", "log")
+
+
+def _enough(check: Check, name: str, unit: str, count: Callable[[int], int]) -> Verdict:
+    limit = check.minimum + _EXACT_UP_TO
+    number = count(limit)
+    found = f"{name} has {'at least ' * (number >= limit)}{number} {unit}{'s' * (number != 1)}"
+    if number >= check.minimum:
+        return True, f"{found}."
+    return False, f"{found}, but needs at least {check.minimum}."
+
+
+def _words(check: Check, name: str, path: Path) -> Verdict:
+    return _enough(check, name, "word", lambda limit: count_words(read_document(name, path), limit))
+
+
+def _rows(check: Check, name: str, path: Path) -> Verdict:
+    with open_table(name, path) as table:
+        passed, detail = _enough(
+            check, name, "data row", lambda limit: sum(1 for _ in islice(table.data(), limit))
+        )
+    return passed, detail if passed else f"{detail} Its header is: {_listed(table.header)}."
+
+
+def _columns(check: Check, name: str, path: Path) -> Verdict:
+    def plain(column: str) -> str:
+        return " ".join(column.casefold().split())
+
+    with open_table(name, path) as table:
+        present = set(map(plain, table.header))
+    missing = [column for column in check.values if plain(column) not in present]
+    if missing:
+        return False, (
+            f"{name} lacks the columns {_listed(missing)}. Its columns are {_listed(table.header)}."
+        )
+    return True, f"{name} has the columns {_listed(table.header)}."
+
+
+def _keys(check: Check, name: str, path: Path) -> Verdict:
+    found = read_json(name, path)
+    if not isinstance(found, dict):
+        held = "a list" if isinstance(found, list) else f"only the value {str(found)[:80]!r}"
+        return False, f"{name} holds {held}, not an object with the keys {_listed(check.values)}."
+    if missing := [key for key in check.values if key not in found]:
+        return False, f"{name} lacks the keys {_listed(missing)}. Its keys are {_listed(found)}."
+    if void := [key for key in check.values if found[key] is None or found[key] != found[key]]:
+        return False, f"{name} has null or NaN for {_listed(void)}. Each needs a real value."
+    return True, f"{name} has the keys {_listed(found)}."
+
+
+def _command(check: Check, files: Files, run_command: RunCommand) -> Verdict:
+    result = run_command(check.target)
+    if result.timed_out or result.cancelled:
+        end = "reached its time limit" if result.timed_out else "was cancelled"
+    elif result.ok:
+        return True, "The command exited with 0."
+    else:
+        end = f"exited with {result.exit_code}"
+    streams = (text.rstrip()[-800:].splitlines()[-12:] for text in (result.stdout, result.stderr))
+    return False, "\n".join([f"The command {end}.", *(line for lines in streams for line in lines)])
+
+
+_BUILT_IN = (
+    CheckKind("exists", "path", _exists, "report.md", "{target} exists and is not empty"),
+    CheckKind(
+        "contains",
+        "path :: text",
+        each_file(_contains),
+        "report.md :: wettest month",
+        "{target} contains {values}",
+    ),
+    CheckKind(
+        "words",
+        "path >= number",
+        each_file(_words),
+        "report.md >= 60",
+        "{target} has at least {minimum} words",
+    ),
+    CheckKind(
+        "count",
+        "path >= number",
+        _count,
+        "charts/*.png >= 3",
+        "at least {minimum} files match {target}",
+    ),
+    CheckKind(
+        "command", "command", _command, "python -m pytest -q", "this command succeeds: {target}"
+    ),
+    CheckKind(
+        "rows",
+        "path >= number",
+        each_file(_rows),
+        "totals.csv >= 12",
+        "{target} has at least {minimum} data rows",
+    ),
+    CheckKind(
+        "columns",
+        "path :: names",
+        each_file(_columns),
+        "totals.csv :: month, rain",
+        "{target} has the columns {values}",
+    ),
+    CheckKind(
+        "keys",
+        "path :: names",
+        each_file(_keys),
+        "answer.json :: mean, median",
+        "{target} is a JSON object with the keys {values}, none null or NaN",
+    ),
+)
+CHECKS: Checks = {kind.name: kind for kind in _BUILT_IN}
+
+
+def available_checks(plugins: Registry) -> Checks:
+    """The built-in checks, and those of the plugins."""
+    kinds = dict(CHECKS)
+    for name, check in plugins.checks.items():
+        kind = _from_function(name, check) if callable(check) else check._replace(name=name)
+        if name in CHECKS:
+            raise PluginError(f"A plugin adds `{name}`, which is built in. Give it another name.")
+        if kind.syntax not in SYNTAXES:
+            raise PluginError(f"The syntax of `{name}` must be one of: {', '.join(SYNTAXES)}.")
+        kinds[name] = kind
+    return kinds
+
+
+def _from_function(name: str, function: Callable[[Path, str], Verdict]) -> CheckKind:
+    def test(check: Check, file: str, path: Path) -> Verdict:
+        passed, detail = function(path, "".join(check.values))
+        return passed, f"{file}: {detail}"
+
+    meaning = (function.__doc__ or "").strip() or f"passes the check `{name}`"
+    told = "{target}: " + re.sub("([{}])", r"\1\1", meaning) + " {values}"
+    return CheckKind(name, "path [:: text]", each_file(test), "FILE :: text", told)

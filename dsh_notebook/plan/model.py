@@ -1,0 +1,81 @@
+"""A parsed plan."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.sandbox.types import Access, Language
+
+
+class Check(Struct, frozen=True):
+    kind: str
+    target: str  # the path, the glob, or the shell command
+    line: int
+    minimum: int = 0  # after `>=`
+    values: tuple[str, ...] = ()  # after `::`: the text, or the names
+    syntax: str = "path"  # a key of SYNTAXES
+    requirement: str = ""  # what a model is told, as a template of the above
+
+
+class CheckResult(Struct, frozen=True):
+    check: str  # as a plan would spell it
+    passed: bool
+    detail: str  # what was found, in words that a model can act on
+
+
+class Field(NamedTuple):
+    """A field or a check as it was written."""
+
+    key: str
+    text: str
+    line: int
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    number: int  # from 1
+    key: str  # unique in its plan, safe as a file name, and the same when other steps move
+    title: str
+    line: int
+    text: str  # its source, from the heading to the next one, with comments blanked
+    instructions: str
+    access: Access
+    inputs: tuple[str, ...] = ()  # `step N` adds that step's outputs, unless it has items
+    after: tuple[int, ...] = ()  # the steps that `step N` named
+    whole_folder: bool = False
+    outputs: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    run: Language | None = None
+    code: str = ""
+    model: str = ""
+    for_each: tuple[str, ...] = ()
+    vars: tuple[str, ...] = ()
+    chunk: bool | None = None
+    stop: bool = False
+    important: bool = False
+    agree: int = 1
+    timeout_s: float | None = None
+    fields: tuple[Field, ...] = ()
+
+    def line_of(self, key: str) -> int:
+        return next((field.line for field in self.fields if field.key == key), self.line)
+
+    @property
+    def uses_model(self) -> bool:
+        """To do the work, or to review it."""
+        return not self.run or self.important
+
+
+class Plan(Struct, frozen=True):
+    name: str
+    slug: str
+    objective: str
+    steps: tuple[Step, ...]
+    text: str  # with LF line ends and no BOM
+    checks: Mapping[str, Any] = {}  # the kinds of check that it was parsed with
+
+    def step(self, number: int) -> Step:
+        if not 1 <= number <= len(self.steps):
+            raise BadInput(f"There is no step {number}: the plan has {len(self.steps)}.")
+        return self.steps[number - 1]

@@ -1,0 +1,1 @@
+"""Having a model write or revise a plan."""

@@ -1,0 +1,228 @@
+"""Drafting and revising a plan. The planner only reads, and what it writes approves nothing."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from dsh_notebook.engine.graph import Graph
+from dsh_notebook.engine.model_roles import ModelRoles
+from dsh_notebook.engine.validation import validate
+from dsh_notebook.errors import BadInput, DshError, plain_errors
+from dsh_notebook.executor.job import JobMonitor
+from dsh_notebook.executor.prompt_builder import previews, reply_tokens
+from dsh_notebook.executor.sessions import SessionRunner
+from dsh_notebook.executor.variables import Variables
+from dsh_notebook.filenames import locate
+from dsh_notebook.files import folder as disk
+from dsh_notebook.files.credentials import is_credential
+from dsh_notebook.files.databases import readable
+from dsh_notebook.files.paths import FILE_NAME
+from dsh_notebook.harness.loop import NextRequest, Round
+from dsh_notebook.harness.plugins import Row
+from dsh_notebook.harness.runtime import load_runtime
+from dsh_notebook.models.client import FRESH_TEMPERATURE
+from dsh_notebook.models.types import Model, ToolsUnsupported
+from dsh_notebook.plan.checks import available_checks
+from dsh_notebook.plan.model import Plan
+from dsh_notebook.plan.parser import parse_plan
+from dsh_notebook.planner import prompts
+from dsh_notebook.planner.globs import group_by_glob
+from dsh_notebook.planner.naming import UsersFiles
+from dsh_notebook.planner.outline import take_outline
+from dsh_notebook.planner.plan_builder import PlanBuilder, Proposal, refusal
+from dsh_notebook.sandbox.staging import Stage, StageArea
+from dsh_notebook.state.catalog import slug_in
+from dsh_notebook.state.journal import Journal
+from dsh_notebook.storage import home
+from dsh_notebook.text import listed, one_line, sections, short_list
+from dsh_notebook.tools.host import Limits, ToolHost
+
+TOOLS = Row("planner", "dsh_notebook.tools.planning")
+MOST_OUTLINES = 3
+FEW_FILES = 12  # these are all named, even where a glob would do
+SHORTEST_INSTRUCTIONS = 20
+LONGEST_GOAL = 8_000
+
+
+def draft_plan(
+    goal: str,
+    folder: str | Path = ".",
+    *,
+    revise: str = "",
+    variables: Mapping[str, object] = {},
+    patches: Sequence[Path] = (),
+    model: str = "",
+    files: Sequence[str] | None = None,
+    on_text: Callable[[str], None] | None = None,
+) -> str:
+    """The text of a plan for this goal. With a plan's text as `revise`, the goal is feedback.
+
+    `model` names the model that drafts, and `files` all that it may see of the folder.
+    """
+    if not 0 < len(goal.strip()) <= LONGEST_GOAL:
+        raise BadInput(f"Say what the plan is to do, in at most {LONGEST_GOAL:,} characters.")
+    with plain_errors():
+        roles = ModelRoles(load_runtime(patches))
+        folder, monitor = Path(folder).resolve(strict=True), JobMonitor(threading.Event(), on_text)
+        planner = partial(Planner, goal.strip(), folder, revise, variables, roles, monitor, files)
+        drafter = roles.find(model)
+        with suppress(ToolsUnsupported):
+            return planner().draft(drafter)
+        return planner().draft(replace(drafter, tools=False))
+
+
+class Planner:
+    def __init__(
+        self,
+        goal: str,
+        folder: Path,
+        old: str,
+        variables: Mapping[str, object],
+        roles: ModelRoles,
+        monitor: JobMonitor,
+        files: Sequence[str] | None,
+    ) -> None:
+        self.monitor = monitor
+        self._goal = goal
+        self._folder = folder
+        self._old = old
+        self._variables = Variables(variables)
+        self._roles = roles
+        self._checks = available_checks(roles.runtime.plugins)
+        self._problems: list[str] = []
+        self._replies = 0
+        try:
+            names = disk.find_whole(folder) if files is None else files
+        except BadInput:  # too much to look through: the goal has to name what matters
+            names = [n for n in FILE_NAME.findall(goal) if ".." not in n]
+            names = [n for pattern in names for n in disk.find(folder, pattern)][:1_000]
+            names = [n for n in names if disk.is_data(n) and not disk.leads_out(folder, n)]
+            names = [n for n in names if not is_credential(n, locate(folder, n))]
+        self._files = {
+            name: readable(locate(folder, name)) for name in sorted(names, key=self._relevance)
+        }
+        self._builder = self._blank_sketch()
+
+    def _relevance(self, name: str) -> tuple[bool, int, str]:
+        return Path(name).name not in self._goal + self._old, name.count("/"), name
+
+    def _validate(self, plan: Plan) -> None:
+        journal = Journal(self._folder, slug_in(self._folder, plan))
+        journal.refresh()
+        plan = replace(plan, slug=journal.slug)
+        validate(Graph(plan, journal, self._variables, self._roles.config), self._roles)
+
+    def draft(self, model: Model) -> str:
+        config = replace(self._roles.config, rows=(*self._roles.config.rows, TOOLS))
+        self._advice = NextRequest(
+            max_tokens=reply_tokens(model, config), temperature=None if model.tools else 0.0
+        )
+        with self._tool_host(model) as tool_host:
+            talk = SessionRunner(
+                config, home() / "sessions" / "drafts", self.monitor, tool_host.limits.over
+            )
+            ending = talk.session(
+                "draft",
+                model,
+                prompts.PLANNER if model.tools else prompts.OUTLINER,
+                replace(self._advice, message=self._opening(model)),
+                finish=self._finish,
+                tool_host=tool_host if model.tools else None,
+                handlers={"sketch": self._change},
+                unlisted=("plan_begin",) if self._old else ("plan_remove_step",),
+            )
+        plan = self._builder.plan
+        if plan and not self._problems and ending.reason == "completed" and self._changed():
+            return plan.text
+        why = " ".join(self._problems) or ending.cause or f"It said: {one_line(ending.text, 500)}"
+        raise DshError(
+            f"{model.id} gave no {'change' if self._old else 'usable plan'}. {why}\n"
+            "Name the files to read and to write, or type the plan yourself."
+        )
+
+    def _blank_sketch(self) -> PlanBuilder:
+        kept = parse_plan(self._old, self._checks).steps if self._old else ()
+        users_files = UsersFiles(self._folder, self._files, self._goal, kept)
+        return PlanBuilder(users_files, self._validate, self._checks, self._old)
+
+    def _changed(self) -> bool:
+        return (
+            self._builder.plan is not None and self._builder.plan.text.strip() != self._old.strip()
+        )
+
+    @contextmanager
+    def _tool_host(self, model: Model) -> Iterator[ToolHost]:
+        config = self._roles.config
+        sandbox = self._roles.runtime.plugins.require("sandbox")
+        limits = Limits.of_turn(self._folder, config, self.monitor.cancel, sandbox)
+        files = self._files if model.tools else {}
+        with (
+            StageArea(self._folder, f"draft {time.time_ns()}") as area,
+            Stage(area, files) as stage,
+        ):
+            yield ToolHost(stage, "read", limits, self.monitor.show)
+
+    def _opening(self, model: Model) -> str:
+        shelved = group_by_glob(self._files, self._goal + self._old)
+        unshown = {name for names in shelved.values() for name in names[1:]}
+        names = sorted(self._files, key=unshown.__contains__)
+        names = names if len(names) <= FEW_FILES else names[: len(names) - len(unshown)]
+        shown, others = {name: self._files[name] for name in names[:3]}, names[3:]
+        globs = [f"{pattern} ({len(names)} files)" for pattern, names in shelved.items()]
+        variables = [
+            f"{name}: {type(value).__name__}" for name, value in self._variables.namespace.items()
+        ]
+        configured = self._roles.config.runner.models.items()
+        models = [f"{name} {settings.description}".strip() for name, settings in configured]
+        checks = [f"{name}: {kind.example}" for name, kind in self._checks.items()]
+        return sections(
+            previews(shown, model) or "The folder is empty.",
+            f"Other files: {short_list([*globs, *others], 40)}" if globs or others else "",
+            listed("Notebook variables, which a step gets through `vars`:", variables[:40]),
+            listed("Models:", models) if len(models) > 1 and model.tools else "",
+            listed("The forms of checks:", checks) if model.tools else "",
+            f"The plan:\n{self._old}" if self._old else "",
+            f"{'Change it so' if self._old else 'Goal'}: {self._goal}",
+            prompts.OUTLINE_CHANGES if self._old and not model.tools else "",
+        )
+
+    def _change(self, action: str, arguments: dict[str, str]) -> tuple[bool, str]:
+        try:
+            if action == "add":
+                proposal = msgspec.convert(arguments, Proposal)
+                if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
+                    raise BadInput(prompts.WRITE_IT_OUT)
+                return True, self._builder.add(proposal)
+            if action == "begin" and self._goal not in arguments["objective"]:
+                # Every step is told the objective, so what a paraphrase leaves out still arrives.
+                arguments["objective"] = sections(arguments["objective"], self._goal)
+            return True, str(getattr(self._builder, action)(**arguments))
+        except BadInput as error:
+            return False, f"REFUSED: {refusal(error)}"
+
+    def _finish(self, done: Round) -> NextRequest | None:
+        if done.calls:
+            self._problems = []
+            return self._advice
+        self._replies += 1
+        if "{" not in done.text or (self._changed() and not self._problems):
+            if self._changed() or self._replies > 1:
+                return None
+            return replace(
+                self._advice, message="There is no plan yet. Record it as you were told."
+            )
+        self._builder = self._blank_sketch()
+        if done.cut_off:
+            self._problems = ["It was too long. Use fewer steps."]
+        else:
+            self._problems = take_outline(self._builder, done.text, self._goal, self._files)
+        if not self._problems or self._replies >= MOST_OUTLINES:
+            return None
+        message = f"REFUSED: {' '.join(self._problems)}\nGive the whole corrected JSON."
+        return replace(self._advice, message=message, temperature=FRESH_TEMPERATURE)

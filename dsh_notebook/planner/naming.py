@@ -1,0 +1,88 @@
+"""Which files a goal names, and which others of the user's a drafted step would replace."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
+
+from dsh_notebook.files import folder as disk
+from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
+from dsh_notebook.plan.model import Step
+
+# What would lengthen a name. Chinese, Japanese, Korean and Thai set a name off by no space.
+_LETTER = r"0-9A-Za-z_\xc0-\u052f"
+
+
+def spelled(name: str) -> re.Pattern[str]:
+    """Finds a name where it stands whole, so `a.csv` not in `data.csv` or in `old/a.csv`."""
+    return re.compile(
+        rf"(?:(?<![{_LETTER}./-])|(?<=(?<![\w.])\./)){re.escape(name)}(?![./]?[{_LETTER}])"
+    )
+
+
+def named_in(text: str, names: Iterable[str]) -> list[str]:
+    text = normalize("NFC", text)
+    present = [name for name in names if normalize("NFC", name) in text]
+    found = set()
+    for name in sorted(present, key=len, reverse=True):  # one name may end in another
+        text, times = spelled(normalize("NFC", name)).subn(" ", text)
+        if times:
+            found.add(name)
+    return [name for name in present if name in found]
+
+
+def free_name(folder: Path, name: str, taken: Collection[str]) -> str:
+    stem, ending = os.path.splitext(name)
+    names = (f"{stem}-{number}{ending}" for number in count(2))
+    return next(n for n in names if n not in taken and not os.path.lexists(folder / n))
+
+
+class UsersFiles:
+    """The files that a draft must leave alone: all but those that the user spoke of."""
+
+    def __init__(self, folder: Path, names: Iterable[str], goal: str, kept: Sequence[Step]) -> None:
+        self.folder = folder
+        self._goal = normalize("NFC", goal)
+        self._names = list(names)
+        self._written = [output for step in kept for output in step.outputs]
+
+    def replaced(self, output: str, inputs: Sequence[str], items: Sequence[str]) -> list[str]:
+        """Those that a step with this output may write over."""
+        base = literal_base(output)
+        has_wildcards = literal_name(output) is None or PLACEHOLDER.search(output)
+        if output in self._written or (base and has_wildcards and self._is_named(f"{base}/")):
+            return []
+        if self._is_named(output) or self._is_named(f"{output}/"):
+            return []
+        listing = disk.Listing(self.folder)
+        found = (name for each in _filled(output, items, listing) for name in listing.find(each))
+        return [
+            name
+            for name in dict.fromkeys(found)
+            if not self._is_named(name)
+            and not (is_read(name, inputs) and self._is_named(PurePosixPath(name).name))
+        ]
+
+    def _is_named(self, name: str) -> bool:
+        is_there = normalize("NFC", name) in self._goal
+        return is_there and name in named_in(self._goal, {name, *self._names})
+
+
+def is_read(name: str, inputs: Iterable[str]) -> bool:
+    return any(matches(pattern, name) for pattern in inputs)
+
+
+def _filled(output: str, items: Sequence[str], listing: disk.Listing) -> Iterator[str]:
+    """An output as each item spells it."""
+    if not PLACEHOLDER.search(output):
+        yield output
+        return
+    for item in (name for entry in items for name in listing.find(entry) or [entry]):
+        spell = glob.escape if literal_name(item) else str  # an earlier step may make the items
+        values = {"item": spell(item), "stem": spell(PurePosixPath(item).stem), "index": "[0-9]*"}
+        parts = PLACEHOLDER.split(output)
+        parts[1::2] = [values.get(key.lower(), "{{out}}") for key in parts[1::2]]
+        yield "".join(parts)

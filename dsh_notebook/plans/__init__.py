@@ -1,1 +1,0 @@
-"""Plans: their format, checks, state and runner."""

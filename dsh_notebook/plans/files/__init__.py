@@ -1,1 +1,0 @@
-"""Naming, finding, reading and checking files."""

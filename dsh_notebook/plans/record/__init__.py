@@ -1,1 +1,0 @@
-"""What is known of a plan's work, and how results reach the folder and leave it."""

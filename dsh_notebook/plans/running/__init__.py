@@ -1,1 +1,0 @@
-"""Looking a plan over, running it, and showing how it stands."""

@@ -1,1 +1,0 @@
-"""One attempt at a step: what the model is told, and the verdict."""

@@ -1,0 +1,144 @@
+"""The host's side of the tools: all code of an attempt runs here, confined to its stage."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from dsh_notebook.harness.config import Config
+from dsh_notebook.sandbox.confinement import probe
+from dsh_notebook.sandbox.imports import ImportTracer
+from dsh_notebook.sandbox.interpreters import explain_denial
+from dsh_notebook.sandbox.languages import LANGUAGES
+from dsh_notebook.sandbox.staging import Stage
+from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What an attempt may reach besides its stage, and for how long."""
+
+    folder: Path
+    confined: bool
+    interpreters: Interpreters
+    cancel: threading.Event
+    deadline: float  # on the monotonic clock
+    sandbox: Callable[..., Result]
+    env: Mapping[str, str] = field(default_factory=dict)
+    outside: tuple[str, ...] = ()  # inputs that are read where they lie
+    listed: tuple[str, ...] = ()  # the folders that hold those inputs
+    tracer: ImportTracer | None = None
+
+    @classmethod
+    def of_turn(
+        cls, folder: Path, config: Config, cancel: threading.Event, sandbox: Callable[..., Result]
+    ) -> "Limits":
+        """For a conversation or a planner, which have no step to say more."""
+        deadline = time.monotonic() + config.runner.step_timeout_ms / 1000
+        return cls(folder, probe().enforced, config.interpreters, cancel, deadline, sandbox)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0)
+
+    def over(self) -> bool:
+        return self.cancel.is_set() or not self.seconds_left
+
+
+@dataclass
+class ToolHost:
+    stage: Stage
+    access: Access
+    limits: Limits
+    show: Callable[[str], None]
+    prelude: str = ""  # goes before the step's own Python
+    typed: bool = False  # whether the model wrote a file itself, and not through code
+    worked: list[tuple[Language, str]] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
+    printed: str = ""
+    last_error: str = ""
+
+    @property
+    def policy(self) -> Policy:
+        stage = (str(self.stage.path),)
+        return Policy(
+            scratch=str(self.stage.scratch),
+            read=(*stage, *self.limits.outside),
+            write=stage if self.access in ("write", "full") else (),
+            listed=self.limits.listed,
+            network=self.access == "full",
+            enforced=self.limits.confined,
+            folder=str(self.limits.folder),
+        )
+
+    def execute(
+        self,
+        language: Language,
+        code: str,
+        limit_ms: float = float("inf"),
+        cwd: str = "",
+        quiet: bool = False,
+    ) -> Result:
+        tracer, scratch = self.limits.tracer, self.stage.scratch
+        self.stage.is_used = True
+        result = self.limits.sandbox(
+            language,
+            LANGUAGES[language].in_step(code),
+            interpreters=self.limits.interpreters,
+            cwd=self.stage.locate(cwd),
+            policy=self.policy,
+            env={**self.limits.env, **(tracer.environment(scratch) if tracer else {})},
+            timeout_s=max(min(limit_ms / 1000, self.limits.seconds_left), 0.001),
+            cancel=self.limits.cancel,
+            on_output=None if quiet else lambda _, text: self.show(text),
+        )
+        if tracer:
+            tracer.collect(scratch)
+        return result
+
+    def whole(self, language: Language, code: str) -> str:
+        return self.prelude + code if language == "python" else code
+
+    def note(self, language: Language, code: str, result: Result) -> str:
+        """Remember what a step's own code came to. Returns a hint if access was denied."""
+        self.last_error = "" if result.ok else result.stderr or str(result)
+        if not result.ok:
+            return explain_denial(result, self.policy)
+        self.worked.append((language, code))
+        self.printed = result.stdout
+        return ""
+
+    def run(
+        self, language: Language, code: str, cwd: str = "", mended: Sequence[str] = ()
+    ) -> dict[str, object]:
+        """Answers the interpreter tools."""
+        self.show("\n")
+        result = self.execute(
+            language, self.whole(language, code), self.limits.interpreters.timeout_ms, cwd
+        )
+        self.mended += mended if result.ok else ()
+        return {"result": result, "hint": self.note(language, _from(cwd, language) + code, result)}
+
+    def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
+        """Answers the file tools."""
+        shared = [*self.limits.outside, *self.limits.listed, str(self.stage.scratch)]
+        script = f"{_file_script()}\nmain({shared!a}, {action!a}, {arguments!a})\n"
+        result = self.execute("python", script, self.limits.interpreters.timeout_ms, quiet=True)
+        if result.ok and action in ("write", "edit"):
+            self.typed, self.last_error = True, ""
+        return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)
+
+
+def _from(cwd: str, language: Language) -> str:
+    """What lets code that ran in `cwd` be frozen or exported, and run from the top folder."""
+    return LANGUAGES[language].change_folder(cwd) if cwd.strip("./") else ""
+
+
+@cache
+def _file_script() -> str:
+    script = resources.files("dsh_notebook.tools").joinpath("file_script.py").read_text("utf-8")
+    # A staged `re.py` must not stand in for the standard one.
+    return f"import sys; sys.path[:] = filter(None, sys.path)\n{script}"

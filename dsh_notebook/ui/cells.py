@@ -1,0 +1,242 @@
+"""The edits that bring a notebook's cells in line with a plan, in the browser or in a file."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from hashlib import sha256
+from itertools import pairwise
+
+from msgspec import Struct
+
+from dsh_notebook.engine.views import PlanView
+from dsh_notebook.ui.hints import MAGIC, hints_for
+from dsh_notebook.ui.plan_cells import PLAN_CELL, Cell, holders, namesakes, plan_texts
+from dsh_notebook.ui.results import OUT_OF_DATE, Attachments, out_of_date, result, withdrawn
+from dsh_notebook.ui.text import literal, visible
+
+SHOWN_TYPE = "application/vnd.dsh.shown+json"
+DISPLACED = (
+    "Another text has been loaded under this plan's name. "
+    "Run the cell with this text to go back to it, or give one of the two another title."
+)
+_HARMLESS = re.compile(r"\s--background\b|\s--dask[\s=]+[^\s-]\S*")
+_EDITED = "*The next cell is your edit of an earlier result. It is left alone, and is not current.*"
+
+
+class Shown(Struct, frozen=True):
+    """A plan as a notebook holds it."""
+
+    view: PlanView
+    text: str
+    replaces: tuple[str, ...] = ()  # texts that a command rewrote, which its cell may still hold
+
+
+class Edit(Struct, frozen=True):
+    """Change the cell `id` if its source is still `old`, or insert one after the cell `after`."""
+
+    id: str
+    old: str | None
+    cell: Cell | None  # None deletes it
+    after: str = ""
+
+
+class CardEdit(Struct, frozen=True):
+    """Put `bundle` in the place of a plan's saved card, among the outputs of the cell `id`."""
+
+    id: str
+    plan: str
+    bundle: dict[str, str]
+
+
+Change = Edit | CardEdit
+
+
+def edits(
+    shown: Shown, cells: Sequence[Cell], origin: str, own: str = ""
+) -> tuple[str, list[Change]]:
+    """The cell that holds the plan (or else `origin`, which showed it), and the edits.
+
+    `own` is the cell that the text came from. It keeps its results while it is being edited.
+    """
+    slug, others = shown.view.slug, rivals(shown, cells, own)
+    holder = _holding(cells, shown.text, origin)
+    found: list[Change] = []
+    if holder is None and shown.replaces:
+        found = [rewritten(cells, shown.text, shown.replaces, origin)]
+        holder = found[0].id
+    elif not shown.replaces and any(cell["id"] == own for cell in cells):
+        holder = own
+    for cell in (cell for cell in cells if cell["id"] in others):
+        found += outdated_card(cell, slug, DISPLACED)
+    if holder is None and others:
+        return origin, [*found, *outdated_results(cells, slug, None, DISPLACED)]
+    found += outdated_results(cells, slug, others, DISPLACED)
+    results = list(_results(shown.view, cells, holder or origin, others))
+    if holder is None and all(cell["id"] != origin for cell in cells):  # the user deleted it
+        results = [edit for edit in results if not is_mere_addition(edit)]
+    return holder or origin, [*found, *results]
+
+
+def rivals(shown: Shown, cells: Sequence[Cell], own: str) -> list[str]:
+    """The cells, other than `own`, that hold another text under this plan's name."""
+    return [name for name in namesakes(cells, shown.text, *shown.replaces) if name != own]
+
+
+def apply(changes: Sequence[Change], cells: list[Cell]) -> None:
+    for edit in changes:
+        ids = [cell["id"] for cell in cells]
+        if isinstance(edit, CardEdit):
+            _replace_card(cells[ids.index(edit.id)], edit)
+        elif edit.cell is None:
+            del cells[ids.index(edit.id)]
+        elif edit.id not in ids:
+            cells.insert(ids.index(edit.after) + 1 if edit.after in ids else len(ids), edit.cell)
+        elif edit.old is not None:
+            cell = cells[ids.index(edit.id)]
+            cell.update(edit.cell, metadata=cell["metadata"] | edit.cell["metadata"])
+
+
+def _replace_card(cell: Cell, edit: CardEdit) -> None:
+    kept = []
+    for output in cell["outputs"]:
+        mark = _mark(output)
+        if mark.get("plan") != edit.plan:
+            kept.append(output)
+        elif mark.get("part") == "card":
+            kept.append({**output, "data": edit.bundle})
+    cell["outputs"] = kept
+
+
+def _holding(cells: Sequence[Cell], text: str, origin: str) -> str | None:
+    """The id of the `%%plan` cell with this text."""
+    found = holders(cells, text)
+    return origin if origin in found else next(iter(found), None)
+
+
+def rewritten(cells: Sequence[Cell], text: str, replaces: Sequence[str], origin: str) -> Edit:
+    """Put a command's new text in the plan's cell, or below it if the user has edited that."""
+    text = text.rstrip("\n")
+    holding = {_holding(cells, earlier, origin) for earlier in replaces}
+    for cell in cells:
+        if cell["id"] in holding and (match := PLAN_CELL.match(cell["source"])):
+            # What a model wrote must never approve itself.
+            line = match["options"].partition("#")[0]
+            new = {"source": f"%%plan{''.join(_HARMLESS.findall(line))}\n{text}", "metadata": {}}
+            return Edit(cell["id"], cell["source"], new)
+    return inserted(f"%%plan\n{text}", origin)
+
+
+def inserted(source: str, after: str) -> Edit:
+    name = _id(after, source)
+    blank: Cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    return Edit(name, None, blank | {"id": name, "source": source}, after)
+
+
+def _results(
+    view: PlanView, cells: Sequence[Cell], holder: str, others: Collection[str]
+) -> Iterator[Edit]:
+    by_id, plan_cells = {cell["id"]: cell for cell in cells}, plan_texts(cells)
+    theirs = {cell["id"] for cell in cells if _mark(cell).get("under") in others}
+    hints = hints_for(view, MAGIC)
+    before = {later["id"]: cell["id"] for cell, later in pairwise(cells)}
+    after, current = holder, set()
+    for step in view.steps:
+        name, edited = _id(view.slug, step.step.key), None
+        apart = _id(view.slug, step.step.key, holder)
+        if name in theirs or apart in by_id:
+            name = apart
+        while name in by_id and not _untouched(by_id[name]):
+            name, edited = _id(view.slug, name), by_id[name]
+        old = by_id.get(name)
+        current.add(name)
+        attachments: Attachments | None = None
+        if step.status == "ok":
+            source, attachments = result(step, hints)
+        elif old or edited:
+            earlier = old["source"].removesuffix(f"\n\n{_EDITED}") if old else ""
+            source = withdrawn(step, earlier, hints)
+        else:
+            continue
+        if edited:
+            if old is None and _mark(edited).get("digest") == _id(edited["id"], source):
+                after = edited["id"]  # what the user edited is still the result
+                continue
+            source, after = f"{source}\n\n{_EDITED}", before.get(edited["id"], after)
+        if old is None or old["source"] != source:
+            # It stays where it is, which may be under another cell with the same text.
+            under = _mark(old).get("under", "") if old else ""
+            new = _result_cell(name, source, view.slug, under if under in plan_cells else holder)
+            new |= {} if attachments is None else {"attachments": attachments}
+            yield Edit(name, old["source"] if old else None, new, after)
+        after = edited["id"] if edited else name
+    for left in cells:
+        owner = _mark(left)
+        ours = owner.get("plan") == view.slug or owner.get("under") == holder
+        if ours and left["id"] not in current | theirs and _untouched(left):
+            yield Edit(left["id"], left["source"], None)
+
+
+def is_mere_addition(edit: Edit) -> bool:
+    """Whether it adds a result, and corrects nothing that the notebook says."""
+    return edit.old is None and not (edit.cell and edit.cell["source"].endswith(_EDITED))
+
+
+def outdated_results(
+    cells: Sequence[Cell], plan: str, under: Collection[str] | None, why: str
+) -> Iterator[Edit]:
+    """Withdraw the results that belong to these `%%plan` cells; with None, all of the plan's."""
+    ids = [cell["id"] for cell in cells]
+    for place, cell in enumerate(cells):
+        mark, name, source = _mark(cell), cell["id"], cell["source"]
+        if mark.get("plan") != plan or (under is not None and mark.get("under") not in under):
+            continue
+        title, holder = source.partition("\n")[0], mark.get("under", "")
+        if _untouched(cell):
+            earlier = source.removesuffix(f"\n\n{_EDITED}")
+            new = out_of_date(title, literal(why), earlier) + source[len(earlier) :]
+            if new != source:
+                yield Edit(name, source, _result_cell(name, new, plan, holder))
+        elif name.startswith("dsh-") and (notice := _id(plan, name)) not in ids:
+            title = title if title.startswith("#### ") else "#### Result"
+            new = f"{out_of_date(title, literal(why), '')}\n\n{_EDITED}"
+            yield Edit(notice, None, _result_cell(notice, new, plan, holder), ids[place - 1])
+
+
+def saved_cards(cell: Cell) -> dict[str, str]:
+    """The text of the cards among a cell's outputs, by their plan."""
+    return {
+        _mark(output)["plan"]: "".join(output["data"].get("text/plain", ""))
+        for output in cell.get("outputs", ())
+        if _mark(output).get("part") == "card"
+    }
+
+
+def outdated_card(cell: Cell, plan: str, why: str) -> list[CardEdit]:
+    bundle = card_notice(why)
+    is_told = saved_cards(cell).get(plan) in (None, bundle["text/plain"])
+    return [] if is_told else [CardEdit(cell["id"], plan, bundle)]
+
+
+def card_notice(why: str) -> dict[str, str]:
+    """The output that stands in for a card which no longer holds."""
+    return {
+        "text/markdown": f"{OUT_OF_DATE} {literal(why)}",
+        "text/plain": f"○ Out of date. {visible(why)}",
+    }
+
+
+def _result_cell(name: str, source: str, plan: str, under: str) -> Cell:
+    mark = {"plan": plan, "under": under, "digest": _id(name, source)}
+    return {"id": name, "cell_type": "markdown", "source": source, "metadata": {"dsh": mark}}
+
+
+def _mark(cell_or_output: Cell) -> dict[str, str]:
+    return dict(cell_or_output.get("metadata", {}).get("dsh", {}))
+
+
+def _untouched(cell: Cell) -> bool:
+    """Whether we wrote exactly this cell. A pasted copy has another id, so it is the user's."""
+    return bool(_mark(cell).get("digest") == _id(cell["id"], cell["source"]))
+
+
+def _id(*parts: str) -> str:
+    return "dsh-" + sha256(ascii(parts).encode()).hexdigest()[:16]

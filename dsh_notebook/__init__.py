@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from dsh_notebook.errors import BadInput, DshError
 
 if TYPE_CHECKING:
-    from dsh_notebook.api import PlanHandle, draft_plan, list_plans, load_plan, open_plan
+    from dsh_notebook.api import PlanHandle, list_plans, load_plan, open_plan
+    from dsh_notebook.planner.drafting import draft_plan
 
 __all__ = [
     "BadInput",
@@ -21,7 +22,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("dsh_notebook.api"), name)
+        module = "planner.drafting" if name == "draft_plan" else "api"
+        return getattr(import_module(f"dsh_notebook.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

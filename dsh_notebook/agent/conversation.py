@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from dsh_notebook.agent import sessions
 from dsh_notebook.agent.turn import Turn, TurnCallbacks
-from dsh_notebook.agent.workspace import BACKUPS, Workspace
+from dsh_notebook.agent.workspace import BACKUPS, Workspace, undo_turn
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.executor.prompt_builder import token_limit
 from dsh_notebook.harness.config import Config
@@ -86,6 +86,13 @@ class Conversation:
             for path in sessions.with_executors(self.log):
                 path.rename(path.with_name(stamp + path.name.removeprefix(self.name)))
 
+    def undo(self, force: bool = False) -> str:
+        """Revert the last turn that changed files. `force` reverts your later edits of them too."""
+        with self._locked():
+            text = undo_turn(self._folder, self.name, force)
+            self._tell_model(f"[The user has reverted your changes. {text}]")
+        return text
+
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with plain_errors():
@@ -123,7 +130,7 @@ class Conversation:
 
         limits = Limits.of_turn(self._folder, config, threading.Event(), interruptible)
         with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
-            space = Workspace(self._folder, area, self.inputs)
+            space = Workspace(self._folder, area, self.inputs, self.name)
             tool_host = ToolHost(space.stage, access, limits, self.callbacks.stream)
             draft = partial(
                 draft_plan,
@@ -143,8 +150,9 @@ class Conversation:
                     raise KeyboardInterrupt
                 changed, problem = self._settle(space, turn, ending)
             finally:
-                if work is Turn.chat:
-                    self._tell_model([name for name in space.touched() if name not in changed])
+                dropped = [name for name in space.touched() if name not in changed]
+                if dropped and work is Turn.chat:
+                    self._tell_model(f"[Your changes to {short_list(dropped, 20)} were not kept.]")
         return Outcome(
             ending.text,
             problem,
@@ -174,8 +182,8 @@ class Conversation:
             return [], f"The model did not finish, so your files are as they were. {ending.cause}"
         space.gather()
         say, changed, problem = self.callbacks.say, [], ""
-        if space.moves:
-            names = short_list([move.name for move in space.moves], 20)
+        if space.changed:
+            names = short_list(space.changed, 20)
             outcome = "allowed-once" if self.yes else turn.approve(f"Change {names}?", space.diff())
             if self.yes or outcome == "unavailable":
                 say(space.diff().rstrip())
@@ -183,16 +191,14 @@ class Conversation:
                 problem = f"No one is here to ask, so {names} was not changed. --yes allows it."
             elif outcome != "allowed-once":
                 say("Not approved, so your files are as they were.")
-            elif changed := space.commit():
-                replaced = any(move.old for move in space.moves)
-                say(
-                    f"Changed {short_list(changed, 20)}." + f" Backups are in {BACKUPS}." * replaced
-                )
+            elif committed := space.commit():
+                changed = list(committed)
+                backups = f" Backups are in {BACKUPS}." if any(committed.values()) else ""
+                say(f"Changed {short_list(changed, 20)}.{backups}")
         for name, why in list(space.left.items())[:20]:
             say(f"Left {name} alone: {why}.")
         return changed, problem
 
-    def _tell_model(self, dropped: list[str]) -> None:
-        if dropped and self.log.exists():
-            note = f"[Your changes to {short_list(dropped, 20)} were not kept.]"
+    def _tell_model(self, note: str) -> None:
+        if self.log.exists():
             SessionLog(self.log).append("user/message", message=Message("user", note))

@@ -1,4 +1,4 @@
-"""The worker seam over Dask: jobs go out with their files, and outcomes come back with theirs."""
+"""Running jobs through Dask: each goes out with its files, and its result returns with its own."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from dsh_notebook.engine.remote import (
     FileBundle,
     RemoteJob,
     RemoteResult,
-    arrive,
+    broadcast,
     run_remote,
     version,
 )
@@ -84,10 +84,10 @@ class Cluster:
     def run_job(
         self, job: Job, dirs: ExecutionDirs, monitor: JobMonitor, shared: Collection[str]
     ) -> JobResult:
-        """Like `attempt.carry_out`. The inputs in `shared` are the same for the step's items."""
+        """Like `attempt.run_job`. The inputs in `shared` are the same for the step's items."""
         monitor.activity = "working on the cluster" if self._threads else "waiting for a worker"
         staged = {name: path for name, path in job.inputs.items() if not os.path.isabs(name)}
-        order = RemoteJob(
+        remote_job = RemoteJob(
             replace(job, inputs={}, edited=None),
             FileBundle({name: path for name, path in staged.items() if name not in shared}),
             None if job.edited is None else FileBundle(job.edited),
@@ -96,25 +96,25 @@ class Cluster:
             version(),
         )
         common = self._share(job.step.key, {n: path for n, path in staged.items() if n in shared})
-        delivery = self._await(self._submit(run_remote, order, common), monitor)
-        monitor.usage = delivery.usage
-        for name, (content, _) in delivery.logs.files.items():
+        remote = self._await(self._submit(run_remote, remote_job, common), monitor)
+        monitor.usage = remote.usage
+        for name, (content, _) in remote.logs.files.items():
             save(dirs.logs_of(job.step) / Path(name).name, content)
-        if isinstance(delivery.result, Exception):
-            raise delivery.result
-        for digest, path in delivery.outputs.unpack(dirs.stages).items():
+        if isinstance(remote.result, Exception):
+            raise remote.result
+        for digest, path in remote.outputs.unpack(dirs.stages).items():
             if Store(dirs.store).take(path) != digest:
                 raise DshError("An output was damaged on its way from a Dask worker.")
         if time.monotonic() - self._counted > RECOUNT_S:
             with suppress(Exception):  # the next job will tell of a lost scheduler
                 self._count()
-        return delivery.result
+        return remote.result
 
     def _share(self, step: str, files: dict[str, Path]) -> Any:
         content = {name: file_digest(path) for name, path in files.items()}
         with self._lock:
             if files and (step not in self._shared or self._shared[step][0] != content):
-                self._shared[step] = content, self._submit(arrive, FileBundle(files))
+                self._shared[step] = content, self._submit(broadcast, FileBundle(files))
             return self._shared[step][1] if files else None
 
     def _submit(self, function: object, *arguments: object) -> Any:
@@ -130,7 +130,7 @@ class Cluster:
             while not ended.wait(POLL_S):
                 if monitor.cancel.is_set():
                     raise Cancelled
-            delivery: RemoteResult = future.result()
+            remote: RemoteResult = future.result()
         except KilledWorker as error:
             raise DshError(
                 "Several Dask workers died with the same item, perhaps for lack of memory. "
@@ -142,8 +142,4 @@ class Cluster:
             ) from error
         finally:
             future.release()
-        return delivery
-
-
-def scheduler_of(dask: object) -> DaskScheduler | None:
-    return None if dask is None or (isinstance(dask, str) and not dask) else DaskScheduler(dask)
+        return remote

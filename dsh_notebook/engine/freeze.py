@@ -3,11 +3,15 @@
 import threading
 from collections.abc import Sequence
 
-from dsh_notebook.engine.step_state import StepState
+from dsh_notebook.engine.approval import require_approval
+from dsh_notebook.engine.context import PlanContext
+from dsh_notebook.engine.graph import StepState
+from dsh_notebook.engine.view_builder import plan_view
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import ExecutionDirs, Failure, Job, JobMonitor
 from dsh_notebook.harness.config import Config
+from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.plan.rewrite import render_step, replace_step, step_fields
@@ -15,11 +19,24 @@ from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.state.records import Code, Record
 
 
-def frozen_text(
-    plan: Plan, progress: StepState, record: Record, config: Config, dirs: ExecutionDirs
+def freeze(context: PlanContext, number: int | None) -> str:
+    """The plan's text with this step frozen, or else the last one that can be."""
+    with context.locked(), context.dirs() as dirs:
+        require_approval(context, graph := context.graph())
+        steps = [view.step for view in plan_view(context, graph, Usage()).steps if view.can_freeze]
+        if not (steps := [s for s in steps if number is None or s is context.plan.step(number)]):
+            raise DshError(
+                "Only a verified model step that ran code, and has no `for_each`, can be frozen."
+            )
+        node, record = graph.steps[steps[-1].number - 1], graph.journal.state.records[steps[-1].key]
+        return _frozen_text(context.plan, node, record, graph.config, dirs)
+
+
+def _frozen_text(
+    plan: Plan, node: StepState, record: Record, config: Config, dirs: ExecutionDirs
 ) -> str:
     """The plan with the step frozen, once its code has passed the checks in a fresh stage."""
-    step, unit = progress.step, progress.units[0]
+    step, unit = node.step, node.units[0]
     for_models = step_fields(step, lambda spec: spec.needs_model)
     fields = [field for field in step_fields(step) if field not in for_models]
     cause = "The model wrote its outputs without running any code."
@@ -42,12 +59,12 @@ def frozen_text(
             config=config,
         )
         try:
-            outcome = run_job(job, dirs, JobMonitor(threading.Event()))
+            result = run_job(job, dirs, JobMonitor(threading.Event()))
         except Failure as failure:
             cause = f"In a fresh stage its code does not pass. {failure.cause}"
             continue
         # The last script alone will do only if it gives the very same files.
-        if outcome.outputs == record.outputs:
+        if result.outputs == record.outputs:
             return text
         if record.report.typed:
             cause = "Its code gives other results: the model also wrote files by itself."

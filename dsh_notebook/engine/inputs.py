@@ -6,29 +6,17 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
-from dsh_notebook.engine.ordering import may_write
 from dsh_notebook.errors import BadInput
 from dsh_notebook.filenames import composed
 from dsh_notebook.files import folder as disk
-from dsh_notebook.files.credentials import is_credential
+from dsh_notebook.files.credentials import holds_key, is_credential
 from dsh_notebook.files.databases import readable
 from dsh_notebook.files.patterns import among, literal_name
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.state.journal import Journal
-from dsh_notebook.state.ownership import is_superseded, origin
+from dsh_notebook.state.ownership import FileStatus, can_take_back, file_status, users_edits
 from dsh_notebook.state.records import step_of
-from dsh_notebook.state.store import Version, bytes_digest, file_digest
-
-
-def edits_of(journal: Journal, unit: str) -> dict[str, str | None]:
-    """The outputs of a committed unit that the user has changed or deleted since."""
-    state = journal.state
-    return {
-        name: now
-        for name in (state.owned.get(unit, ()) if unit in state.commits else ())
-        if not state.placed[name].in_place
-        and origin(journal, name, now := file_digest(journal.locate(name))) == "the user"
-    }
+from dsh_notebook.state.store import Version, bytes_digest
 
 
 def intact_copy(journal: Journal, name: str, digest: str) -> Path | None:
@@ -56,7 +44,7 @@ def outputs_of(journal: Journal, unit: str) -> dict[str, Version | None]:
         name: _stored(journal, name, digest, unit, name in record.in_place) if digest else None
         for name, digest in record.outputs.items()
     }
-    for name, digest in edits_of(journal, unit).items():
+    for name, digest in users_edits(journal, unit).items():
         if digest:
             outputs[name] = Version(digest, readable(journal.locate(name)), unit, from_user=False)
     return outputs
@@ -72,6 +60,8 @@ def _at_most(most: float, names: Collection[str], pattern: str) -> Collection[st
 
 
 class Versions:
+    """Finds the version of each file that a step reads."""
+
     def __init__(self, plan: Plan, journal: Journal, earlier_units: Iterable[str]) -> None:
         self._plan = plan
         self._journal = journal
@@ -84,17 +74,16 @@ class Versions:
             self.made.update(outputs_of(journal, unit))
 
     def get(self, name: str) -> Version | None:
-        return self.made[name] if name in self.made else self._users(name)
+        return self.made[name] if name in self.made else self._users_version(name)
 
-    def _users(self, name: str) -> Version | None:
-        version, placed = _on_disk(self._journal.locate(name)), self._journal.state.placed.get(name)
-        if not placed or is_superseded(self._journal, name):
-            return version
-        # A file that the plan no longer makes is taken back, unless the user has edited it.
-        is_unedited = (version.digest if version else None) == placed.digest
-        if not (is_unedited or any(may_write(step, name) for step in self._plan.steps)):
-            return version
-        return _stored(self._journal, name, placed.original, "", True) if placed.original else None
+    def _users_version(self, name: str) -> Version | None:
+        """The file as it would be if this plan had never run."""
+        journal, plan, owner = self._journal, self._plan, self._journal.state.owners.get(name)
+        if owner and file_status(journal, name) is not FileStatus.NEW_ORIGINAL:
+            is_output = any(step.may_write(name) for step in plan.steps)
+            if is_output or can_take_back(journal, plan, name):
+                return _stored(journal, name, owner.original, "", True) if owner.original else None
+        return _on_disk(journal.locate(name))
 
     def _as_in_plan(self, name: str) -> str:
         """A listed name in the plan's Unicode form, so that one file never has two names."""
@@ -110,7 +99,7 @@ class Versions:
     @cached_property
     def _known(self) -> list[str]:
         """Names that may have a version although no such file is in the folder now."""
-        return sorted({*self.made, *self._journal.state.placed})
+        return sorted({*self.made, *self._journal.state.owners})
 
     def find(self, pattern: str, most: float = math.inf) -> dict[str, Version]:
         if pattern not in self._found:
@@ -127,23 +116,30 @@ class Versions:
         return self._found[pattern]
 
     def made_by_absent_step(self, pattern: str) -> list[str]:
-        steps, placed = {step.key for step in self._plan.steps}, self._journal.state.placed
-        names = (name for name, each in placed.items() if step_of(each.owner) not in steps)
+        steps, owners = {step.key for step in self._plan.steps}, self._journal.state.owners
+        names = (name for name, owner in owners.items() if step_of(owner.unit) not in steps)
         return among(pattern, sorted(names))
 
     def without_credentials(self, pattern: str, found: dict[str, Version]) -> dict[str, Version]:
         """What a model gets of a pattern's files: likely keys only where it names just one."""
         if literal_name(pattern) in found or pattern in found:
             return found
-        self.withheld.update(name for name, v in found.items() if is_credential(name, v.path))
+        return self._without_keys(found)
+
+    def _without_keys(self, found: dict[str, Version]) -> dict[str, Version]:
+        for name, version in found.items():
+            is_made = version.maker and not version.from_user  # then its name says nothing
+            if holds_key(version.path) if is_made else is_credential(name, version.path):
+                self.withheld.add(name)
         return {name: version for name, version in found.items() if name not in self.withheld}
 
-    def whole(self) -> dict[str, Version]:
-        names, credentials = disk.split_whole(self._journal.folder)
-        self.withheld.update(credentials)
-        names += [n for n in self._known if disk.is_ordinary(n) and n not in self.withheld]
-        item_results = [name for name in self.made if name.startswith(".plan-")]
-        return self._of(n for n in [*names, *item_results] if n != self._journal.state.source)
+    def whole(self, for_model: bool) -> dict[str, Version]:
+        names, key_files = disk.split_whole(self._journal.folder)
+        self.withheld.update(key_files)
+        names += [name for name in self._known if disk.is_ordinary(name)]
+        names += [name for name in self.made if name.startswith(".plan-")]  # the items' results
+        found = self._of(name for name in names if name != self._journal.state.source)
+        return self._without_keys(found) if for_model else found
 
     def _of(self, names: Iterable[str]) -> dict[str, Version]:
         ordered = sorted(set(map(self._as_in_plan, names)))

@@ -1,4 +1,4 @@
-"""Carrying out a job on a Dask worker, which shares no files with the runner."""
+"""Running a job on a Dask worker, which shares no files with the runner."""
 
 import os
 import tempfile
@@ -34,7 +34,7 @@ def version() -> str:
 
 
 class FileBundle:
-    """Files as bytes. Once unpacked, they stay on the disk for as long as the parcel lives."""
+    """Files as bytes. Once unpacked, they stay on the disk for as long as the bundle lives."""
 
     def __init__(self, files: Mapping[str, Path]) -> None:
         self.size = sum(path.stat().st_size for path in files.values())
@@ -83,22 +83,22 @@ class RemoteResult:
     usage: Usage
 
 
-def arrive(parcel: FileBundle) -> FileBundle:
-    """As a task, a parcel goes to each worker once, and outlives any of them."""
-    return parcel
+def broadcast(bundle: FileBundle) -> FileBundle:
+    """As a task, a bundle goes to each worker once, and outlives any of them."""
+    return bundle
 
 
-def run_remote(order: RemoteJob, shared: FileBundle | None) -> RemoteResult:
+def run_remote(remote: RemoteJob, shared: FileBundle | None) -> RemoteResult:
     from distributed import get_worker
 
     worker = get_worker()
-    _validate(order, worker.address)
+    _validate(remote, worker.address)
     folder = Path(worker.local_directory).resolve()
-    inputs = (shared.unpack(folder) if shared else {}) | order.inputs.unpack(folder)
+    inputs = (shared.unpack(folder) if shared else {}) | remote.inputs.unpack(folder)
     job = replace(
-        order.job,
-        inputs=dict(sorted((inputs | {name: Path(name) for name in order.outside}).items())),
-        edited=order.edited.unpack(folder) if order.edited else None,
+        remote.job,
+        inputs=dict(sorted((inputs | {name: Path(name) for name in remote.outside}).items())),
+        edited=remote.edited.unpack(folder) if remote.edited else None,
     )
     root = Path(tempfile.mkdtemp(prefix="dsh-", dir=folder))
     dirs = ExecutionDirs(folder, root, root / "store", root / "logs", probe().enforced)
@@ -119,16 +119,16 @@ def run_remote(order: RemoteJob, shared: FileBundle | None) -> RemoteResult:
         remove_tree(root)
 
 
-def _validate(order: RemoteJob, address: str) -> None:
+def _validate(remote: RemoteJob, address: str) -> None:
     worker = f"The Dask worker at {address}"
-    if order.version != version():
-        raise DshError(f"{worker} has dsh-notebook {version()}. Install {order.version} there.")
-    if order.confined and not probe().enforced:
+    if remote.version != version():
+        raise DshError(f"{worker} has dsh-notebook {version()}. Install {remote.version} there.")
+    if remote.confined and not probe().enforced:
         raise DshError(
             f"{worker} has no working sandbox, and the plan was approved to run confined, so it "
             "ran nothing. `dsh-notebook doctor` on that machine says why."
         )
-    for name, digest in order.outside.items():
+    for name, digest in remote.outside.items():
         if file_digest(Path(name)) != digest:
             raise DshError(
                 f"{worker} does not have the same {name}. Put it there, or in the plan's folder."

@@ -17,11 +17,7 @@ from dsh_notebook.files.patterns import PLACEHOLDER, literal_name
 from dsh_notebook.plan.fields import hashed_parts
 from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.placeholders import fill_step, item_environment
-from dsh_notebook.state.journal import Journal
-from dsh_notebook.state.ownership import lineage
-from dsh_notebook.state.records import State
 from dsh_notebook.state.store import Version, digest_of
-from dsh_notebook.text import short_list
 
 MOST_ITEMS = 100_000
 MOST_NAMED_INPUTS = 50
@@ -29,11 +25,11 @@ MOST_NAMED_BY_ITEMS = 3  # each item repeats these in the journal
 
 
 class UpstreamContext(Struct, frozen=True):
-    """What a unit hears of earlier steps."""
+    """What a unit is told about earlier steps."""
 
     summaries: tuple[str, ...]
     env: dict[str, str]
-    basis: dict[str, str]
+    fingerprint: dict[str, str]
 
 
 class Unit(Struct, frozen=True):
@@ -47,8 +43,8 @@ class Unit(Struct, frozen=True):
     own: Mapping[str, Version]
     shared: Mapping[str, Version]  # the inputs that every item of the step has
     missing: tuple[str, ...]  # input patterns that name no file
-    told: UpstreamContext
-    basis: dict[str, str]
+    upstream: UpstreamContext
+    fingerprint: dict[str, str]  # a digest of each thing that its result depends on
 
     @property
     def step(self) -> Step:
@@ -60,20 +56,16 @@ class Unit(Struct, frozen=True):
     @property
     def env(self) -> dict[str, str]:
         if self.item is None:
-            return self.told.env
-        return item_environment(item=self.item, index=self.index, out=self.out) | self.told.env
+            return self.upstream.env
+        return item_environment(item=self.item, index=self.index, out=self.out) | self.upstream.env
 
     @property
     def inputs(self) -> dict[str, Version]:
         return {**self.shared, **self.own}
 
-    @property
-    def summaries(self) -> tuple[str, ...]:
-        return self.told.summaries
-
 
 class UpstreamResult(Struct, frozen=True):
-    """What a finished step tells the steps that depend on it."""
+    """What a finished step passes on to the steps that depend on it."""
 
     step: Step
     units: frozenset[str]
@@ -89,16 +81,17 @@ def expand(
     variables: Variables,
     earlier: Sequence[UpstreamResult],
 ) -> list[Unit]:
-    shared = versions.whole() if step.whole_folder else {}
+    """The step's units: one, or one for each item."""
+    shared = versions.whole(step.uses_model) if step.whole_folder else {}
     shared |= variables.files(step.vars)
     for name in (name for e in earlier if e.step.number in step.after for name in e.outputs):
         if version := versions.made.get(name):
             shared[name] = version
-    maker = _Maker(plan, step, shared, versions, earlier)
+    factory = _UnitFactory(plan, step, shared, versions, earlier)
     if not step.for_each:
-        return [maker.unit(None, 0, {})]
+        return [factory.unit(None, 0, {})]
     items = _items(step, versions).items()
-    return [maker.unit(item, index, files) for index, (item, files) in enumerate(items, 1)]
+    return [factory.unit(item, index, files) for index, (item, files) in enumerate(items, 1)]
 
 
 def _find(
@@ -145,7 +138,7 @@ def _result_file(plan: Plan, step: Step, item: str) -> str:
     return f".plan-{plan.slug}/outputs/{step.key}/{label}-{digest_of(item)[:8]}.md"
 
 
-class _Maker:
+class _UnitFactory:
     """Makes the units of one step, working out only once what is the same for all."""
 
     def __init__(
@@ -164,16 +157,16 @@ class _Maker:
         self._shared, self._missing = self._find(p for p in step.inputs if p in self._fixed)
         self._shared = _with_database_logs({**given, **self._shared}, versions)
         makers = {version.maker for version in self._shared.values()}
-        self._basis = {"the objective": digest_of(plan.objective)}
+        self._fingerprint = {"the objective": digest_of(plan.objective)}
         most = MOST_NAMED_BY_ITEMS if step.for_each else MOST_NAMED_INPUTS
-        self._basis |= self._digests(self._shared, most, "an input")
-        # A step whose items were all skipped made none of the inputs, and must still be told of.
-        self._heard = {
+        self._fingerprint |= self._digests(self._shared, most, "an input")
+        # A step whose items were all skipped made none of the inputs, and must still be mentioned.
+        self._mentioned = {
             e.step.number
             for e in earlier
             if step.whole_folder or e.step.number in step.after or e.skipped or makers & e.units
         }
-        self._told: dict[frozenset[int], UpstreamContext] = {}
+        self._contexts: dict[frozenset[int], UpstreamContext] = {}
         self._writers: dict[str, str | None] = {}
 
     def unit(self, item: str | None, index: int, files: Mapping[str, Version]) -> Unit:
@@ -189,11 +182,17 @@ class _Maker:
                 )
         own, missing = self._find(p for p in step.inputs if p not in self._fixed)
         own = _with_database_logs({**files, **own}, self._versions)
-        told = self._tell({version.maker for version in own.values()})
-        basis = {"its text": digest_of(hashed_parts(step, index)), **self._basis, **told.basis}
-        basis |= self._digests(own, MOST_NAMED_BY_ITEMS, "an input of the item")
+        upstream = self._upstream({version.maker for version in own.values()})
+        fingerprint = {
+            "its text": digest_of(hashed_parts(step, index)),
+            **self._fingerprint,
+            **upstream.fingerprint,
+        }
+        fingerprint |= self._digests(own, MOST_NAMED_BY_ITEMS, "an input of the item")
         missing = self._missing + missing
-        return Unit(key, self._step, item, index, out, own, self._shared, missing, told, basis)
+        return Unit(
+            key, self._step, item, index, out, own, self._shared, missing, upstream, fingerprint
+        )
 
     def _find(self, patterns: Iterable[str]) -> tuple[dict[str, Version], tuple[str, ...]]:
         found = {pattern: _find(self._step, self._versions, pattern) for pattern in patterns}
@@ -201,50 +200,25 @@ class _Maker:
         return files, tuple(pattern for pattern, each in found.items() if not each)
 
     def _digests(self, files: Mapping[str, Version], most: int, together: str) -> dict[str, str]:
-        spoken = {staged_name(name): name for name in self._step.vars}
+        variables = {staged_name(name): name for name in self._step.vars}
         digests = {
-            f"`{spoken.get(n, n)}`": v.digest[:16] for n, v in sorted(files.items()) if v.digest
+            f"`{variables.get(n, n)}`": v.digest[:16] for n, v in sorted(files.items()) if v.digest
         }
         return digests if len(digests) <= most else {together: digest_of(digests)}
 
-    def _tell(self, makers: set[str]) -> UpstreamContext:
+    def _upstream(self, makers: set[str]) -> UpstreamContext:
         numbers = frozenset(
-            self._heard | {e.step.number for e in self._earlier if makers & e.units}
+            self._mentioned | {e.step.number for e in self._earlier if makers & e.units}
         )
-        if numbers not in self._told:
-            heard = [e for e in self._earlier if e.step.number in numbers]
-            skipped = [item for e in heard for item in e.skipped]
-            summaries = tuple(f"{e.step.title}: {e.summary}" for e in heard if not self._step.run)
-            basis = {"an earlier step's summary": digest_of([summaries, skipped])}
-            env = {"DSH_SKIPPED": "\n".join(skipped)[:100_000]} if skipped else {}
-            self._told[numbers] = UpstreamContext(
-                summaries, env, basis if summaries or skipped else {}
+        if numbers not in self._contexts:
+            mentioned = [e for e in self._earlier if e.step.number in numbers]
+            skipped = [item for e in mentioned for item in e.skipped]
+            summaries = tuple(
+                f"{e.step.title}: {e.summary}" for e in mentioned if not self._step.run
             )
-        return self._told[numbers]
-
-
-def already_edited(journal: Journal, other: State, unit: Unit) -> list[str]:
-    """The unit's inputs that are another plan's result of this same work on the same files."""
-    if not (record := other.records.get(unit.key)):
-        return []
-    inputs = unit.inputs
-    may_differ = {"the objective", *(f"`{name}`" for name in record.in_place)}
-    if any(record.basis[key] != unit.basis.get(key) for key in record.basis.keys() - may_differ):
-        return []
-    return [
-        name
-        for name in record.in_place
-        if name in inputs
-        and (placed := other.placed.get(name))
-        and placed.digest != placed.original
-        and placed.digest in lineage(journal, name, inputs[name].digest)
-    ]
-
-
-def what_changed(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    changes = [
-        f"{name} {'is new' if name not in old else 'is gone' if name not in new else 'changed'}"
-        for name in {**new, **old}
-        if old.get(name) != new.get(name)
-    ]
-    return short_list(changes, 3)
+            fingerprint = {"an earlier step's summary": digest_of([summaries, skipped])}
+            env = {"DSH_SKIPPED": "\n".join(skipped)[:100_000]} if skipped else {}
+            self._contexts[numbers] = UpstreamContext(
+                summaries, env, fingerprint if summaries or skipped else {}
+            )
+        return self._contexts[numbers]

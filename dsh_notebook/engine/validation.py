@@ -6,11 +6,10 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from dsh_notebook.engine.graph import Graph
+from dsh_notebook.engine.graph import TO_START, Graph, StepState
 from dsh_notebook.engine.model_roles import ModelRoles
-from dsh_notebook.engine.ordering import may_write
-from dsh_notebook.engine.step_state import StepState
-from dsh_notebook.engine.units import NoItems, already_edited
+from dsh_notebook.engine.staleness import UnitState
+from dsh_notebook.engine.units import NoItems, Unit
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.executor.job import Job
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens, token_limit
@@ -20,7 +19,9 @@ from dsh_notebook.files import folder as disk
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.parser import PlanErrors
-from dsh_notebook.state.records import MOST_FAILURES_SHOWN
+from dsh_notebook.state.journal import MOST_FAILURES_SHOWN, Journal
+from dsh_notebook.state.ownership import lineage
+from dsh_notebook.state.records import State
 from dsh_notebook.storage import home
 from dsh_notebook.text import short_list
 
@@ -33,7 +34,7 @@ class OverBudget(PlanErrors):
 
 
 def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
-    """A plan that cannot be read has no survey, but its absent files are worth naming at once."""
+    """A plan that cannot be read has no graph, but its absent files are worth naming at once."""
     problems, listing = list(errors.problems), disk.Listing(folder)
     for number, step in enumerate(errors.steps):
         earlier = errors.steps[:number][::-1]  # the nearest is the likeliest
@@ -41,7 +42,7 @@ def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
         for name in filter(None, map(literal_name, fixed)):
             # An earlier step may name it in the very line that could not be read.
             if not (
-                listing.find(name) or any(name in s.text or may_write(s, name) for s in earlier)
+                listing.find(name) or any(name in s.text or s.may_write(name) for s in earlier)
             ):
                 problems.append(_at(step, "inputs", f"The input {name} is missing."))
     return PlanErrors(problems)
@@ -49,63 +50,70 @@ def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
 
 def validate(graph: Graph, roles: ModelRoles) -> Budgets:
     """Raises PlanErrors."""
-    vetting = _Vetting(graph, roles)
+    validator = _Validator(graph, roles)
     problems = [
         problem
-        for progress in graph.steps
+        for node in graph.steps
         for problem in (
-            *vetting.files(progress),
-            *vetting.repeats(progress),
-            *vetting.models(progress),
+            *validator.files(node),
+            *validator.repeats(node),
+            *validator.models(node),
         )
     ]
     if problems:
-        raise (OverBudget if vetting.is_over_budget else PlanErrors)(problems)
-    return vetting.budgets
+        raise (OverBudget if validator.is_over_budget else PlanErrors)(problems)
+    return validator.budgets
 
 
-def missing_cause(pattern: str, progress: StepState) -> str:
-    if withheld := [name for name in progress.versions.withheld if matches(pattern, name)]:
-        return f"{pattern} has only {short_list(withheld)}, likely keys. Name each to use it."
-    if made := progress.versions.made_by_absent_step(pattern):
+def cannot_start(node: StepState, unit: Unit) -> str:
+    """During a run: why an attempt at this unit would be in vain."""
+    if unit.missing:
+        return _missing_cause(unit.missing[0], node)
+    if lost := [name for name, version in unit.inputs.items() if version.lost]:
         return (
-            f"{short_list(made)} was made by a step that is no longer in the plan. Put the step back, "
-            "or copy the file to another name to make it your own."
+            f"The stored copy of {short_list(lost)}, which this step starts from, is damaged or "
+            "gone. Put your original back in the folder, or `forget` the plan to go on from the "
+            "folder as it is."
+        )
+    return ""
+
+
+def _missing_cause(pattern: str, node: StepState) -> str:
+    if withheld := [name for name in node.versions.withheld if matches(pattern, name)]:
+        return f"{pattern} has only {short_list(withheld)}, likely keys. Name each to use it."
+    if made := node.versions.made_by_absent_step(pattern):
+        return (
+            f"{short_list(made)} was made by a step that is no longer in the plan. Put the step "
+            "back, or copy the file to another name to make it your own."
         )
     base = literal_base(pattern)
     # Looking for a near miss is slow, and only the first failures are shown.
-    look = not os.path.isabs(pattern) and len(progress.failed) < MOST_FAILURES_SHOWN
-    beside = progress.versions.find(f"{base}/*".lstrip("/")) if look else {}
+    look = not os.path.isabs(pattern) and node.count(UnitState.FAILED) < MOST_FAILURES_SHOWN
+    beside = node.versions.find(f"{base}/*".lstrip("/")) if look else {}
     close = get_close_matches(pattern, list(islice(beside, 2_000)), n=1)
     way_out = f"Did you mean {close[0]}?" if close else "Put it in the folder, or mend the name."
     fault = "is missing" if literal_name(pattern) else "matches no file"
     return f"The input {pattern} {fault}. {way_out}"
 
 
-class _Vetting:
+class _Validator:
     def __init__(self, graph: Graph, roles: ModelRoles) -> None:
-        self._survey = graph
+        self._graph = graph
         self._folder = graph.journal.folder
         self._roles = roles
         self.budgets: Budgets = {}
         self.is_over_budget = False
 
-    def files(self, progress: StepState) -> Iterator[Problem]:
-        step = progress.step
-        coming = [
-            s.step for s in progress.sources if s.step.number in self._survey.waits_for[step.number]
-        ]
-        if progress.problem and not (coming and isinstance(progress.problem, NoItems)):
-            yield _at(
-                step,
-                "vars" if isinstance(progress.problem, VariableProblem) else "for_each",
-                str(progress.problem),
-            )
+    def files(self, node: StepState) -> Iterator[Problem]:
+        step, coming = node.step, node.waits_for
+        if node.problem and not (coming and isinstance(node.problem, NoItems)):
+            field = "vars" if isinstance(node.problem, VariableProblem) else "for_each"
+            yield _at(step, field, str(node.problem))
         # One item's missing input fails that item alone.
-        for unit in progress.units[:1]:
+        for unit in node.units[:1]:
             for pattern in unit.missing:
-                if pattern in step.inputs and not any(may_write(s, pattern) for s in coming):
-                    yield _at(step, "inputs", missing_cause(pattern, progress))
+                if pattern in step.inputs and not any(s.may_write(pattern) for s in coming):
+                    yield _at(step, "inputs", _missing_cause(pattern, node))
         for pattern in filter(os.path.isabs, (*step.inputs, *step.for_each)):
             if pattern in step.inputs or not literal_name(pattern):
                 yield from self._outside(step, pattern)
@@ -121,21 +129,23 @@ class _Vetting:
             if (
                 not real.is_file()
                 or disk.is_reserved(name)
-                or any(may_write(other, name) for other in self._survey.plan.steps)
+                or any(other.may_write(name) for other in self._graph.plan.steps)
             ):
                 yield _at(step, "inputs", f"{pattern} is in the folder: name it as `{name}`.")
         elif pattern in step.inputs and any(p.is_relative_to(real) for p in (self._folder, home())):
             problem = f"{real} holds the plan's own state. Name files, or a folder within it."
             yield _at(step, "inputs", problem)
 
-    def repeats(self, progress: StepState) -> Iterator[Problem]:
+    def repeats(self, node: StepState) -> Iterator[Problem]:
         """Under a new name a plan starts afresh, and would make its edits in place once more."""
-        step, journal = progress.step, self._survey.journal
-        if not (step.whole_folder or any(may_write(step, p) for p in step.inputs + step.for_each)):
+        step, journal = node.step, self._graph.journal
+        if not (step.whole_folder or any(step.may_write(p) for p in step.inputs + step.for_each)):
             return
-        for unit in (unit for unit in progress.todo if unit.key not in journal.state.records):
+        for unit in (
+            unit for unit in node.having(*TO_START) if unit.key not in journal.state.records
+        ):
             for other in journal.others():
-                if names := already_edited(journal, other, unit):
+                if names := _already_edited(journal, other, unit):
                     problem = (
                         f'The plan "{other.name}" has already done this step to '
                         f"{short_list(names)}. "
@@ -145,8 +155,8 @@ class _Vetting:
                     yield _at(step, "outputs", problem)
                     return
 
-    def models(self, progress: StepState) -> Iterator[Problem]:
-        step = progress.step
+    def models(self, node: StepState) -> Iterator[Problem]:
+        step = node.step
         for name in self._roles.names(step):
             try:
                 self._roles.find(name)
@@ -156,17 +166,17 @@ class _Vetting:
             except DshError:
                 return  # the run pauses here and says why
         try:
-            if refusal := self._measure(progress):
+            if refusal := self._measure(node):
                 self.is_over_budget = True
                 yield _at(step, "inputs", refusal)
         except BadInput as error:
             yield _at(step, "inputs", str(error))
 
-    def _measure(self, progress: StepState) -> str:
-        step, config = progress.step, self._roles.config
+    def _measure(self, node: StepState) -> str:
+        step, config = node.step, self._roles.config
         model = self._roles.worker(step)
-        waiting = self._survey.waits_for[step.number]
-        units = progress.units if waiting else [*progress.todo, *progress.failed.values()]
+        waiting = node.waits_for
+        units = node.units if waiting else list(node.having(*TO_START, UnitState.FAILED))
         units = [u for u in units if not any(version.lost for version in u.own.values())]
         if not model or not units:
             return ""
@@ -175,29 +185,46 @@ class _Vetting:
         known = {
             name: version.path
             for name, version in unit.inputs.items()
-            if not version.lost
-            and not any(may_write(self._survey.plan.steps[number - 1], name) for number in waiting)
+            if not version.lost and not any(source.may_write(name) for source in waiting)
         }
         job = Job(
             step=unit.step,
-            objective=self._survey.plan.objective,
+            objective=self._graph.plan.objective,
             inputs=known,
-            summaries=() if waiting else unit.summaries,
+            summaries=() if waiting else unit.upstream.summaries,
             config=config,
         )
         runner = config.runner
         per_file = _or(runner.unknown_file_tokens, model.window // 100)
         expected = per_file * min(len(unit.missing) + len(unit.inputs) - len(known), 10)
         if waiting:
-            expected += min(len(progress.sources), 10) * summary_tokens(model, config) // 2
-        for source in progress.sources:
-            if source.step.number in waiting:
+            expected += min(len(node.sources), 10) * summary_tokens(model, config) // 2
+        for source in node.sources:
+            if source.step in waiting:
                 items = len(source.units) if source.step.for_each else 0
                 expected += items * _or(runner.item_output_tokens, 0)
-        briefing = PromptBuilder(job, model)
-        self.budgets[step.number] = briefing.tokens(expected), token_limit(model)
-        refusal = briefing.refusal(expected)
+        prompt = PromptBuilder(job, model)
+        self.budgets[step.number] = prompt.tokens(expected), token_limit(model)
+        refusal = prompt.refusal(expected)
         return f"Item {unit.item}: {refusal}" if refusal and unit.item else refusal
+
+
+def _already_edited(journal: Journal, other: State, unit: Unit) -> list[str]:
+    """The unit's inputs that are another plan's result of this same work on the same files."""
+    if not (record := other.records.get(unit.key)):
+        return []
+    may_differ = {"the objective", *(f"`{name}`" for name in record.in_place)}
+    compared, inputs = record.fingerprint.keys() - may_differ, unit.inputs
+    if any(record.fingerprint[key] != unit.fingerprint.get(key) for key in compared):
+        return []
+    return [
+        name
+        for name in record.in_place
+        if name in inputs
+        and (owner := other.owners.get(name))
+        and owner.digest != owner.original
+        and owner.digest in lineage(journal, name, inputs[name].digest)
+    ]
 
 
 def _or(override: int | None, default: int) -> int:

@@ -1,17 +1,13 @@
 """What a plan looks like from outside: the card, the terminal and the API all show this."""
 
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.phases import PlanStatus
-from dsh_notebook.state.records import Report
-
-StepStatus = Literal["todo", "running", "ok", "failed"]
+from dsh_notebook.state.records import PlanStatus, Report, StepStatus
 
 
 class ItemsView(Struct, frozen=True):
@@ -41,6 +37,10 @@ class StepView(Struct, frozen=True, kw_only=True):
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
     warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
     undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
+
+    @property
+    def can_freeze(self) -> bool:
+        return bool(self.report and self.report.code and not self.step.for_each)
 
 
 class SplitView(Struct, frozen=True):

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.filenames import from_os, locate
-from dsh_notebook.files.credentials import has_credential_name, is_credential
+from dsh_notebook.files.credentials import is_credential, is_key_file
 from dsh_notebook.files.databases import sqlite_database_of
 from dsh_notebook.files.paths import is_plan_file
 from dsh_notebook.files.patterns import among, literal_base, literal_name
@@ -32,7 +32,7 @@ def is_data(name: str) -> bool:
 
 def is_ordinary(name: str) -> bool:
     """Whether, by its name, a file counts among "the whole folder"."""
-    return is_data(name) and not has_credential_name(name)
+    return is_data(name) and not is_key_file(name)
 
 
 class Listing:
@@ -73,20 +73,21 @@ def find(folder: Path, pattern: str) -> list[str]:
 
 
 def find_whole(folder: Path) -> list[str]:
-    return split_whole(folder)[0]
+    """What a model gets of "the whole folder"."""
+    names = split_whole(folder)[0]
+    return [name for name in names if not is_credential(name, locate(folder, name))]
 
 
 def split_whole(folder: Path) -> tuple[list[str], list[str]]:
-    """The files of "the whole folder", and the likely keys that it leaves out."""
-    names, credentials, size = [], [], 0
+    """The files of "the whole folder", and the key files that it leaves out."""
+    names, key_files, size = [], [], 0
     own_output = _redirected_output()
     for name in _walk(folder, "", with_hidden=False):
         if not is_data(name) or leads_out(folder, name):
             continue
-        path = locate(folder, name)
-        status = path.stat()
-        if is_credential(name, path):
-            credentials.append(name)
+        status = locate(folder, name).stat()
+        if is_key_file(name):
+            key_files.append(name)
         elif (status.st_dev, status.st_ino) not in own_output:
             names.append(name)
             size += status.st_size
@@ -95,7 +96,7 @@ def split_whole(folder: Path) -> tuple[list[str], list[str]]:
                 f"With no `inputs`, it would see the whole folder, which holds over "
                 f"{WHOLE_FOLDER_FILES:,} files or {WHOLE_FOLDER_BYTES >> 30} GB: declare inputs."
             )
-    return names, credentials
+    return names, key_files
 
 
 def _redirected_output() -> set[tuple[int, int]]:

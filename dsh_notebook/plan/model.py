@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.files.patterns import may_overlap
 from dsh_notebook.sandbox.types import Access, Language
 
 
@@ -60,6 +61,9 @@ class Step(Struct, frozen=True, kw_only=True):
 
     def line_of(self, key: str) -> int:
         return next((field.line for field in self.fields if field.key == key), self.line)
+
+    def may_write(self, pattern: str) -> bool:
+        return self.access == "full" or any(may_overlap(pattern, name) for name in self.outputs)
 
     @property
     def uses_model(self) -> bool:

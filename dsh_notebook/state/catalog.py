@@ -13,7 +13,7 @@ from dsh_notebook.plan.checks import Checks
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.plan.parser import parse_plan, slugify
 from dsh_notebook.state.journal import Journal, journals_in
-from dsh_notebook.state.phases import PlanStatus, status_of
+from dsh_notebook.state.records import PlanStatus
 from dsh_notebook.state.store import digest_of
 from dsh_notebook.storage import home, read_text, save
 from dsh_notebook.text import short_list
@@ -96,7 +96,7 @@ def _status(journal: Journal) -> PlanStatus:
         content = (journal.root / "state.json").read_bytes()
         status = msgspec.json.decode(content, type=_Snapshot).status
     except (OSError, ValueError, msgspec.DecodeError):
-        status = status_of(journal.refresh().standing.phase)
+        status = journal.refresh().status.status
     return "paused" if status == "running" and not journal.is_locked() else status
 
 

@@ -3,23 +3,26 @@
 import os
 import shutil
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
-import filelock
 import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.filenames import from_os, locate
-from dsh_notebook.state.phases import status_of
-from dsh_notebook.state.records import Entry, State
-from dsh_notebook.state.store import Store
+from dsh_notebook.filenames import from_os, locate, to_os
+from dsh_notebook.state.records import Digest, Entry, State, step_of
+from dsh_notebook.state.store import Store, file_digest
 from dsh_notebook.storage import make_private_folder, save
 
 VERSION = 1
+MOST_FAILURES_SHOWN = 50
+SHOWN_SESSIONS = 8
 _decode = msgspec.json.Decoder(Entry).decode
+_encoder = msgspec.json.Encoder(enc_hook=str)  # a translatable message is stored in English
 
 
 class Journal:
@@ -38,11 +41,20 @@ class Journal:
     def _reset(self, first_line: bytes = b"") -> None:
         self.state = State()
         self._first_line = first_line
+        self._unwritten = b""
         self.size = 0  # of the whole lines that `state` holds
 
     def locate(self, name: str) -> Path:
         """Where a file of the plan's folder is."""
         return locate(self.folder, name)
+
+    def digest_in_folder(self, name: str) -> Digest:
+        return file_digest(self.locate(name))
+
+    def session_logs(self, step: str) -> tuple[Path, ...]:
+        """The latest of a step's."""
+        logs = (self.root / "sessions" / to_os(step)).glob("*.jsonl")
+        return tuple(sorted(logs)[-SHOWN_SESSIONS:])
 
     def name(self) -> str:
         """The name of the plan that owns this state, if any."""
@@ -59,7 +71,8 @@ class Journal:
             self._reset()
             return self.state
         with self.path.open("rb") as file:
-            if (first_line := file.readline()) != self._first_line:
+            is_overtaken = self._unwritten and self.path.stat().st_size > self.size
+            if (first_line := file.readline()) != self._first_line or is_overtaken:
                 self._reset(first_line)
             file.seek(self.size)
             for line in file:
@@ -108,7 +121,7 @@ class Journal:
         entry = replace(entry, time=time.time_ns() // 1_000_000)
         if not self.size:  # backups from before a `forget` may be anyone's
             entry = replace(entry, version=VERSION, originals=tuple(set(self.store.backups())))
-        line = msgspec.json.encode(entry) + b"\n"
+        line = self._unwritten + _encoder.encode(entry) + b"\n"
         if self.size and not self.path.exists():
             raise DshError(f"{self.root} was moved or removed. Open the plan where its folder is.")
         with self.path.open("ab") as file:
@@ -120,10 +133,16 @@ class Journal:
                 file.flush()
                 os.fsync(file.fileno())
         self._first_line = self._first_line if self.size else line
-        self.size += len(line)
+        self.size, self._unwritten = self.size + len(line), b""
         self.state.apply(entry)
-        if entry.standing or entry.event == "plan":
+        if entry.status or entry.event == "plan":
             self._save_snapshot()
+
+    def apply_in_memory(self, entry: Entry) -> None:
+        """For an entry that cannot be written now. It is written with the next one."""
+        entry = replace(entry, time=time.time_ns() // 1_000_000)
+        self._unwritten += _encoder.encode(entry) + b"\n"
+        self.state.apply(entry)
 
     def compact(self) -> None:
         """Replace the entries by the state that they add up to. Call it under the lock."""
@@ -132,11 +151,11 @@ class Journal:
             Entry(event="plan", version=VERSION, name=state.name, source=state.source),
             Entry(
                 event="compacted",
-                standing=state.standing,
+                status=state.status,
                 records={**state.records},
                 commits={**state.commits},
-                placed={**state.placed},
-                troubles={**state.troubles},
+                owners={**state.owners},
+                failures={**state.failures},
                 originals=tuple(state.originals & stored),
                 results=tuple(state.results & stored),
                 runs=state.runs,
@@ -144,22 +163,36 @@ class Journal:
             *(Entry(event="lesson", text=lesson.text, lesson=lesson) for lesson in state.lessons),
         ]
         now = time.time_ns() // 1_000_000
-        lines = msgspec.json.Encoder().encode_lines(replace(each, time=now) for each in entries)
+        lines = _encoder.encode_lines(replace(each, time=now) for each in entries)
         save(self.path, lines, durable=True)
         self.refresh()
 
     def _save_snapshot(self) -> None:
-        head = {
+        """`state.json` is for people, and for `list`, which reads no journal."""
+        state, steps = self.state, defaultdict[str, dict[str, object]](dict)
+        for step, count in Counter(step_of(key) for key in state.records if "/" in key).items():
+            steps[step]["verified items"] = count
+        for key, record in state.records.items():
+            if "/" not in key:
+                steps[key].update(committed=key in state.commits, outputs=list(record.outputs))
+        for key, failure in islice(state.failures.items(), MOST_FAILURES_SHOWN):
+            steps[key] = {"attempts": failure.attempts, "failure": failure.cause}
+        snapshot = {
             "version": VERSION,
-            "name": self.state.name,
+            "name": state.name,
             "slug": self.slug,
-            "status": status_of(self.state.standing.phase),
+            "status": state.status.status,
+            "reason": state.status.reason,
+            "steps": steps,
+            "lessons": [lesson.text for lesson in state.lessons],
         }
-        content = msgspec.json.format(msgspec.json.encode(head | self.state.snapshot()), indent=1)
+        content = msgspec.json.format(_encoder.encode(snapshot), indent=1)
         save(self.root / "state.json", content + b"\n")
 
     @contextmanager
     def locked(self, wait_s: float = 0.5) -> Iterator[None]:
+        import filelock  # which is slow to import, and `status` seldom needs
+
         make_private_folder(self.root)
         lock = filelock.FileLock(self.root / "lock", thread_local=False)
         try:
@@ -188,16 +221,11 @@ class Journal:
         except OSError:  # the folder is read-only
             return False
 
-    def drop_requests(self) -> None:
-        """Those left over from a run that ended before it saw them."""
-        for command in ("pause", "stop"):
-            self.requested(command)
-
     def request(self, command: str) -> None:
         """Leave `pause` or `stop` for whichever process runs the plan."""
         (self.root / f"{command}.request").touch()
 
-    def requested(self, command: str) -> bool:
+    def take_request(self, command: str) -> bool:
         try:
             os.unlink(self.root / f"{command}.request")
         except FileNotFoundError:

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_notebook.filenames import from_os
-from dsh_notebook.state.history import SHOWN_SESSIONS
-from dsh_notebook.state.journal import Journal
-from dsh_notebook.state.records import step_of
+from dsh_notebook.state.journal import SHOWN_SESSIONS, Journal
+from dsh_notebook.state.records import State, step_of
 
 # Each run keeps this much of the latest earlier results, and as much of their session logs.
 KEPT_BYTES = 50_000_000
@@ -26,7 +25,9 @@ def prune(journal: Journal, kept_bytes: int = KEPT_BYTES, originals: bool = Fals
     """Call it under the lock. The user's own files go only with `originals`."""
     state, store = journal.state, journal.store
     stored = os.listdir(store.root) if store.root.is_dir() else []
-    unneeded = set(filter(_is_ours, stored)) - state.needed()
+    unneeded = set(filter(_is_stored_file, stored)) - _needed(state)
+    if kept_bytes:  # the run has just promised a backup of these
+        unneeded -= state.replaced_in_run
     backups = [digest for digest in reversed(store.backups()) if digest in unneeded]
     own = {digest for digest in backups if digest not in state.results} | state.originals & unneeded
     earlier = [store.path(digest) for digest in dict.fromkeys(backups) if digest not in own]
@@ -47,7 +48,18 @@ def prune(journal: Journal, kept_bytes: int = KEPT_BYTES, originals: bool = Fals
     return Pruned(freed, _size(map(store.path, own)))
 
 
-def _is_ours(name: str) -> bool:
+def _needed(state: State) -> set[str | None]:
+    """The digests that running again or `undo` may read from the store."""
+    befores = [before for commit in state.commits.values() for before in commit.before.values()]
+    owners = [*state.owners.values(), *(before.owner for before in befores if before.owner)]
+    digests = {digest for record in state.records.values() for digest in record.outputs.values()}
+    digests.update(before.digest for before in befores)
+    digests.update(digest for owner in owners for digest in (owner.digest, owner.original))
+    digests.update(digest for move in state.unfinished for digest in (move.old, move.new))
+    return digests
+
+
+def _is_stored_file(name: str) -> bool:
     is_digest = len(name) == 32 and not name.strip("0123456789abcdef")
     return is_digest or (name.startswith(".") and name.endswith(".tmp"))
 

@@ -1,20 +1,33 @@
-"""What is known of a plan's work. Each journal entry is a change to this state."""
+"""What is known of a plan's work. Each journal entry is a change to this state.
+
+`field(name=...)` gives a field's name in the journal, where that differs.
+"""
 
 from collections import defaultdict
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, field
 
+from dsh_notebook.i18n import from_data
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import CheckResult
 from dsh_notebook.sandbox.types import Language
-from dsh_notebook.state.phases import Phase
 
 T = TypeVar("T")
 Digest = str | None  # of a file's content; None where there is no file
 MOST_LESSONS = 10
-MOST_FAILURES_SHOWN = 50
+
+StepStatus = Literal["todo", "running", "ok", "failed"]
+PlanStatus = Literal["ready", "running", "paused", "stopped", "done"]
+# A phase is a status and why it holds. `waiting` is for the model server or for mains power.
+Phase = Literal[PlanStatus, "waiting", "conflict", "split", "items", "failed"]
+_STATUSES: dict[Phase, PlanStatus] = {
+    **dict.fromkeys(("paused", "waiting", "conflict", "split", "items"), "paused"),
+    **dict.fromkeys(("stopped", "failed"), "stopped"),
+    "ready": "ready",
+    "running": "running",
+    "done": "done",
+}
 
 
 class Code(Struct, frozen=True):
@@ -44,40 +57,40 @@ class Report(Struct, frozen=True, omit_defaults=True):
 class Record(Struct, frozen=True, omit_defaults=True):
     """A verified unit of work. Its outputs are in the store."""
 
-    basis: dict[str, str]  # all that it was made from; while that holds, it stays verified
+    fingerprint: dict[str, str] = field(name="basis")  # a digest of each thing it was made from
     outputs: dict[str, Digest]
     report: Report
     in_place: tuple[str, ...] = ()  # outputs that were made from the user's file of that name
     seen: dict[str, Digest] = {}  # the files that it could replace, as they were when it started
     edits: dict[str, Digest] = {}  # the user's edits of its outputs that have passed its checks
     adopted: tuple[str, ...] = ()  # outputs that are the user's edit, which a later step built on
-    used: dict[str, str] = {}  # digests of the modules and plugins that it used, by `dependencies`
+    used: dict[str, str] = {}  # a digest of each module, plugin and skill that it used
     since: int = 0  # when its run began, in milliseconds since 1970
 
 
 class FileOwner(Struct, frozen=True, omit_defaults=True):
-    """What the runner last left under a file name."""
+    """The unit that last committed a file."""
 
-    digest: Digest
-    owner: str  # the unit
+    digest: Digest  # what it left there
+    unit: str = field(name="owner")
     original: Digest = None  # the user's own version
     in_place: bool = False
 
 
 class Before(Struct, frozen=True, omit_defaults=True):
+    """A file as it was before a commit, which is what `undo` restores."""
+
     digest: Digest = None
-    placed: FileOwner | None = None
+    owner: FileOwner | None = field(default=None, name="placed")
 
 
 class Commit(Struct, frozen=True):
-    """That a record's outputs reached the folder, and what was there before."""
-
     run: int
     before: dict[str, Before]
 
 
 class FailureRecord(Struct, frozen=True, omit_defaults=True):
-    basis: str
+    fingerprint: str = field(name="basis")  # the digest of the unit's
     attempts: int
     cause: str
     final: bool = False  # no further attempt follows unless the user asks
@@ -96,12 +109,23 @@ class Split(Struct, frozen=True):
 
 
 class RunStatus(Struct, frozen=True, omit_defaults=True):
+    """That a run is under way, or how the last one ended."""
+
     phase: Phase = "ready"
     reason: str = ""
+    message: Any = None  # the reason as `i18n.to_data` gives it
     plan: str = ""  # the digest of the text that this is about
     step: str = ""  # whose items failed
     split: Split | None = None
     conflicts: dict[str, str] = {}  # the user's edits that a commit would replace
+
+    @property
+    def status(self) -> PlanStatus:
+        return _STATUSES[self.phase]
+
+    @property
+    def translatable_reason(self) -> str:
+        return from_data(self.message) or self.reason
 
 
 class Move(Struct, frozen=True, array_like=True):
@@ -119,15 +143,14 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: int = 0
     name: str = ""
     source: str = ""
-    standing: RunStatus | None = None
+    status: RunStatus | None = field(default=None, name="standing")
     records: dict[str, Record | None] = {}
     commits: dict[str, Commit | None] = {}
-    placed: dict[str, FileOwner | None] = {}
-    troubles: dict[str, FailureRecord | None] = {}
+    owners: dict[str, FileOwner | None] = field(default={}, name="placed")
+    failures: dict[str, FailureRecord | None] = field(default={}, name="troubles")
     lesson: Lesson | None = None
     moves: tuple[Move, ...] = ()  # about to be made; a `landed` entry follows
-    # What the state held that other entries would give, in a journal that starts anew.
-    originals: tuple[str, ...] = ()
+    originals: tuple[str, ...] = ()  # these three add to the state's
     results: tuple[str, ...] = ()
     runs: int = 0
 
@@ -141,82 +164,56 @@ class State:
     def __init__(self) -> None:
         self.name = ""
         self.source = ""  # the plan's own file, where that is not PLAN-<slug>.md
-        self.runs = 0
-        self.standing = RunStatus()
-        self.records: dict[str, Record] = {}
+        self.entries = self.runs = self.run_began = 0
+        self.status = RunStatus()
+        self.records: dict[str, Record] = {}  # these three are by unit
         self.commits: dict[str, Commit] = {}
-        self.placed: dict[str, FileOwner] = {}
-        self.owned: defaultdict[str, set[str]] = defaultdict(set)  # `placed`, by owner
-        self.troubles: dict[str, FailureRecord] = {}
+        self.failures: dict[str, FailureRecord] = {}
+        self.owners: dict[str, FileOwner] = {}  # by file
+        self.owned: defaultdict[str, set[str]] = defaultdict(set)  # the files of each unit
         self.lessons: list[Lesson] = []
         self.unfinished: tuple[Move, ...] = ()
-        self.run_began = 0
-        self.entries = 0
-        # Digests, by who made the content. Some are both, and then count as the user's.
+        # Digests, for pruning. What is both the user's and a result counts as the user's.
         self.originals: set[str] = set()
         self.results: set[str] = set()
+        self.replaced_in_run: set[Digest] = set()
 
     def apply(self, entry: Entry) -> None:
         if entry.event == "plan":
             self.name, self.source = entry.name, entry.source
         elif entry.event == "running":
-            self.runs, self.run_began = self.runs + 1, entry.time
+            self.runs, self.run_began, self.replaced_in_run = self.runs + 1, entry.time, set()
         self.runs += entry.runs
         self.entries += 1
-        self._note_authors(entry)
+        self._classify_digests(entry)
         if entry.moves or entry.event == "landed":
             self.unfinished = entry.moves
-        self.standing = entry.standing or self.standing
-        for name, placed in entry.placed.items():
-            if name in self.placed:
-                self.owned[self.placed[name].owner].discard(name)
-            if placed:
-                self.owned[placed.owner].add(name)
-        _update(self.placed, entry.placed)
+        self.status = entry.status or self.status
+        for name, owner in entry.owners.items():
+            if name in self.owners:
+                self.owned[self.owners[name].unit].discard(name)
+            if owner:
+                self.owned[owner.unit].add(name)
+        _update(self.owners, entry.owners)
         _update(self.records, entry.records)
         _update(self.commits, entry.commits)
-        _update(self.troubles, entry.troubles)
+        _update(self.failures, entry.failures)
         if entry.lesson:
             others = [lesson for lesson in self.lessons if lesson != entry.lesson]
             self.lessons = [*others, entry.lesson][-MOST_LESSONS:]
 
-    def _note_authors(self, entry: Entry) -> None:
+    def _classify_digests(self, entry: Entry) -> None:
         self.originals.update(entry.originals)
         self.results.update(entry.results)
         for move in entry.moves:
-            placed = self.placed.get(move.name)
-            if move.old and not (placed and placed.digest == move.old):
+            owner = self.owners.get(move.name)
+            self.replaced_in_run.add(move.old)
+            if move.old and not (owner and owner.digest == move.old):
                 self.originals.add(move.old)
-        self.originals.update(p.original for p in entry.placed.values() if p and p.original)
-        for record in entry.records.values() if entry.event == "verified" else ():
-            self.results.update(filter(None, record.outputs.values()) if record else ())
-
-    def needed(self) -> set[str]:
-        """The digests that running again or `undo` may read from the store."""
-        befores = [before for commit in self.commits.values() for before in commit.before.values()]
-        placed = [*self.placed.values(), *(before.placed for before in befores if before.placed)]
-        digests = {digest for record in self.records.values() for digest in record.outputs.values()}
-        digests.update(before.digest for before in befores)
-        digests.update(digest for each in placed for digest in (each.digest, each.original))
-        digests.update(digest for move in self.unfinished for digest in (move.old, move.new))
-        return set(filter(None, digests))
-
-    def snapshot(self) -> dict[str, Any]:
-        """What `state.json` tells people."""
-        steps: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        for key, record in self.records.items():
-            step = steps[step_of(key)]
-            if "/" in key:
-                step["verified items"] = step.get("verified items", 0) + 1
-            else:
-                step.update(committed=key in self.commits, outputs=list(record.outputs))
-        for key, trouble in islice(self.troubles.items(), MOST_FAILURES_SHOWN):
-            steps[key] = {"attempts": trouble.attempts, "failure": trouble.cause}
-        return {
-            "reason": self.standing.reason,
-            "steps": steps,
-            "lessons": [lesson.text for lesson in self.lessons],
-        }
+        self.originals.update(o.original for o in entry.owners.values() if o and o.original)
+        if entry.event == "verified":
+            for record in filter(None, entry.records.values()):
+                self.results.update(filter(None, record.outputs.values()))
 
 
 def _update(table: dict[str, T], changes: dict[str, T | None]) -> None:

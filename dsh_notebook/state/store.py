@@ -74,12 +74,12 @@ def move_whole(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        draft = target.with_name(f".{digest_of(ascii(target.name))}.tmp")
+        temporary = target.with_name(f".{digest_of(ascii(target.name))}.tmp")
         try:
-            copy_durably(source, draft, source.stat().st_mode)
-            draft.replace(target)
+            copy_durably(source, temporary, source.stat().st_mode)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
         source.unlink()
 
 
@@ -122,12 +122,12 @@ class Store:
                 os.fsync(held.fileno())
             return digest
         self.root.mkdir(0o700, parents=True, exist_ok=True)
-        draft = self.root / f".{os.urandom(6).hex()}.tmp"
+        temporary = self.root / f".{os.urandom(6).hex()}.tmp"
         try:
-            copy_durably(source, draft, mode)
-            return self.take(draft)
+            copy_durably(source, temporary, mode)
+            return self.take(temporary)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def back_up(self, source: Path, name: str) -> None:
         """Keep a file that is about to be replaced, under a name that a person can find."""

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from dsh_notebook.api import PlanHandle, draft_plan, load_plan, read_plan
+from dsh_notebook.api import PlanHandle, load_plan, read_plan
 from dsh_notebook.errors import DshError
 from dsh_notebook.plan.markdown import headings
 from dsh_notebook.plan.parser import parse_plan
+from dsh_notebook.planner.drafting import draft_plan
 from dsh_notebook.state import catalog
 from dsh_notebook.ui.commands import Options, chosen_plan
 from dsh_notebook.ui.hints import TERMINAL, hints_for_handle, naming_errors

@@ -11,7 +11,7 @@ from planning import approved, files, plan, run, step, until
 
 from dsh_notebook import BadInput, load_plan
 from dsh_notebook.engine import units
-from dsh_notebook.engine.ordering import may_write, sources
+from dsh_notebook.engine.graph import sources
 from dsh_notebook.files.folder import Listing
 from dsh_notebook.files.patterns import matches
 from dsh_notebook.plan.parser import parse_plan
@@ -43,7 +43,7 @@ def test_sources_are_all_the_earlier_steps_that_may_write_an_input(pairs):
     parsed = parse_plan(plan(*steps))
     for each, found in zip(parsed.steps, sources(parsed).values(), strict=True):
         earlier = parsed.steps[: each.number - 1]
-        assert list(found) == [other for other in earlier if may_write(other, each.inputs[0])]
+        assert list(found) == [other for other in earlier if other.may_write(each.inputs[0])]
 
 
 def test_no_folder_is_scanned_for_each_item_or_without_need(folder, monkeypatch):

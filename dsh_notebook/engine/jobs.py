@@ -1,4 +1,4 @@
-"""From a unit to the job for its next attempt, and from that job's outcome to a journal entry."""
+"""The job for a unit's next attempt, and the journal entry for that job's result."""
 
 import os
 import time
@@ -8,42 +8,39 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from dsh_notebook.engine.inputs import edits_of, outputs_of
+from dsh_notebook.engine.graph import StepState
+from dsh_notebook.engine.inputs import outputs_of
 from dsh_notebook.engine.model_roles import ModelRoles
-from dsh_notebook.engine.ordering import may_write
-from dsh_notebook.engine.step_state import StepState
+from dsh_notebook.engine.staleness import UnitState
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.executor.job import Job, JobResult
 from dsh_notebook.filenames import to_os
 from dsh_notebook.files.databases import readable
-from dsh_notebook.models.types import Model
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.sandbox.staging import Stamp, stamp
 from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.ownership import users_edits
 from dsh_notebook.state.records import Digest, Entry, Record
 from dsh_notebook.state.store import Version, bytes_digest, digest_of, file_digest
 
 
-class Dispatch(Struct, frozen=True):
+class Attempt(Struct, frozen=True):
     unit: Unit
     job: Job
-    attempt: int
+    number: int
     seen: dict[str, Digest]  # of the files that it may replace, or of the edits that it checks
     stamps: dict[str, Stamp | None] = {}  # of the inputs that are not in the store, at the start
     began_ns: int = field(default_factory=time.time_ns)
 
-    def with_tools(self) -> list[Model]:
-        return [model for model in (self.job.model, self.job.reviewer) if model and model.tools]
-
-    def verified(self, journal: Journal, outcome: JobResult) -> Entry:
+    def verified_entry(self, journal: Journal, result: JobResult) -> Entry:
         state, key, inputs = journal.state, self.unit.key, self.unit.inputs
-        used = outcome.used | self._modules(journal, outcome.modules)
+        used = result.used | self._modules(journal, result.modules)
         if self.job.edited is not None:
             old = state.records[key]
-            report = replace(old.report, checks=outcome.report.checks)
+            report = replace(old.report, checks=result.report.checks)
             record = replace(old, edits=self.seen, report=report, used=old.used | used)
-            return Entry(event="checked", text=key, records={key: record}, troubles={key: None})
+            return Entry(event="checked", text=key, records={key: record}, failures={key: None})
         # The step may have read any version of a file that was saved meanwhile, even if the save
         # has since been reverted.
         saved = [
@@ -52,11 +49,11 @@ class Dispatch(Struct, frozen=True):
             if before is None or before != _stamp(self.job, name, inputs[name])
         ]
         record = Record(
-            basis=self.unit.basis | {f"`{name}`": "changed" for name in saved},
-            outputs=outcome.outputs,
-            report=replace(outcome.report, attempts=self.attempt),
-            in_place=tuple(n for n in outcome.outputs if n in inputs and inputs[n].from_user),
-            seen={name: self.seen[name] for name in outcome.outputs if name in self.seen},
+            fingerprint=self.unit.fingerprint | {f"`{name}`": "changed" for name in saved},
+            outputs=result.outputs,
+            report=replace(result.report, attempts=self.number),
+            in_place=tuple(n for n in result.outputs if n in inputs and inputs[n].from_user),
+            seen={name: self.seen[name] for name in result.outputs if name in self.seen},
             used=used,
             since=state.run_began,
         )
@@ -65,7 +62,7 @@ class Dispatch(Struct, frozen=True):
             text=key,
             records={key: record},
             commits={key: None} if key in state.commits else {},
-            troubles={key: None} if key in state.troubles else {},
+            failures={key: None} if key in state.failures else {},
         )
 
     def _modules(self, journal: Journal, names: Iterable[str]) -> dict[str, str]:
@@ -84,15 +81,15 @@ def _stamp(job: Job, name: str, version: Version) -> Stamp | None:
     return stamp(path.stat()) if bytes_digest(path) == version.digest else None
 
 
-def prepare(
-    plan: Plan, journal: Journal, roles: ModelRoles, progress: StepState, unit: Unit
-) -> Dispatch:
+def next_attempt(
+    plan: Plan, journal: Journal, roles: ModelRoles, node: StepState, unit: Unit
+) -> Attempt:
     state, step, versions = journal.state, unit.step, unit.inputs
     inputs = {name: version.path for name, version in versions.items()}
-    if step.for_each and len(progress.units) > 1:
+    if step.for_each and len(node.units) > 1:
         for name, version in versions.items():
             # Another item may commit over it before it is staged.
-            if version.digest and may_write(progress.step, name):
+            if version.digest and node.step.may_write(name):
                 is_kept = journal.store.holds(version.digest)
                 if is_kept or journal.store.copy(version.path) == version.digest:
                     inputs[name] = journal.store.path(version.digest)
@@ -100,26 +97,26 @@ def prepare(
         step=step,
         objective=plan.objective,
         inputs=inputs,
-        summaries=unit.summaries,
+        summaries=unit.upstream.summaries,
         env=unit.env,
         lessons=tuple(lesson.text for lesson in state.lessons if lesson.unit in ("", unit.key)),
         config=roles.config,
     )
-    if unit.key in progress.edited:
+    if node.state_of(unit) is UnitState.EDITED:
         edited = {name: v.path for name, v in outputs_of(journal, unit.key).items() if v}
-        return Dispatch(unit, replace(job, edited=edited), 1, edits_of(journal, unit.key))
+        return Attempt(unit, replace(job, edited=edited), 1, users_edits(journal, unit.key))
 
-    trouble = state.troubles.get(unit.key)
-    if trouble and trouble.basis != digest_of(unit.basis):
-        trouble = None
-    attempts = trouble.attempts if trouble else 0
+    failure = state.failures.get(unit.key)
+    if failure and failure.fingerprint != digest_of(unit.fingerprint):
+        failure = None
+    attempts = failure.attempts if failure else 0
     job = replace(
         job,
-        cause=trouble.cause if trouble else "",
+        cause=failure.cause if failure else "",
         model=roles.worker(step, retry=attempts > 0),
         reviewer=roles.reviewer(step),
     )
-    names = [name for pattern in step.outputs for name in progress.versions.listing.find(pattern)]
+    names = [name for pattern in step.outputs for name in node.versions.listing.find(pattern)]
     names += list(inputs) if step.access == "full" else []
     seen = {name: file_digest(journal.locate(name)) for name in names}
     # A file that it edits in place must still be the one that it read.
@@ -129,4 +126,4 @@ def prepare(
         for name, version in versions.items()
         if version.digest and inputs[name].name != version.digest
     }
-    return Dispatch(unit, job, attempts + 1, seen, stamps)
+    return Attempt(unit, job, attempts + 1, seen, stamps)

@@ -11,14 +11,14 @@ LARGEST_SEARCHED_BYTES = 64_000
 _KEY_FILE = re.compile(
     r"(.*\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfstate|tfvars)"
     r"|id_(rsa|dsa|ecdsa|ed25519)|_?netrc|rootkey\.csv|credentials|client_secret.*"
-    r"|(service[-_]account.*|kaggle|keys|token|credentials|secrets)\.(json|ya?ml|toml)"
-    r")(\.(bak|old|orig|backup)|~)?",
+    r"|(service[-_]account.*|kaggle|keys|token|credentials|secrets)\.(json|ya?ml|toml))",
     re.IGNORECASE | re.DOTALL,
 )
+_BACKUP_ENDING = re.compile(r"(\.(bak|old|orig|backup)|~)$", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PASSWORDS = re.compile(r"\b(passwords?|passwd)\b")
 _SECRETS = re.compile(
-    r"\b(credentials?|creds|secrets?)\b|^(key|token)s?( copy)?( (txt|json|ya?ml|pickle))?( bak)?$"
+    r"\b(credentials?|creds|secrets?)\b|^(key|token)s?( copy)?( (txt|json|ya?ml|pickle))?$"
     r"|\b(api|access|auth|secret|private|ssh) ?(key|token)s?( copy)?( \w+)?$"
 )
 _KEYS = re.compile(r"(key|token)s?\b")  # common in the names of data too
@@ -34,17 +34,21 @@ _CONTENT = re.compile(
 
 def is_key_file(name: str) -> bool:
     """Whether the name is one that programs give to their keys."""
-    return bool(_KEY_FILE.fullmatch(name.rpartition("/")[2]))
+    return bool(_KEY_FILE.fullmatch(_base_name(name)))
 
 
 def is_credential(name: str, path: Path) -> bool:
     """Whether the name and the content together make a key likely."""
-    words = " ".join(_WORD.findall(name.rpartition("/")[2])).lower()
+    words = " ".join(_WORD.findall(_base_name(name))).lower()
     if is_key_file(name) or _PASSWORDS.search(words) or holds_key(path):
         return True
     if _SECRETS.search(words):
         return _search(path, _ANYTHING)
     return bool(_KEYS.search(words)) and _search(path, _RANDOM_TEXT)
+
+
+def _base_name(name: str) -> str:
+    return _BACKUP_ENDING.sub("", name.rpartition("/")[2])
 
 
 def holds_key(path: Path) -> bool:

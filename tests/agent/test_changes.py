@@ -144,3 +144,33 @@ def test_a_restriction_holds_however_it_is_spelled(model):
     settings(presets={"chat": {"deniedTools": ["Bash", "run-python"]}})
     told = answers(model, call("bash", command="true"), call("run_python", code="1"))
     assert all("is not allowed" in each for each in told)
+
+
+def test_undo_reverts_one_turn_after_another_and_tells_the_model(folder, model):
+    model.script = [CHANGE, "Done.", call("bash", command="echo newer > a"), "Done.", "Noted."]
+    talk = Conversation(yes=True)
+    talk.send("Go.")
+    talk.send("Again.")
+    with pytest.raises(DshError, match="none can be undone"):
+        Conversation("other").undo()
+    assert ("Restored a" in talk.undo(), now(folder)["a"]) == (True, "new\n")
+    assert ("Removed b" in talk.undo(), now(folder)) == (True, BEFORE)
+    with pytest.raises(DshError, match="none can be undone"):
+        talk.undo()
+    talk.send("And now?")
+    assert "reverted your changes" in str(model.requests[-1]["messages"])
+
+
+def test_undo_keeps_an_edit_unless_forced_and_goes_back_to_one_between_turns(folder, model):
+    model.script = [CHANGE, "Done.", call("bash", command="echo more >> a"), "Done."]
+    talk = Conversation(yes=True)
+    talk.send("Go.")
+    (folder / "a").write_text("mine\n")
+    assert (talk.send("Again.").changed, now(folder)["a"]) == (("a",), "mine\nmore\n")
+    talk.undo()
+    with pytest.raises(DshError, match="you have edited a"):
+        talk.undo()
+    assert now(folder)["a"] == "mine\n"
+    talk.undo(force=True)
+    assert now(folder) == BEFORE
+    assert "mine\n" in {path.read_text() for path in folder.glob(".dsh-agent/backups/*")}

@@ -118,3 +118,22 @@ def test_undo_gives_a_deleted_file_its_mode_back(folder):
     assert warning == "Deleted from the folder (backups are kept): in/pay.csv."
     handle.undo()
     assert mode(folder / "in/pay.csv") == 0o600
+
+
+def test_keys_are_told_from_data_of_a_like_name(folder, curious):
+    keys = ["credentials (1).csv", "credentials_prod.json", "token (1).json", "passwords_2024.csv"]
+    keys += ["keys.txt", "secrets.prod.yaml", "server.pem.bak", "api_key.txt.bak"]
+    random_keys = ["aws_keys.csv", "openai_key.txt", "github_token.txt"]
+    data = ["Access key findings.md", "okapi key.csv", "answer_key.csv", "tokens.csv"]
+    write(folder, dict.fromkeys(keys, "HUSH") | dict.fromkeys(data, "SHOWN"))
+    write(folder, dict.fromkeys(random_keys, "HUSH x7Kq92LmZp04RtVb81Ns"))
+    write(folder, {"chamber_of_secrets.txt": "A long book.\n" * 9_000})
+    view = approved(LOOK).view()
+    assert set(view.steps[0].undeclared) == {*data, "chamber_of_secrets.txt"}
+
+
+def test_a_name_alone_hides_no_file_from_the_users_code_nor_one_that_the_plan_made(folder, curious):
+    write(folder, {"teacher_credentials.csv": "SHOWN", "id_rsa": "HUSH"})
+    copy = step("Copy", "outputs: out/secrets.txt", sh="cat *_* > out/secrets.txt")
+    assert run(copy, step("Look", "inputs: out", "outputs: seen")).status == "done"
+    assert ("SHOWN" in curious(), "HUSH" in curious()) == (True, False)

@@ -136,3 +136,16 @@ def test_a_workbook_that_is_open_in_a_spreadsheet_is_not_replaced(folder, lock):
     assert (lock in handle.run().reason, files(folder)["book.xlsx"]) == (True, "mine")
     (folder / lock).unlink()
     assert handle.resume().status == "done"
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_an_empty_log_means_in_use_only_while_a_connection_is_open(folder, is_open):
+    with open_database("a.db"):
+        pass
+    with closing(sqlite3.connect("file:a.db?mode=ro", uri=True)) as reader:
+        reader.execute("select 1 from t").fetchall()
+        if not is_open:
+            reader.close()
+        assert (folder / "a.db-wal").stat().st_size == 0
+        view = run(step("Double", "inputs: a.db", "outputs: a.db", python=DOUBLE))
+    assert (view.status, rows_in("a.db")) == (("paused", 100) if is_open else ("done", 200))

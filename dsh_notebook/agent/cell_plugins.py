@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import CELL_ROWS, load_config
-from dsh_notebook.harness.plugins import WAY_OUT, PluginError, Row
+from dsh_notebook.harness.plugins import PluginError, Row
 from dsh_notebook.harness.runtime import activate, hold
 from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.state.store import digest_of
@@ -34,7 +34,8 @@ def define(name: str, code: str) -> str:
     save(path, code.encode())
     _switch(name, row := Row(name, str(path)))
     versions = _versions.setdefault(name, [])
-    versions += [row] * (versions[-1:] != [row])
+    if versions[-1:] != [row]:
+        versions.append(row)
     return _state(name)
 
 
@@ -87,8 +88,7 @@ def _switch(name: str, row: Row | None) -> None:
             activate(config)
     except PluginError as error:
         stays = "The version before it is still running." if name in CELL_ROWS else ""
-        cause = str(error).removesuffix(WAY_OUT).rstrip()
-        raise PluginError(f"{cause} Nothing changed. {stays}".rstrip()) from error
+        raise PluginError(f"{error.args[0]} Nothing changed. {stays}".rstrip()) from error
     if row:
         CELL_ROWS[name] = row
     else:

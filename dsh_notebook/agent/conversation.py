@@ -20,8 +20,8 @@ from dsh_notebook.executor.prompt_builder import token_limit
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import SessionLog
 from dsh_notebook.harness.loop import Ending
-from dsh_notebook.harness.options import Preset, Skills
 from dsh_notebook.harness.runtime import load_runtime
+from dsh_notebook.harness.settings import Preset, Skills
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
 from dsh_notebook.planner.drafting import draft_plan

@@ -9,7 +9,7 @@ from dsh_notebook.tools.host import ToolHost
 
 MOST_RUNNING = 8
 KEPT_CHARACTERS = 20_000
-Answer = tuple[bool, str]
+Answer = tuple[bool, str]  # a tool's success and result text
 
 
 class BackgroundJob:
@@ -19,7 +19,7 @@ class BackgroundJob:
         self.result: Result | None = None
         self._cancel = threading.Event()
         own = replace(
-            tool_host, limits=replace(tool_host.limits, cancel=self._cancel), show=self._keep
+            tool_host, limits=replace(tool_host.limits, cancel=self._cancel), show=self._append
         )
         self.thread = threading.Thread(target=self._run, args=(own,), daemon=True)
         self.thread.start()
@@ -27,10 +27,10 @@ class BackgroundJob:
     def _run(self, tool_host: ToolHost) -> None:
         self.result = tool_host.execute("sh", self.command)
 
-    def _keep(self, text: str) -> None:
+    def _append(self, text: str) -> None:
         self._printed = (self._printed + text)[-KEPT_CHARACTERS:]
 
-    def end(self) -> None:
+    def kill(self) -> None:
         self._cancel.set()
         self.thread.join()
 
@@ -38,7 +38,7 @@ class BackgroundJob:
         return str(self.result or f"Still running.\n{self._printed}")
 
 
-class Jobs:
+class BackgroundJobs:
     def __init__(self, tool_host: ToolHost) -> None:
         self._tool_host = tool_host
         self._jobs: dict[int, BackgroundJob] = {}
@@ -57,7 +57,7 @@ class Jobs:
 
     def job_kill(self, job_id: int) -> Answer:
         if job_id in self._jobs:
-            self._jobs[job_id].end()
+            self._jobs[job_id].kill()
         return self.job_output(job_id)
 
     def job_list(self) -> Answer:
@@ -69,4 +69,4 @@ class Jobs:
 
     def close(self) -> None:
         for job in self._jobs.values():
-            job.end()
+            job.kill()

@@ -34,10 +34,6 @@ def _newest_first(paths: list[Path]) -> list[Path]:
     return sorted(paths, key=lambda path: -path.stat().st_mtime_ns)
 
 
-def _drafts() -> list[Path]:
-    return _newest_first([*home().glob("sessions/drafts/*.jsonl")])
-
-
 def all_logs(folder: Path) -> list[Path]:
     steps = folder.glob(".plan-*/sessions/*/*.jsonl")
     return _newest_first([*conversations(folder).glob("*.jsonl"), *steps])
@@ -46,7 +42,9 @@ def all_logs(folder: Path) -> list[Path]:
 def find_log(folder: Path, name: str) -> Path:
     """The session with this id. `draft` is the planner's latest, and no name the latest of all."""
     logs = all_logs(folder)
-    found = [path for path in logs if name in ("", path.stem)] or _drafts() * (name == "draft")
+    found = [path for path in logs if name in ("", path.stem)]
+    if not found and name == "draft":
+        found = _newest_first([*home().glob("sessions/drafts/*.jsonl")])
     if not found:
         known = (
             f"There is: {short_list([path.stem for path in logs])}."
@@ -78,15 +76,16 @@ def listing(folder: Path) -> str:
         events = read_events(path)
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(path.stat().st_mtime))
         if path.parent == conversations(folder):
-            said = (e.data["message"]["content"] for e in events if e.type == "user/message")
-            about = one_line(next(said, ""), 60)
+            messages = (e.data["message"]["content"] for e in events if e.type == "user/message")
+            about = one_line(next(messages, ""), 60)
         else:
             about = f"{path.parents[2].name.removeprefix('.plan-')}, step {path.parent.name}"
         turns = sum(event.type == "turn/start" for event in events)
         lines.append(
             f"{path.stem:<28}  {when}  {turns:>3} turn{'s' if turns != 1 else ' '}  {about}"
         )
-    lines += [f"And {len(logs) - MOST_LISTED:,} older ones."] * (len(logs) > MOST_LISTED)
+    if len(logs) > MOST_LISTED:
+        lines.append(f"And {len(logs) - MOST_LISTED:,} older ones.")
     return "\n".join(lines) or "No session has run in this folder."
 
 

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,18 @@ import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.agent import cell_plugins, sessions
-from dsh_notebook.agent.jobs import Answer, Jobs
+from dsh_notebook.agent.jobs import Answer, BackgroundJobs
 from dsh_notebook.errors import DshError
-from dsh_notebook.executor.prompt_builder import reply_tokens
+from dsh_notebook.executor.job import JobMonitor
+from dsh_notebook.executor.sessions import SessionRunner, reply_tokens, with_tools_fallback
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import Event, SessionLog, history, read_events
 from dsh_notebook.harness.loop import Ending, NextRequest, Round
-from dsh_notebook.harness.options import Delegation, Preset
 from dsh_notebook.harness.runtime import Runtime, load_runtime
-from dsh_notebook.harness.session import SessionSpec, run_session
-from dsh_notebook.harness.transcripts import spelled
+from dsh_notebook.harness.settings import Delegation, Preset
+from dsh_notebook.harness.transcripts import format_arguments
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens
-from dsh_notebook.models.types import Model, ModelError, ModelSettings, ToolsUnsupported, Usage
+from dsh_notebook.models.types import Model, ModelError, ModelSettings, Usage
 from dsh_notebook.text import clip, one_line, sections
 from dsh_notebook.tools.host import ToolHost
 
@@ -47,16 +48,16 @@ SHOWN_CHARACTERS = 600
 
 @dataclass
 class TurnCallbacks:
-    """Whoever follows a turn."""
+    """How a turn reports to the user, and asks them."""
 
-    say: Callable[[str], None] = lambda text: None  # what is settled; it replaces the stream
+    say: Callable[[str], None] = lambda text: None  # final text; it replaces the stream
     stream: Callable[[str], None] = lambda text: None  # text as it comes
-    ask: Callable[[str, str], bool] | None = None  # a question and its detail; None: no one can
+    ask: Callable[[str, str], bool] | None = None  # a question and its detail; None if unattended
 
 
 @dataclass
 class Turn:
-    config: Config
+    config: Config  # as loaded at the start of the turn
     patches: Sequence[Path]
     model: Model
     preset: Preset
@@ -70,7 +71,7 @@ class Turn:
     plan: str = ""
 
     def chat(self, message: str) -> Ending:
-        with closing(Jobs(self.tool_host)) as jobs:
+        with closing(BackgroundJobs(self.tool_host)) as jobs:
             handlers: dict[str, Callable[..., object]] = {
                 "approve": self._approve_call,
                 "delegate": self._delegate,
@@ -81,10 +82,13 @@ class Turn:
                 "job_kill": jobs.job_kill,
                 "job_list": jobs.job_list,
             }
-            return self._session("chat", self.log, self.model, self.preset, message, handlers)
+            run = partial(
+                self._run_session, "chat", self.config, self.log, self.preset, message, handlers
+            )
+            return with_tools_fallback(run, self.model, self._monitor())
 
     def execute(self, task: str) -> Ending:
-        """Have an executor do a task, by the settings as they are now."""
+        """Have an executor do a task. Its settings are read again at each call."""
         runtime = load_runtime(self.patches)
         config = runtime.config
         settings = config.section("delegate", Delegation)
@@ -92,7 +96,7 @@ class Turn:
             row.id == "delegate" and row.disabled for row in config.rows
         ):
             raise DshError("Delegation is off: the `delegate` row is disabled, or has maxDepth 0.")
-        model = self._executor(runtime, settings)
+        model = self._executor_model(runtime, settings)
         earlier = len([*self.log.parent.glob(f"{self.log.stem}.executor-*")])
         log = self.log.with_stem(f"{self.log.stem}.executor-{earlier + 1}")
         inherits = settings.backend == "fork" and self.log.exists()
@@ -105,18 +109,20 @@ class Turn:
             delegation_depth=1,
         )
         preset = Preset(settings.persona, settings.allowed_tools, settings.denied_tools)
+        run = partial(self._run_session, "executor", config, log, preset, task, {})
         try:
-            ending = self._session("executor", log, model, preset, task, {}, config)
+            ending = with_tools_fallback(run, model, self._monitor())
         except ModelError as error:
             ending = Ending("error", cause=str(error))
         own = [event for event in read_events(log)[len(seed) :] if "surfaceOp" not in event.data]
-        said = [entry.message for entry in history(own)]
-        words = [message.content for message in said if message.role == "assistant"]
-        ending = replace(ending, text=ending.text or "\n".join(filter(None, words)))
-        self.kept_out += max(sum(map(message_tokens, said[1:])) - estimate_tokens(ending.text), 0)
+        messages = [entry.message for entry in history(own)]
+        replies = [message.content for message in messages if message.role == "assistant"]
+        ending = replace(ending, text=ending.text or "\n".join(filter(None, replies)))
+        used = sum(map(message_tokens, messages[1:]))
+        self.kept_out += max(used - estimate_tokens(ending.text), 0)
         return ending
 
-    def _executor(self, runtime: Runtime, settings: Delegation) -> Model:
+    def _executor_model(self, runtime: Runtime, settings: Delegation) -> Model:
         model, config = self.model, runtime.config
         if settings.provider:
             name = settings.model or model.model
@@ -128,71 +134,62 @@ class Turn:
             model = runtime.find_model(settings.model)
         return replace(model, max_tokens=settings.max_tokens or model.max_tokens)
 
-    def _session(
+    def _run_session(
         self,
         role: str,
+        config: Config,
         log: Path,
-        model: Model,
         preset: Preset,
         message: str,
         handlers: Mapping[str, Callable[..., object]],
-        config: Config | None = None,
+        model: Model,
     ) -> Ending:
-        config = config or self.config
-        advice = NextRequest(max_tokens=reply_tokens(model, config), fences=not model.tools)
+        request = NextRequest(max_tokens=reply_tokens(model, config), fences=not model.tools)
+        limits = self.tool_host.limits
         rounds: list[Round] = []
 
-        def finish(done: Round) -> NextRequest | None:
-            rounds.append(done)
-            nudge = "" if model.tools or done.failed else AFTER_A_SCRIPT
-            return replace(advice, message=nudge) if done.calls else None
+        def feedback(last: Round) -> NextRequest | None:
+            rounds.append(last)
+            reminder = "" if model.tools or last.failed else AFTER_A_SCRIPT
+            return replace(request, message=reminder) if last.calls else None
 
-        def spent(**usage: int) -> None:
+        def add_usage(**usage: int) -> None:
             if role == "chat":
                 self.usage += Usage(**usage)
             else:
                 self.executor_usage += Usage(**usage)
 
-        spec = SessionSpec(
-            model=model,
-            rows=config.rows,
-            log=str(log),
-            system=sections(SYSTEM[role], "" if model.tools else WITHOUT_TOOLS),
-            opening=replace(advice, message=message),
-            max_rounds=config.runner.max_rounds,
-            access=self.tool_host.access,
-            role=role,
+        def show_event(event: object) -> None:
+            self._show_event(msgspec.convert(event, Event), role)
+
+        ending = SessionRunner(config, log.parent, self._monitor(), limits.should_stop).run(
+            role,
+            model,
+            sections(SYSTEM[role], "" if model.tools else WITHOUT_TOOLS),
+            replace(request, message=message),
+            feedback,
+            tool_host=self.tool_host,
+            handlers={"usage": add_usage, "event": show_event, **handlers},
+            log=log,
             preset=preset,
             parent_preset=self.preset,
-            followed=True,
         )
-        common: dict[str, Callable[..., object]] = {
-            "finish": finish,
-            "spent": spent,
-            "show": self.callbacks.stream,
-            "event": lambda event: self._narrate(msgspec.convert(event, Event), role),
-            "run": self.tool_host.run,
-            "file": self.tool_host.file,
-        }
-        try:
-            ending = run_session(spec, {**common, **handlers}, self.tool_host.limits.over)
-        except ToolsUnsupported:
-            if not model.tools:
-                raise
-            plain = replace(model, tools=False)
-            return self._session(role, log, plain, preset, message, handlers, config)
         if ending.reason == "completed" and rounds[-1].cut_off:
             return Ending("max-tokens", ending.text, "The reply was cut off at its token limit.")
-        if ending.reason == "aborted" and not self.tool_host.limits.seconds_left:
+        if ending.reason == "aborted" and not limits.seconds_left:
             return Ending("aborted", cause="It ran out of time (`stepTimeoutMs`).")
         return ending
 
-    def _narrate(self, event: Event, role: str) -> None:
+    def _monitor(self) -> JobMonitor:
+        return JobMonitor(self.tool_host.limits.cancel, self.callbacks.stream)
+
+    def _show_event(self, event: Event, role: str) -> None:
         data, text = event.data, ""
         if event.type == "assistant/message":
             text = data["message"]["content"]
         elif event.type == "tool/call" and not data["fenced"]:
-            text = f"▸ {data['call']['name']}  {one_line(spelled(data['call']['arguments']), 160)}"
+            arguments = one_line(format_arguments(data["call"]["arguments"]), 160)
+            text = f"▸ {data['call']['name']}  {arguments}"
         elif event.type == "tool/result" and data["message"].get("tool") != "delegate_execution":
             text = _indented(clip(data["message"]["content"], SHOWN_CHARACTERS), "  ")
         elif event.type == "tool/result" and data["failed"]:
@@ -218,7 +215,7 @@ class Turn:
                 str(arguments.pop(key, "")).split("\n") for key in ("old_string", "new_string")
             )
             change = list(difflib.unified_diff(old, new, lineterm=""))[3:]
-        detail = "\n".join([spelled(arguments), *change])
+        detail = "\n".join([format_arguments(arguments), *change])
         return self.approve(f"{reason} Allow this call of {call['name']}?", detail)
 
     def _delegate(self, task: str, context: str) -> Answer:

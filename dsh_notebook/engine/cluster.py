@@ -25,6 +25,7 @@ from dsh_notebook.engine.remote import (
 )
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.executor.job import Cancelled, ExecutionDirs, Job, JobMonitor, JobResult
+from dsh_notebook.i18n import msg
 from dsh_notebook.state.store import Store, file_digest
 from dsh_notebook.storage import save
 
@@ -85,7 +86,9 @@ class Cluster:
         self, job: Job, dirs: ExecutionDirs, monitor: JobMonitor, shared: Collection[str]
     ) -> JobResult:
         """Like `attempt.carry_out`. The inputs in `shared` are the same for the step's items."""
-        monitor.activity = "working on the cluster" if self._threads else "waiting for a worker"
+        monitor.activity = (
+            msg("Working on the cluster…") if self._threads else msg("Waiting for a worker…")
+        )
         staged = {name: path for name, path in job.inputs.items() if not os.path.isabs(name)}
         order = RemoteJob(
             replace(job, inputs={}, edited=None),

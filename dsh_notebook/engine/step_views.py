@@ -97,7 +97,7 @@ def with_progress(
         failure=trouble.cause if trouble else None,
     )
     if monitor := monitors.get(first_key):
-        view = replace(view, note=f"{monitor.activity.capitalize()}…", live=monitor.live)
+        view = replace(view, note=str(monitor.activity), live=monitor.live)
     if progress.running:
         return replace(view, status="running", attempts=view.attempts + 1)
     if isinstance(progress.problem, VariableProblem):  # a terminal has no notebook to look in

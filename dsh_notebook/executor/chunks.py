@@ -1,45 +1,37 @@
 """Reading documents that are too long for the window: in parts, then merging notes in rounds."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from dsh_notebook.executor import prompts
 from dsh_notebook.executor.job import Failure
 from dsh_notebook.executor.prompt_builder import PromptBuilder, token_limit
-from dsh_notebook.files.texts import read_document
-from dsh_notebook.harness.loop import Round
+from dsh_notebook.executor.sessions import SessionRunner
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.text import sections
 
-Ask = Callable[[str, str, int], Round]  # system, message and reply tokens, to the reply
 Part = list[tuple[str, str]]  # pieces of text, each with its label
+SYSTEM = "You take short notes on one part of a long text. Keep names and figures exact."
 ADVICE = "Ask for less, or use a model with a larger window."
 
 
-def reading(briefing: PromptBuilder, ask: Ask) -> str:
-    """The documents' text, or notes on all of it that fit."""
-    limit = token_limit(briefing.model)
-    room = limit - briefing.fixed_tokens
-    size = sum(briefing.reading_tokens.values())
-    if size <= room:
-        return sections(*map(briefing.whole_text, briefing.documents))
-
+def take_notes(prompt: PromptBuilder, sessions: SessionRunner) -> str:
+    """Notes on all the documents, short enough to fit in the prompt."""
+    limit, room = token_limit(prompt.model), prompt.free_tokens
+    size = sum(prompt.document_tokens.values())
     request = sections(
-        prompts.task(briefing.job),
+        prompt.job.task,
         "Do not do this task yet. Write down what the text above holds that the task needs.",
     )
     note_tokens = min(room // 2, limit // 8, 1_000)
-    part_tokens = limit - note_tokens - estimate_tokens(prompts.NOTE_TAKER + request)
-    texts: Iterable[tuple[str, str]] = (
-        (f"File {name}", "".join(read_document(name, path)))
-        for name, path in briefing.documents.items()
-    )
+    part_tokens = limit - note_tokens - estimate_tokens(SYSTEM + request)
+    texts: Iterable[tuple[str, str]] = prompt.document_texts()
 
     def notes_on(part: Part) -> list[str]:
         """Notes that are cut off lack the part's end, so it is then read in smaller ones."""
         tokens = sum(estimate_tokens(piece) for _, piece in part)
-        reply = ask(prompts.NOTE_TAKER, sections(spelled(part), request), note_tokens)
+        message = sections(format_part(part), request)
+        reply = sessions.ask("notes", prompt.model, SYSTEM, message, note_tokens)
         if not reply.cut_off:
             return [reply.text]
         if tokens <= 2 * note_tokens:
@@ -50,7 +42,7 @@ def reading(briefing: PromptBuilder, ask: Ask) -> str:
 
     while True:
         notes = [note for part in parts(texts, part_tokens) for note in notes_on(part)]
-        merged = sections(f"Notes on {len(briefing.documents)} long file(s):", *notes)
+        merged = sections(f"Notes on {len(prompt.mode.documents)} long file(s):", *notes)
         if estimate_tokens(merged) <= room:
             return merged
         if estimate_tokens(merged) >= size:
@@ -61,7 +53,7 @@ def reading(briefing: PromptBuilder, ask: Ask) -> str:
         texts = [(f"Notes {number}", note) for number, note in enumerate(notes, 1)]
 
 
-def spelled(part: Part) -> str:
+def format_part(part: Part) -> str:
     texts = groupby(part, key=itemgetter(0))
     return "".join(f"\n\n{label}:\n{''.join(p for _, p in pieces)}" for label, pieces in texts)
 
@@ -72,7 +64,7 @@ def parts(texts: Iterable[tuple[str, str]], most_tokens: int) -> Iterator[Part]:
     used = 0
     for label, text in texts:
         for piece in _pieces(text, most_tokens // 4):
-            labelled = spelled([(label, piece)])
+            labelled = format_part([(label, piece)])
             added = estimate_tokens(piece if part and part[-1][0] == label else labelled)
             if part and used + added > most_tokens:
                 yield part

@@ -1,4 +1,4 @@
-"""The worker seam: a job goes in, and an outcome comes out with its outputs in the store."""
+"""The executor's interface: a job goes in, and a result comes out with its outputs stored."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from dsh_notebook.filenames import to_os
+from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.harness.config import Config
+from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.plan.model import Step
 from dsh_notebook.state.records import Report
@@ -34,9 +36,21 @@ class Job(Struct, frozen=True, kw_only=True):
     def limit_s(self) -> float:
         return self.step.timeout_s or self.config.runner.step_timeout_ms / 1000
 
+    @property
+    def task(self) -> str:
+        """The step as every prompt states it."""
+        item = f" (item: {self.env['DSH_ITEM']})" if "DSH_ITEM" in self.env else ""
+        return f"Task: {self.step.title}{item}\n{self.step.instructions}"
+
+    @property
+    def sole_output(self) -> str:
+        """The output's name if the step writes exactly one named file, else empty."""
+        outputs = self.step.outputs
+        return (literal_name(outputs[0]) or "") if len(outputs) == 1 else ""
+
 
 class ExecutionDirs(Struct, frozen=True):
-    """Where jobs are carried out."""
+    """The folders that jobs use."""
 
     folder: Path
     stages: Path
@@ -70,23 +84,24 @@ class JobResult(Struct, frozen=True):
 
 
 class JobMonitor:
-    """A job's line to the runner: what it is doing, what it has spent, and when to give up."""
+    """Shared by a running job and the scheduler: its progress, its usage and its cancellation."""
 
     def __init__(
         self, cancel: threading.Event, echo: Callable[[str], object] | None = None
     ) -> None:
         self._echo = echo
         self.cancel = cancel
-        self.activity = "working"
+        self.activity: str = msg("Working…")
         self.live = ""
         self.usage = Usage()
         self.used: dict[str, str] = {}
+        self.without_tools: list[Model] = []  # the models that refused tool calls
 
     def show(self, text: str) -> None:
         self.live = (self.live + text)[-LIVE_CHARACTERS:]
         if self._echo:
             self._echo(text)
 
-    def spent(self, **usage: int) -> None:
+    def add_usage(self, **usage: int) -> None:
         self.usage += Usage(**usage)
         self.show("\n")

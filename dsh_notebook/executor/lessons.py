@@ -8,7 +8,7 @@ from dsh_notebook.plan.checks import requirement
 from dsh_notebook.plan.model import Check
 from dsh_notebook.text import one_line, short_list
 
-LONGEST = 220
+LONGEST_LESSON = 220
 # A pattern in the last error, the rule that it teaches, and whether that holds for every step.
 RULES = (
     (
@@ -59,7 +59,7 @@ RULES = (
 def known_error(error: str) -> tuple[str, bool] | None:
     for pattern, rule, general in RULES:
         if found := re.search(pattern, error[-2_000:]):
-            return one_line(rule.format(*found.groups()), LONGEST), general
+            return one_line(rule.format(*found.groups()), LONGEST_LESSON), general
     return None
 
 
@@ -80,4 +80,4 @@ def failure(
         lesson = f"Before you finish, make sure of this: {requirement(failed[0])}"
     else:
         lesson = "Repeating a call changes nothing: take the shortest way, and change what fails."
-    return Failure(cause, one_line(lesson, LONGEST))
+    return Failure(cause, one_line(lesson, LONGEST_LESSON))

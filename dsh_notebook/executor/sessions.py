@@ -1,81 +1,100 @@
-"""Starting the sessions of a job, each with a log of its own."""
+"""Starts every model session: for steps, reviews, notes, splits, the planner and the agent."""
 
 import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from dsh_notebook.executor.job import Cancelled, Failure, JobMonitor
 from dsh_notebook.filenames import from_os
 from dsh_notebook.harness.config import Config
-from dsh_notebook.harness.loop import Ending, NextRequest, Round
-from dsh_notebook.harness.session import SessionSpec, run_session
-from dsh_notebook.models.types import Message, Model
+from dsh_notebook.harness.loop import Ending, NextRequest, Round, SessionSpec
+from dsh_notebook.harness.session import run_session
+from dsh_notebook.harness.settings import Preset
+from dsh_notebook.models.types import Message, Model, ToolsUnsupported
 from dsh_notebook.tools.host import ToolHost
 
-PRESETS = {"work": "worker", "review": "reviewer", "draft": "plan"}
+T = TypeVar("T")
+LOG_NAMES = {"worker": "work", "reviewer": "review", "plan": "draft"}  # by default, the role
+
+
+def reply_tokens(model: Model, config: Config) -> int:
+    return model.max_tokens or config.runner.output_reserve or min(model.window // 8, 8_192)
+
+
+def with_tools_fallback(work: Callable[[Model], T], model: Model, monitor: JobMonitor) -> T:
+    """If the model's server refuses tool calls, start the work again without them."""
+    if model.tools and model not in monitor.without_tools:
+        try:
+            return work(model)
+        except ToolsUnsupported:
+            monitor.without_tools.append(model)
+    return work(replace(model, tools=False))
 
 
 @dataclass
 class SessionRunner:
     config: Config
-    logs: Path
+    logs: Path  # the folder for new logs
     monitor: JobMonitor
-    over: Callable[[], bool]
+    should_stop: Callable[[], bool]
 
-    def session(
+    def run(
         self,
         role: str,
         model: Model,
         system: str,
         opening: NextRequest,
+        feedback: Callable[[Round], NextRequest | None],
         *,
-        example: tuple[Message, ...] = (),
-        finish: Callable[[Round], NextRequest | None] | None = None,
         tool_host: ToolHost | None = None,
         handlers: Mapping[str, Callable[..., object]] = {},
-        unlisted: tuple[str, ...] = (),
-        document: str = "",
+        example: tuple[Message, ...] = (),
+        unlisted_tools: tuple[str, ...] = (),
+        answer_file: str = "",
+        log: Path | None = None,
+        preset: Preset | None = None,
+        parent_preset: Preset | None = None,
     ) -> Ending:
-        def until_no_calls(done: Round) -> NextRequest | None:
-            acted = tool_host and done.calls
-            return msgspec.structs.replace(opening, message="") if acted else None
-
+        """Run a session until `feedback` returns None. By default it gets a new log."""
+        name = f"{time.time_ns() // 1000}-{LOG_NAMES.get(role, role)}-{os.urandom(2).hex()}.jsonl"
         spec = SessionSpec(
             model=model,
             rows=self.config.rows,
-            log=from_os(self.logs / f"{time.time_ns() // 1000}-{role}-{os.urandom(2).hex()}.jsonl"),
+            log=from_os(log or self.logs / name),
             system=system,
             example=example,
             opening=opening,
             max_rounds=self.config.runner.max_rounds,
             access=tool_host.access if tool_host else None,
-            unlisted=unlisted,
-            document=document,
-            role=PRESETS.get(role, role),
-            preset=self.config.preset(PRESETS.get(role, role)),
+            unlisted_tools=unlisted_tools,
+            answer_file=answer_file,
+            role=role,
+            preset=preset or self.config.preset(role),
+            parent_preset=parent_preset or Preset(),
+            forward_events="event" in handlers,
         )
-        answers: dict[str, Callable[..., object]] = {
+        defaults: dict[str, Callable[..., object]] = {
             "show": self.monitor.show,
-            "spent": self.monitor.spent,
+            "usage": self.monitor.add_usage,
             "used": lambda digests: self.monitor.used.update(digests),
-            "finish": finish or until_no_calls,
+            "feedback": feedback,
         }
         if tool_host:
-            answers |= {"run": tool_host.run, "file": tool_host.file}
-        ending = run_session(spec, {**answers, **handlers}, self.over)
-        if self.monitor.cancel.is_set():
-            raise Cancelled
-        return ending
+            defaults |= {"run": tool_host.run, "file": tool_host.file}
+        return run_session(spec, {**defaults, **handlers}, self.should_stop)
 
     def ask(self, role: str, model: Model, system: str, message: str, max_tokens: int) -> Round:
         """One question to a session that has no tools."""
         rounds: list[Round] = []
         opening = NextRequest(message=message, max_tokens=max_tokens)
-        ending = self.session(role, model, system, opening, finish=lambda done: rounds.append(done))
+        ending = self.run(role, model, system, opening, lambda last: rounds.append(last))
+        if self.monitor.cancel.is_set():
+            raise Cancelled
         if ending.reason != "completed":
             raise Failure(ending.cause or "The time limit was reached.")
         return rounds[-1]

@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.executor import prompts
 from dsh_notebook.executor.job import ExecutionDirs, Job, JobMonitor
-from dsh_notebook.executor.prompt_builder import previews, reply_tokens
-from dsh_notebook.executor.sessions import SessionRunner
+from dsh_notebook.executor.prompt_builder import previews, requirements, task_message
+from dsh_notebook.executor.sessions import SessionRunner, reply_tokens
 from dsh_notebook.files.paths import format_paths
 from dsh_notebook.files.patterns import may_overlap
+from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.parser import parse_plan
@@ -19,6 +19,10 @@ from dsh_notebook.plan.rewrite import render_step, replace_step, step_fields
 from dsh_notebook.state.records import Split
 from dsh_notebook.text import sections
 
+SYSTEM = (
+    "A step failed twice. You split it into 2 to 4 smaller steps, each doing a real part of the "
+    "work. Answer in JSON only."
+)
 FORM = (
     'Answer as {"parts": [{"title": "...", "instructions": "...", "outputs": ["file"]}, ...]}. '
     "Each part but the last writes a new file, which the later parts read."
@@ -34,26 +38,26 @@ class Part(Struct):
 def propose(plan: Plan, job: Job, model: Model, dirs: ExecutionDirs, monitor: JobMonitor) -> Split:
     import json_repair
 
-    monitor.activity = "proposing a split"
+    monitor.activity = msg("Proposing a split…")
     deadline = time.monotonic() + job.limit_s
-    talk = SessionRunner(
+    sessions = SessionRunner(
         job.config,
         dirs.logs_of(job.step),
         monitor,
         lambda: monitor.cancel.is_set() or time.monotonic() > deadline,
     )
-    closing = sections(prompts.demands(job.step), FORM)
-    message = prompts.opening(job, previews(job.inputs, model), closing)
-    reply = talk.ask("split", model, prompts.SPLITTER, message, reply_tokens(model, job.config))
+    closing = sections(requirements(job.step), FORM)
+    message = task_message(job, job.summaries, previews(job.inputs, model), closing)
+    reply = sessions.ask("split", model, SYSTEM, message, reply_tokens(model, job.config))
     found = json_repair.loads(reply.text)
     parts = msgspec.convert(found.get("parts") if isinstance(found, dict) else found, list[Part])
     if not 2 <= len(parts) <= 4:
         raise BadInput("A split has 2 to 4 parts.")
-    text = replace_step(plan, job.step.number, _rendered(plan, job.step, parts))
+    text = replace_step(plan, job.step.number, _render_parts(plan, job.step, parts))
     return Split(job.step.number, len(parts), parse_plan(text, plan.checks).text)
 
 
-def _rendered(plan: Plan, step: Step, parts: list[Part]) -> list[str]:
+def _render_parts(plan: Plan, step: Step, parts: list[Part]) -> list[str]:
     original = step_fields(step)
     shared = step_fields(step, lambda spec: spec.shared_by_parts)
     shared += [("access", "full")] if step.access == "full" else []

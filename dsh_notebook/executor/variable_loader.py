@@ -19,7 +19,7 @@ PLAIN: "dict[str, Any]" = {
 }
 
 
-def revive(tagged: "dict[str, Any]") -> Any:
+def decode(tagged: "dict[str, Any]") -> Any:
     """Each JSON object is one value: its kind, and the parts that it is made from."""
     [(kind, parts)] = tagged.items()
     if kind in PLAIN:
@@ -76,6 +76,6 @@ def load(folder: str, names: "list[str]") -> "dict[str, Any]":
     values = {}
     for name in names:
         with open(os.path.join(folder, f"{name}.json"), encoding="utf-8") as file:
-            file.readline()  # what a model is told of it
-            values[name] = json.load(file, object_hook=revive)
+            file.readline()  # the description for prompts
+            values[name] = json.load(file, object_hook=decode)
     return values

@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +58,7 @@ class Variables:
     def files(self, names: Sequence[str]) -> dict[str, Version]:
         if not names:
             return {}
-        loader = Path(str(resources.files(__package__) / "variable_loader.py"))
+        loader = Path(__file__).with_name("variable_loader.py")
         # An upgrade changes the loader, but not what a step is given.
         return {staged_name(name): self._copy(name) for name in names} | {
             LOADER: Version("", loader)
@@ -73,19 +72,19 @@ class Variables:
                 )
             value, path = self.namespace[name], Path(self._folder.name, str(len(self._copies)))
             try:
-                data = json.dumps(_tagged(value))
+                data = json.dumps(_encode(value))
             except (TypeError, RecursionError) as error:
                 what = error if isinstance(error, TypeError) else "itself"
                 raise VariableProblem(
                     f"The variable `{name}` cannot be copied as data: it holds {what}. "
                     "Use a DataFrame, an array, or lists and dicts of plain values."
                 ) from error
-            path.write_text(f"{json.dumps(_about(name, value))}\n{data}")
+            path.write_text(f"{json.dumps(_describe(name, value))}\n{data}")
             self._copies[name] = Version(file_digest(path) or "", path)
         return self._copies[name]
 
 
-def _about(name: str, value: Any) -> str:
+def _describe(name: str, value: Any) -> str:
     head = f"The variable {name} is already defined, as a {type(value).__name__}"
     if hasattr(value, "columns"):
         columns = [
@@ -100,28 +99,28 @@ def _about(name: str, value: Any) -> str:
     return f"{head}{shape}: {one_line(repr(shown)[:1_000], 300)}"
 
 
-def _each(values: Iterable[object]) -> list[object]:
-    return [_tagged(value) for value in values]
+def _encode_all(values: Iterable[object]) -> list[object]:
+    return [_encode(value) for value in values]
 
 
-def _tagged(value: Any) -> object:
+def _encode(value: Any) -> object:
     library = type(value).__module__.partition(".")[0]
     if library == "pandas" or hasattr(value, "_constructor"):
         kind, *parts = _pandas_parts(value)
-        return {kind: _each(parts)}
+        return {kind: _encode_all(parts)}
     if library == "numpy":
         return _numpy(value)
     match value:
         case None | bool() | int() | float() | str():
             return value
         case list():
-            return _each(value)
+            return _encode_all(value)
         case tuple():
-            return {"tuple": _each(value)}
+            return {"tuple": _encode_all(value)}
         case set() | frozenset():
-            return {"set": _each(sorted(value, key=repr))}
+            return {"set": _encode_all(sorted(value, key=repr))}
         case dict():
-            return {"dict": [_each(pair) for pair in value.items()]}
+            return {"dict": [_encode_all(pair) for pair in value.items()]}
         case bytes():
             return {"bytes": base64.b64encode(value).decode()}
         case decimal.Decimal():
@@ -142,8 +141,8 @@ def _numpy(value: Any) -> object:
     if type(value) is not numpy.ndarray or value.dtype.kind in "VT":
         raise TypeError(f"a {type(value).__name__} of a special kind")
     if value.dtype.kind == "O":
-        return {"objects": ["O", value.shape, _each(value.flat)]}
-    return {"array": [value.dtype.str, value.shape, _tagged(value.tobytes())]}
+        return {"objects": ["O", value.shape, _encode_all(value.flat)]}
+    return {"array": [value.dtype.str, value.shape, _encode(value.tobytes())]}
 
 
 def _pandas_parts(value: Any) -> tuple[Any, ...]:

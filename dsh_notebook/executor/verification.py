@@ -1,4 +1,4 @@
-"""Deciding in plain code whether an attempt's files are what its step promised."""
+"""Staging a step's files, and checking in plain code that its outputs are as declared."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dsh_notebook.executor import lessons
 from dsh_notebook.executor.job import ExecutionDirs, Failure, Job
 from dsh_notebook.files.databases import CHECKPOINT, sqlite_database_of
 from dsh_notebook.files.folder import is_ordinary, is_reserved
@@ -23,13 +24,13 @@ MOST_OUTPUT_BYTES = 100 << 30
 
 
 class StageChanges(Struct, frozen=True):
-    """What has been done in a stage, sorted by what the step declared."""
+    """The changes in a stage, classified by the step's declared outputs."""
 
     written: dict[str, Stamp]
     removed: list[str]
-    dropped: list[str]
-    unwritten: list[str]  # declared outputs
-    has_link: bool  # under the name of one of those
+    dropped: list[str]  # changes outside the declared outputs
+    unwritten: list[str]  # declared outputs that are missing
+    has_link: bool  # one of those is a symbolic link
 
 
 def is_output(step: Step, name: str) -> bool:
@@ -47,7 +48,7 @@ def open_stage(job: Job, dirs: ExecutionDirs, files: Mapping[str, Path]) -> Stag
     return Stage(dirs.stages, staged, folders)
 
 
-def close_databases(tool_host: ToolHost) -> None:
+def _close_databases(tool_host: ToolHost) -> None:
     """Code that ended with a SQLite database still open has left part of it in a log."""
     written, _ = tool_host.stage.changes()
     logs = (name for name in written if name.endswith(("-wal", "-journal")))
@@ -82,7 +83,12 @@ def stage_changes(step: Step, stage: Stage) -> StageChanges:
     )
 
 
-def refuse_excess(changes: StageChanges) -> None:
+def final_changes(step: Step, tool_host: ToolHost) -> StageChanges:
+    """The changes once the work has ended. Raises Failure if outputs are missing or too large."""
+    _close_databases(tool_host)
+    changes = stage_changes(step, tool_host.stage)
+    if changes.unwritten:
+        raise lessons.failure(unwritten_cause(changes), tool_host.last_error, changes.unwritten)
     size = sum(size for _, size, _, _ in changes.written.values())
     if len(changes.written) > MOST_OUTPUT_FILES or size > MOST_OUTPUT_BYTES:
         raise Failure(
@@ -90,18 +96,21 @@ def refuse_excess(changes: StageChanges) -> None:
             f"attempt is {MOST_OUTPUT_FILES:,} files and {MOST_OUTPUT_BYTES >> 30} GB. "
             "Divide the work with `for_each`."
         )
+    return changes
 
 
 def unwritten_cause(changes: StageChanges) -> str:
     instead = (
         f" Only undeclared files were: {short_list(changes.dropped)}." if changes.dropped else ""
     )
-    link = " A link is no output: copy the file." * changes.has_link
+    link = " A link is no output: copy the file." if changes.has_link else ""
     return f"{short_list(changes.unwritten)} was not written.{link}{instead}"
 
 
-def visible(job: Job, outputs: Mapping[str, Path], removed: Collection[str]) -> dict[str, Path]:
-    """What checks and reviewers see: the original inputs, under the declared outputs."""
+def visible_files(
+    job: Job, outputs: Mapping[str, Path], removed: Collection[str]
+) -> dict[str, Path]:
+    """What checks and reviewers see: the original inputs, overlaid with the outputs."""
     files = {name: path for name, path in job.inputs.items() if name not in removed} | dict(outputs)
     # At `full` a step may change any input, but not the test that its outputs are judged by.
     for name in {*outputs, *removed} & job.inputs.keys() if job.step.outputs else ():
@@ -124,11 +133,11 @@ def run_checks(
             tool_host = ToolHost(stage, job.step.access, limits, show)
             result = tool_host.execute("sh", command, job.config.runner.command_timeout_ms)
             written, gone = stage.changes()
-            hint = tool_host.note("sh", command, result)
+            hint = tool_host.record_result("sh", command, result)
         if changed := [name for name in (*written, *gone) if name in files]:
             hint = f"A check may not change the files, and this one changed {short_list(changed)}."
             result = replace(result, ok=False, exit_code=result.exit_code or 1)
-        # The stage is gone, and its path says nothing to a user or a model.
+        # The stage is gone, and its path means nothing to a user or a model.
         stdout, stderr = (
             text.replace(f"{stage.path}/", "") for text in (result.stdout, result.stderr)
         )

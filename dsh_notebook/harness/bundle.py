@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from dsh_notebook.harness import options
+from dsh_notebook.harness import settings
 from dsh_notebook.harness.plugins import Row
-from dsh_notebook.harness.settings import RunnerSettings
 from dsh_notebook.sandbox.types import Interpreters
 
 _HARNESS, _TOOLS = "dsh_notebook.harness", "dsh_notebook.tools"
@@ -40,14 +39,14 @@ ALIASES = {
 
 # The type of each built-in module's config.
 CONFIGS: dict[str, Any] = {
-    f"{_TOOLS}.loop_guard": RunnerSettings,
+    f"{_TOOLS}.loop_guard": settings.RunnerSettings,
     f"{_TOOLS}.interpreters": Interpreters,
-    f"{_TOOLS}.approval": options.Approval,
-    f"{_TOOLS}.presets": dict[str, options.Preset],
-    f"{_TOOLS}.skills": options.Skills,
-    f"{_TOOLS}.web": options.Web,
-    f"{_TOOLS}.compaction": options.Compaction,
-    f"{_TOOLS}.delegate": options.Delegation,
-    f"{_TOOLS}.goal": options.Goal,
-    f"{_TOOLS}.mcp": options.McpServer,
+    f"{_TOOLS}.approval": settings.Approval,
+    f"{_TOOLS}.presets": dict[str, settings.Preset],
+    f"{_TOOLS}.skills": settings.Skills,
+    f"{_TOOLS}.web": settings.Web,
+    f"{_TOOLS}.compaction": settings.Compaction,
+    f"{_TOOLS}.delegate": settings.Delegation,
+    f"{_TOOLS}.goal": settings.Goal,
+    f"{_TOOLS}.mcp": settings.McpServer,
 }

@@ -13,9 +13,8 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness import modules, yaml_files
 from dsh_notebook.harness.bundle import ALIASES, BUILT_IN, CONFIGS
-from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Row
-from dsh_notebook.harness.settings import RunnerSettings
+from dsh_notebook.harness.settings import Preset, RunnerSettings
 from dsh_notebook.harness.yaml_files import YamlNode, suggestion
 from dsh_notebook.sandbox.types import Interpreters
 from dsh_notebook.storage import home
@@ -50,10 +49,10 @@ class Config(Struct, frozen=True):
 
 
 def settings_path() -> Path:
-    return _either_ending(home() / "settings.yaml")
+    return _yaml_or_yml(home() / "settings.yaml")
 
 
-def _either_ending(usual: Path) -> Path:
+def _yaml_or_yml(usual: Path) -> Path:
     other = usual.with_suffix(".yaml" if usual.suffix == ".yml" else ".yml")
     if not other.exists():
         return usual
@@ -67,8 +66,8 @@ def named_patches() -> list[str]:
 
 
 def load_config(patches: Sequence[Path] = (), cell_rows: Mapping[str, Row] = CELL_ROWS) -> Config:
-    """Compose the layers. A file that has gone bad leaves its last good version in force."""
-    user_patch, settings = _either_ending(home() / PATCH_FILE), settings_path()
+    """Compose the layers. If a file has become invalid, its last valid version applies."""
+    user_patch, settings = _yaml_or_yml(home() / PATCH_FILE), settings_path()
     named = [Path(name).absolute() for name in (*named_patches(), *map(str, patches))]
     layers = (*_profile(), user_patch, *named)
     try:
@@ -108,28 +107,28 @@ def _compose(
     settings: File,
     named: frozenset[Path],
 ) -> Config:
-    tree = _Tree()
+    table = _RowTable()
     for row in BUILT_IN:
-        tree.add(row, "built in")
+        table.add(row, "built in")
     for row_id, module, package in installed:
-        tree.add(Row(row_id, module), f"package {package}")
+        table.add(Row(row_id, module), f"package {package}")
     for file in patches:
         for patch in yaml_files.parse(*file, "a patch (`[]` if it is empty)").items():
-            tree.patch(patch)
+            table.patch(patch)
     if settings[1] and (sections := yaml_files.parse(*settings, "the settings")).value is not None:
         for name, section in sections.entries().items():
-            tree.merge(name, section)
-    # A patch that was named for this run or notebook says more than the standing settings.
-    for row_id, (spot, config) in tree.patched.items():
-        if spot.path in named and tree.rows[row_id].config != config:
-            tree.override(row_id, config, spot)
-    rows = tuple(tree.rows.values())
+            table.merge(name, section)
+    # A patch that was named for this run or notebook overrides the user's settings.
+    for row_id, (node, config) in table.patched.items():
+        if node.path in named and table.rows[row_id].config != config:
+            table.override(row_id, config, node)
+    rows = tuple(table.rows.values())
     return Config(
         rows,
         _section(rows, "plan-runner", RunnerSettings),
         _section(rows, "interpreters", Interpreters),
-        tuple(tree.warnings),
-        tree.sources,
+        tuple(table.warnings),
+        table.sources,
     )
 
 
@@ -141,7 +140,7 @@ def _section(rows: Sequence[Row], row_id: str, kind: type[T]) -> T:
         raise BadInput(f"The config of the row `{row_id}` is wrong: {error}.") from error
 
 
-class _Tree:
+class _RowTable:
     def __init__(self) -> None:
         self.rows: dict[str, Row] = {}
         self.sources: dict[str, tuple[str, ...]] = {}
@@ -155,32 +154,32 @@ class _Tree:
     def patch(self, patch: YamlNode) -> None:
         given = patch._replace(name="a patch").entries((*Row.__struct_fields__, "insert"))
         if "insert" in given:
-            for spot in given["insert"].items():
-                fields = spot._replace(name="a row").entries(Row.__struct_fields__)
+            for node in given["insert"].items():
+                fields = node._replace(name="a row").entries(Row.__struct_fields__)
                 if not {"id", "name"} <= fields.keys():
-                    raise spot.fault("a new row needs an `id` and a `name`.")
-                self._change(Row(fields["id"].checked(str), _module(fields["name"])), spot, fields)
+                    raise node.error("a new row needs an `id` and a `name`.")
+                self._change(Row(fields["id"].checked(str), _module(fields["name"])), node, fields)
         elif "id" not in given:
-            raise patch.fault("a patch needs an `id`, or `insert` with new rows.")
+            raise patch.error("a patch needs an `id`, or `insert` with new rows.")
         elif not (row := self.rows.get(row_id := given["id"].checked(str))):
             self._skip(row_id, patch)
         elif "name" in given and _module(given["name"]) != row.name:
             problem = (
                 f"skipped `{row.id}`, as that row is {row.name} and not {given['name'].value}."
             )
-            self.warnings.append(str(patch.fault(problem)))
+            self.warnings.append(str(patch.error(problem)))
         else:
             self._change(row, patch, given)
 
-    def _change(self, row: Row, spot: YamlNode, given: dict[str, YamlNode]) -> None:
-        if "config" in spot.value:
+    def _change(self, row: Row, node: YamlNode, given: dict[str, YamlNode]) -> None:
+        if "config" in node.value:
             row = replace(row, config=_config(row, given["config"]) if "config" in given else {})
-            self.patched[row.id] = spot, row.config
+            self.patched[row.id] = node, row.config
         if "disabled" in given:
             row = replace(row, disabled=given["disabled"].checked(bool))
         if "roles" in given:
             row = replace(row, roles=tuple(given["roles"].checked(list[str])))
-        self.add(row, f"{spot.path}, line {spot.line}")
+        self.add(row, f"{node.path}, line {node.line}")
 
     def merge(self, name: str, section: YamlNode) -> None:
         if row := self.rows.get(name):
@@ -193,32 +192,32 @@ class _Tree:
                 hint = hint or f"Indent it under `{row.id}:`."
         if hint or not isinstance(section.value, dict):
             hint = hint or f"Use one of: {', '.join(self.rows)}."
-            raise section.fault(f"`{name}` is not a section. {hint}")
+            raise section.error(f"`{name}` is not a section. {hint}")
         self._skip(name, section)  # it may be for a row of another profile
 
-    def override(self, row_id: str, config: dict[str, Any], spot: YamlNode) -> None:
+    def override(self, row_id: str, config: dict[str, Any], node: YamlNode) -> None:
         """An entry such as a model is replaced whole, so no other host inherits its key."""
         old = self.rows[row_id].config
         new = {k: old.get(k, {}) | v if isinstance(v, dict) else v for k, v in config.items()}
-        self.add(replace(self.rows[row_id], config=old | new), f"{spot.path}, line {spot.line}")
+        self.add(replace(self.rows[row_id], config=old | new), f"{node.path}, line {node.line}")
 
-    def _skip(self, name: str, spot: YamlNode) -> None:
+    def _skip(self, name: str, node: YamlNode) -> None:
         hint = suggestion(name, self.rows) or "`config` lists the rows."
-        self.warnings.append(str(spot.fault(f"skipped `{name}`, as there is no such row. {hint}")))
+        self.warnings.append(str(node.error(f"skipped `{name}`, as there is no such row. {hint}")))
 
 
-def _module(spot: YamlNode) -> str:
-    name: str = spot.checked(str)
+def _module(node: YamlNode) -> str:
+    name: str = node.checked(str)
     if modules.is_file(name):
-        return os.path.abspath(spot.path.parent / os.path.expanduser(name))
+        return os.path.abspath(node.path.parent / os.path.expanduser(name))
     return ALIASES.get(name, name)
 
 
-def _config(row: Row, spot: YamlNode) -> Any:
-    return spot._replace(name=f"`{row.id}`").checked(CONFIGS.get(row.name, dict[str, Any]))
+def _config(row: Row, node: YamlNode) -> Any:
+    return node._replace(name=f"`{row.id}`").checked(CONFIGS.get(row.name, dict[str, Any]))
 
 
-def _merge(base: Any, over: Any) -> Any:
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: _merge(base.get(key), value) for key, value in over.items()}
-    return base if over is None else over
+def _merge(base: Any, overlay: Any) -> Any:
+    if isinstance(base, dict) and isinstance(overlay, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in overlay.items()}
+    return base if overlay is None else overlay

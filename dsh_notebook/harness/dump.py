@@ -36,10 +36,10 @@ def _hide(value: Any, key: str, secret: bool = False) -> Any:
         )
         return value if names_a_variable or isinstance(value, bool) else HIDDEN
     if isinstance(value, str):
-        return _ADDRESS.sub(_plain_address, value)
+        return _ADDRESS.sub(_redact_address, value)
     return value
 
 
-def _plain_address(found: re.Match[str]) -> str:
+def _redact_address(found: re.Match[str]) -> str:
     scheme, host, path, query = found.groups()
     return scheme + host + re.sub(r"[^/]{16,}", HIDDEN, path) + (f"?{HIDDEN}" if query else "")

@@ -16,9 +16,9 @@ PROSE = ("text", "txt", "markdown", "md", "plaintext")
 
 
 def fenced_call(
-    text: str, call_id: str, document: str = "", cut_off: bool = False
+    text: str, call_id: str, answer_file: str = "", cut_off: bool = False
 ) -> ToolCall | None:
-    """The call that a reply's closed blocks stand for. Prose is the content of `document`."""
+    """The call that a reply's closed blocks stand for. Prose is the content of `answer_file`."""
     blocks: dict[str, list[str]] = {}
     for match in FENCE.finditer(text):
         body = re.sub(f"(?m)^{match['indent']}", "", match["body"])
@@ -28,18 +28,19 @@ def fenced_call(
         blocks["python"] = [f"{text.strip()}\n"]
     source = blocks.get("python", [""])[0]
     # Code that names the file is a script that writes it, and not its content.
-    if document.endswith(".py") and source and not re.search(f"[\"']{re.escape(document)}", source):
-        return ToolCall(call_id, "write", {"file_path": document, "content": source})
+    names_the_file = re.search(f"[\"']{re.escape(answer_file)}", source)
+    if answer_file.endswith(".py") and source and not names_the_file:
+        return ToolCall(call_id, "write", {"file_path": answer_file, "content": source})
     # Python goes first: a shell block beside it is mostly advice, such as `pip install`.
     for language, row in LANGUAGES.items():
         if language in blocks:
             return ToolCall(
                 call_id, tool_name(language), {row.tool_argument: "\n".join(blocks[language])}
             )
-    if document and (
-        content := _object(text) if document.endswith(".json") else _prose(text, blocks)
+    if answer_file and (
+        content := _object(text) if answer_file.endswith(".json") else _prose(text, blocks)
     ):
-        return ToolCall(call_id, "write", {"file_path": document, "content": f"{content}\n"})
+        return ToolCall(call_id, "write", {"file_path": answer_file, "content": f"{content}\n"})
     if "" in blocks:
         return ToolCall(call_id, "run_python", {"code": blocks[""][0]})
     return None

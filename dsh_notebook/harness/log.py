@@ -35,7 +35,7 @@ class Event(Struct, frozen=True):
 
 
 class SessionLog:
-    """Opens a log to go on with it, or starts one with the events of `seed`."""
+    """Opens a log to continue it, or starts one with the events of `seed`."""
 
     def __init__(
         self,
@@ -50,8 +50,8 @@ class SessionLog:
         self.events = read_events(path) if path.exists() else []
         with path.open("a+b") as file:
             file.seek(0)
-            whole = file.truncate(file.read().rfind(b"\n") + 1)
-        if not whole:
+            size = file.truncate(file.read().rfind(b"\n") + 1)
+        if not size:
             self._write(Header(VERSION, path.stem, _now(), seed_length=len(seed), **header), *seed)
             self.events = list(seed)
         self.end_turn("interrupted")
@@ -63,7 +63,7 @@ class SessionLog:
         self._on_event(event)
 
     def end_turn(self, reason: str, cause: str = "") -> None:
-        """Close the turn if one is open. No server takes a call that has no answer."""
+        """Close the turn if one is open. Servers reject a history with an unanswered call."""
         marks = [event for event in self.events if event.type in ("turn/start", "turn/end")]
         if not marks or marks[-1].type == "turn/end":
             return
@@ -117,7 +117,7 @@ class HistoryEntry(NamedTuple):
 
 
 def history(events: Sequence[Event]) -> list[HistoryEntry]:
-    said: list[HistoryEntry] = []
+    entries: list[HistoryEntry] = []
     turn_start = 0
     for event in events:
         if event.type in ("user/message", "assistant/message", "tool/result"):
@@ -125,17 +125,17 @@ def history(events: Sequence[Event]) -> list[HistoryEntry]:
                 event.seq, event.type, msgspec.convert(event.data["message"], Message)
             )
             if replaced := event.data.get("surfaceOp"):  # a summary of all up to `end`
-                kept = [each for each in said if each.seq > replaced["end"]]
-                said = [entry._replace(seq=replaced["start"]), *kept]
+                kept = [each for each in entries if each.seq > replaced["end"]]
+                entries = [entry._replace(seq=replaced["start"]), *kept]
             else:
-                said.append(entry)
+                entries.append(entry)
         elif event.type == "turn/start":
             turn_start = event.seq
         elif event.type == "turn/end":
-            # A turn that got no reply will be asked again, and must not then stand twice.
-            answered = any(each.type != "user/message" for each in said if each.seq > turn_start)
-            said = said if answered else [each for each in said if each.seq < turn_start]
-    return said
+            # A turn that got no reply will be asked again, and must not appear twice.
+            answered = any(each.type != "user/message" for each in entries if each.seq > turn_start)
+            entries = entries if answered else [each for each in entries if each.seq < turn_start]
+    return entries
 
 
 def request_from(events: Sequence[Event]) -> Request:

@@ -24,7 +24,6 @@ HOOKS = (
     *("agent/pre-step", "agent/request", "agent/turn-stopping", "system-prompt/assemble"),
     *("llm/stream", "tools/pre-execute", "tools/execute", "tools/post-execute"),
 )
-WAY_OUT = "Fix it, or disable its row."
 
 
 class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -36,7 +35,14 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class PluginError(DshError):
-    """A plugin could not be loaded."""
+    """A plugin is missing or invalid."""
+
+
+class PluginLoadError(PluginError):
+    """A row's plugin failed to load. `args[0]` is the cause, without the advice."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} Fix it, or disable its row."
 
 
 class Registry:
@@ -55,23 +61,23 @@ class Registry:
         """Load all the enabled rows or none of them, each once the services it needs are there."""
         waiting = []
         for row in (row for row in rows if not row.disabled):
-            with _blaming(row):
+            with _as_load_error(row):
                 self.usage.digests[row.id] = plugin_digest(row.name, row.config)
                 waiting.append((row, import_plugin(row.name)))
         with ExitStack() as effects:
             while waiting:
-                ready = (entry for entry in waiting if not self._lacking(entry[1]))
+                ready = (entry for entry in waiting if not self._missing_services(entry[1]))
                 row, module = entry = next(ready, waiting[0])
                 waiting.remove(entry)
-                with _blaming(row):
-                    if lacking := self._lacking(module):
-                        raise LookupError(f"it needs the service `{lacking[0]}`")
+                with _as_load_error(row):
+                    if missing := self._missing_services(module):
+                        raise LookupError(f"it needs the service `{missing[0]}`")
                     kind = getattr(module, "Config", dict)
                     config = msgspec.convert(row.config, kind, strict=False)
                     module.apply(Context(self, effects, row.id), config)
             return effects.pop_all().close
 
-    def _lacking(self, module: object) -> list[str]:
+    def _missing_services(self, module: object) -> list[str]:
         return [name for name in getattr(module, "inject", ()) if name not in self.services]
 
     def require(self, service: str) -> Any:
@@ -91,7 +97,7 @@ class Registry:
 
     def emit(self, event: str, payload: object) -> None:
         for listener in tuple(self.listeners.get(event, ())):
-            _contained(listener, payload)
+            _call_safely(listener, payload)
 
     def waterfall(self, hook: str, value: Any, last: Callable[[Any], T]) -> T:
         """Pass a value through `listener(value, next)`, each of which may skip or retry `next`."""
@@ -105,7 +111,7 @@ def _call_listener(listener: Callable[..., T], following: Callable[[Any], T], va
     return listener(value, following)
 
 
-def _contained(function: Callable[..., object], *arguments: object) -> None:
+def _call_safely(function: Callable[..., object], *arguments: object) -> None:
     """One failing observer or cleanup must not break the rest."""
     try:
         function(*arguments)
@@ -114,16 +120,15 @@ def _contained(function: Callable[..., object], *arguments: object) -> None:
 
 
 @contextmanager
-def _blaming(row: Row) -> Iterator[None]:
+def _as_load_error(row: Row) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f" (line {frame.lineno})" for frame in frames if frame.filename == row.name]
         line = lines[-1] if lines and is_file(row.name) else ""
-        raise PluginError(
-            f"The plugin `{row.id}` ({row.name}) cannot load: {str(error).rstrip('.')}{line}. "
-            + WAY_OUT
+        raise PluginLoadError(
+            f"The plugin `{row.id}` ({row.name}) cannot load: {str(error).rstrip('.')}{line}."
         ) from error
 
 
@@ -143,11 +148,11 @@ class Context:
         return self._registry.services.get(service)
 
     def provide(self, name: str, service: object) -> None:
-        self._enter(self._registry.services, name, service)
+        self._register(self._registry.services, name, service)
         self._usage.service_owners[name] = self._row_id
 
     def depends_on(self, key: str, digest: str) -> None:
-        """Note something else that the session's result rests on."""
+        """Record a further dependency of the session's result."""
         self._usage.files[key] = digest
 
     def tool(
@@ -161,29 +166,29 @@ class Context:
     ) -> None:
         """Offer a typed function. With no declared effect it is offered only at `full` access."""
         tool = Tool(function, effect, description, name, parameters)
-        tool.function = self._usage.noting(self._row_id, function)
-        self._enter(self._registry.tools, tool.schema.name, tool)
+        tool.function = self._usage.tracked(self._row_id, function)
+        self._register(self._registry.tools, tool.schema.name, tool)
 
     def check(self, check: Any) -> None:
         """Add a `CheckKind`, or `function(path, text)` as the check `function: FILE :: text`."""
         name = (check.__name__ if callable(check) else check.name).lower()
-        self._enter(self._registry.checks, name, check)
+        self._register(self._registry.checks, name, check)
         self._usage.check_owners[name] = self._row_id
 
     def provider(self, name: str, provider: Provider) -> None:
         if name in PROVIDERS:
             raise LookupError(f"the provider `{name}` is built in")
-        self._enter(self._registry.providers, name, provider)
+        self._register(self._registry.providers, name, provider)
 
     def panel(self, title: str, describe: Callable[[Any], str]) -> None:
         """Show `describe(plan_view)` as text on each plan's card."""
-        self._enter(self._registry.panels, title, describe)
+        self._register(self._registry.panels, title, describe)
 
     def on(self, event: str, listener: Callable[..., Any]) -> None:
         if event not in HOOKS and (meant := get_close_matches(event.lower(), HOOKS, 1, 0.9)):
             raise LookupError(f"the hook is spelled `{meant[0]}`, not `{event}`")
         table = self._registry.listeners
-        listener = self._usage.noting(self._row_id, listener) if event in HOOKS else listener
+        listener = self._usage.tracked(self._row_id, listener) if event in HOOKS else listener
         table.setdefault(event, []).append(listener)
 
         def remove() -> None:
@@ -195,9 +200,9 @@ class Context:
 
     def effect(self, undo: Callable[[], object]) -> None:
         """Have `undo` called when the plugin is unloaded."""
-        self._effects.callback(_contained, undo)
+        self._effects.callback(_call_safely, undo)
 
-    def _enter(self, table: dict[str, T], name: str, entry: T) -> None:
+    def _register(self, table: dict[str, T], name: str, entry: T) -> None:
         if name in table:
             raise LookupError(f"the name `{name}` is taken")
         table[name] = entry

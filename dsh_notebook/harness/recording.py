@@ -25,7 +25,7 @@ def record(logs: Iterable[Path], target: Path) -> int:
         keys = {}
         for event, request in sent_requests(events):
             keys[event.seq] = replay.request_key(request)
-            if old_replies:  # left there, it would go on answering for requests that are alike
+            if old_replies:  # otherwise the old reply would still answer similar requests
                 old_replies.pop(replay.old_request_key(request), None)
         key = ""
         for event in events:

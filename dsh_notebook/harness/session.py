@@ -3,77 +3,34 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from msgspec import Struct, field
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.bundle import BUILT_IN
 from dsh_notebook.harness.log import Event
-from dsh_notebook.harness.loop import Ending, NextRequest, Round
-from dsh_notebook.harness.options import Preset
-from dsh_notebook.harness.plugins import Registry, Row
+from dsh_notebook.harness.loop import Ending, Host, NextRequest, Round, SessionSpec
+from dsh_notebook.harness.plugins import Registry
 from dsh_notebook.models import types as model_types
-from dsh_notebook.models.types import Message, Model
 from dsh_notebook.sandbox.channel import Channel
 from dsh_notebook.sandbox.sessions import SessionProcess
-from dsh_notebook.sandbox.types import Access
-from dsh_notebook.storage import home
 
 PRELOAD = ("dsh_notebook.harness.warm", *(row.name for row in BUILT_IN if not row.roles))
 POLL_S = 0.05
 
 
-class SessionSpec(Struct, frozen=True, kw_only=True):
-    model: Model
-    rows: tuple[Row, ...]
-    log: str  # a log that exists is resumed
-    system: str
-    example: tuple[Message, ...] = ()  # turns that stand before the conversation
-    opening: NextRequest
-    max_rounds: int
-    access: Access | None = None  # None: no tools at all
-    unlisted: tuple[str, ...] = ()  # tools that it may call, but that are not worth their tokens
-    document: str = ""  # the file that a fenced block of prose is written to
-    role: str = "worker"  # or reviewer, plan, chat, executor
-    preset: Preset = Preset()
-    parent_preset: Preset = Preset()  # it gets no tool that the session above it lacks
-    followed: bool = False  # whether the host's `event` handler gets every event
-    home: str = field(default_factory=lambda: str(home()))
-
-    def allows(self, tool: str) -> bool:
-        return self.preset.allows(tool) and self.parent_preset.allows(tool)
-
-
-class Host:
-    """The `host` service: how a session reaches the process that started it."""
-
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-
-    def ask(self, method: str, **arguments: object) -> Any:
-        try:
-            self._channel.send(["ask", method, arguments])
-            return self._channel.receive()
-        except EOFError:  # the kernel is gone, which must not be logged as a tool's result
-            raise SystemExit(1) from None
-
-    def tell(self, method: str, **arguments: object) -> None:
-        self._channel.send(["tell", method, arguments])
-
-
 def run_session(
-    spec: SessionSpec, handlers: Mapping[str, Callable[..., object]], over: Callable[[], bool]
+    spec: SessionSpec,
+    handlers: Mapping[str, Callable[..., object]],
+    should_stop: Callable[[], bool],
 ) -> Ending:
-    """Answer a new session until it ends or is `over`. Its model errors are raised here."""
+    """Start a session and handle its messages until it ends. Its model errors are raised here."""
     with SessionProcess(f"{__name__}:serve", PRELOAD) as session, ExitStack() as adopted:
-        own = {"used": lambda digests: None, "adopt": lambda pid: _adopt(pid, adopted)}
-        handlers = {**own, **handlers}
+        handlers = {"adopt": lambda pid: _adopt(pid, adopted), **handlers}
         ended = False
         try:
             session.channel.send(spec)
-            while not over():
+            while not should_stop():
                 try:
                     kind, method, arguments = session.channel.receive(POLL_S)
                 except TimeoutError:
@@ -82,10 +39,10 @@ def run_session(
                     return msgspec.convert(arguments["ending"], Ending)
                 if method == "raise":
                     raise getattr(model_types, arguments["kind"], DshError)(arguments["message"])
-                if method == "finish":
-                    arguments = {"done": msgspec.convert(arguments["done"], Round)}
+                if method == "feedback":
+                    arguments = {"last": msgspec.convert(arguments["last"], Round)}
                 answer = handlers[method](**arguments)
-                if kind == "ask" and not over():
+                if kind == "ask" and not should_stop():
                     session.channel.send(answer)
         except (EOFError, ConnectionError):
             return Ending("error", cause="The session's process ended unexpectedly.")
@@ -117,34 +74,34 @@ def serve(channel: Channel) -> None:
     try:
         unload = registry.load(row for row in spec.rows if spec.role in (row.roles or [spec.role]))
         try:
-            ending = _converse(spec, registry, host)
+            ending = _run_turns(spec, registry, host)
         finally:
             unload()
-        host.tell("used", digests=registry.usage.of_session())
-        host.tell("end", ending=ending)
+        host.notify("used", digests=registry.usage.of_session())
+        host.notify("end", ending=ending)
     except DshError as error:
-        host.tell("raise", kind=type(error).__name__, message=str(error))
+        host.notify("raise", kind=type(error).__name__, message=str(error))
     except Exception as error:
-        host.tell("raise", kind="", message=f"A session failed: {type(error).__name__}: {error}")
+        host.notify("raise", kind="", message=f"A session failed: {type(error).__name__}: {error}")
 
 
-def _converse(spec: SessionSpec, registry: Registry, host: Host) -> Ending:
+def _run_turns(spec: SessionSpec, registry: Registry, host: Host) -> Ending:
     def on_event(event: Event) -> None:
         if "usage" in event.data:
-            host.tell("spent", **event.data["usage"])
-        if spec.followed:
-            host.tell("event", event=event)
+            host.notify("usage", **event.data["usage"])
+        if spec.forward_events:
+            host.notify("event", event=event)
         registry.emit("session/event", event)
         if event.type.startswith(("turn/", "step/")):
             registry.emit(event.type, event)
 
-    def finish(done: Round) -> NextRequest | None:
-        advice = host.ask("finish", done=done)
-        return None if advice is None else msgspec.convert(advice, NextRequest)
+    def feedback(last: Round) -> NextRequest | None:
+        request = host.ask("feedback", last=last)
+        return None if request is None else msgspec.convert(request, NextRequest)
 
     log = registry.require("log")(Path(spec.log), on_event, agent_preset=spec.role)
     agent = registry.services["agent"] = registry.require("loop")(spec, registry, log, host)
-    ending: Ending = agent.turn(spec.opening, finish)
+    ending: Ending = agent.turn(spec.opening, feedback)
     while message := registry.waterfall("agent/turn-stopping", ending, lambda _: ""):
-        ending = agent.turn(msgspec.structs.replace(spec.opening, message=message), finish)
+        ending = agent.turn(msgspec.structs.replace(spec.opening, message=message), feedback)
     return ending

@@ -22,7 +22,7 @@ LEAST_ACCESS: dict[Effect | None, Access] = {
 
 
 class ToolError(Exception):
-    """A failure that the model is told of, and can act on."""
+    """A failure that is reported to the model, which can act on it."""
 
 
 class ToolResult(Struct, frozen=True):
@@ -84,7 +84,7 @@ class Tool:
 
     def __call__(self, arguments: dict[str, Any]) -> str:
         if self._kinds is not None:
-            arguments = self._checked(arguments, self._kinds)
+            arguments = self._validate(arguments, self._kinds)
         result = self.function(**arguments)
         if inspect.iscoroutine(result):
             import asyncio
@@ -92,7 +92,7 @@ class Tool:
             result = asyncio.run(result)
         return _as_text(result)
 
-    def _checked(self, arguments: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
+    def _validate(self, arguments: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in arguments.items() if value is not None}
         missing = [name for name in self.schema.parameters["required"] if name not in given]
         unknown = [name for name in given if name not in kinds]

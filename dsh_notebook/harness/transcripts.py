@@ -21,7 +21,7 @@ def transcript(events: Iterable[Event]) -> str:
                 parts.append(f"=== turn {turns} ===")
         elif event.type == "tool/call":
             call = event.data["call"]
-            shown = "" if event.data["fenced"] else spelled(call["arguments"])
+            shown = "" if event.data["fenced"] else format_arguments(call["arguments"])
             parts.append(f"[call {call['name']}]\n{shown}".rstrip())
         elif event.type == "tool/repaired":
             repairs = "; ".join(event.data["repairs"])
@@ -39,5 +39,5 @@ def transcript(events: Iterable[Event]) -> str:
     return "\n\n".join(parts)
 
 
-def spelled(arguments: dict[str, Any]) -> str:
+def format_arguments(arguments: dict[str, Any]) -> str:
     return "\n".join(f"{name}: {value}" for name, value in arguments.items())

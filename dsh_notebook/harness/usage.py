@@ -1,4 +1,4 @@
-"""Which of the user's own plugins some work has used, so that a change to one is noticed."""
+"""Tracks which of the user's plugins a job used, so that a change to one makes it stale."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ class PluginUsage:
         self.called: set[str] = set()  # the rows whose tools, hooks or services were called on
         self.files: dict[str, str] = {}  # what plugins have read for the model, with digests
 
-    def noting(self, row_id: str, function: Callable[..., T]) -> Callable[..., T]:
+    def tracked(self, row_id: str, function: Callable[..., T]) -> Callable[..., T]:
         def call(*arguments: object, **keywords: object) -> T:
             self.called.add(row_id)
             return function(*arguments, **keywords)
@@ -31,6 +31,6 @@ class PluginUsage:
 
     def _with_needs(self, row_ids: Iterable[str]) -> dict[str, str]:
         ids = list(row_ids)
-        for row_id in ids:  # it grows meanwhile
+        for row_id in ids:  # the list grows during the loop
             ids += self.needs[row_id].difference(ids)
         return {f"plugin {each}": digest for each in ids if (digest := self.digests.get(each))}

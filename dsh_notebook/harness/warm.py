@@ -1,4 +1,4 @@
-"""Imported by the session launcher alone, so that each session starts ready to ask."""
+"""Imports that the session launcher preloads, so that a session's first request is fast."""
 
 from dsh_notebook.models.transport import warm_up
 

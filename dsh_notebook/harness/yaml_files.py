@@ -1,4 +1,4 @@
-"""Reading YAML that people typed, so that every mistake is named with its line."""
+"""Reading hand-written YAML, so that every error is reported with its line."""
 
 import re
 from collections.abc import Collection
@@ -31,12 +31,12 @@ class YamlNode(NamedTuple):
     value: Any
     node: Any
 
-    def fault(self, problem: str) -> BadInput:
+    def error(self, problem: str) -> BadInput:
         return BadInput(f"{self.path}, line {self.line}: {problem}")
 
     def items(self) -> "list[YamlNode]":
         if not isinstance(self.value, list):
-            raise self.fault(f"{self.name} must be a list, with `- ` before each entry.")
+            raise self.error(f"{self.name} must be a list, with `- ` before each entry.")
         return [
             YamlNode(self.path, node.start_mark.line + 1, f"an entry of {self.name}", value, node)
             for node, value in zip(self.node.value, self.value, strict=True)
@@ -45,45 +45,45 @@ class YamlNode(NamedTuple):
     def entries(self, known: Collection[str] | None = None) -> "dict[str, YamlNode]":
         """A mapping's entries. An empty value means the default, so it is left out."""
         if not isinstance(self.value, dict):
-            raise self.fault(f"{self.name} must be `key: value` lines, with a space after `:`.")
+            raise self.error(f"{self.name} must be `key: value` lines, with a space after `:`.")
         found = {}
         for key, node in self.node.value:
             name, line = key.value, key.start_mark.line + 1
-            spot = YamlNode(self.path, line, f"`{name}`", self.value[name], node)
+            child = YamlNode(self.path, line, f"`{name}`", self.value[name], node)
             if known is not None and name not in known:
                 hint = suggestion(name, known) or f"Use one of: {', '.join(known)}."
                 name = re.sub("[:=].+", ":…", name)  # `apiKey:sk-1`, with no space, is one word
-                raise spot.fault(f"`{name}` is not a key of {self.name}. {hint}")
-            if spot.value not in (None, ""):
-                found[name] = spot
+                raise child.error(f"`{name}` is not a key of {self.name}. {hint}")
+            if child.value not in (None, ""):
+                found[name] = child
         return found
 
     def checked(self, kind: Any) -> Any:
         """The plain value, once it is known to fit a type. Any of its fields may be missing."""
         if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
             fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
-            return {key: spot.checked(fields[key]) for key, spot in self.entries(fields).items()}
+            return {key: child.checked(fields[key]) for key, child in self.entries(fields).items()}
         if get_origin(kind) is dict and get_args(kind)[1] is not Any:
-            return {key: spot.checked(get_args(kind)[1]) for key, spot in self.entries().items()}
+            return {key: child.checked(get_args(kind)[1]) for key, child in self.entries().items()}
         try:
             return msgspec.to_builtins(msgspec.convert(self.value, kind, strict=False))
         except msgspec.ValidationError as error:
-            said = re.sub(
+            problem = re.sub(
                 r"`(\w+)(?: \| null)?`", lambda m: _PLAIN_WORDS.get(m[1], m[0]), str(error)
             )
-            if said.startswith("Invalid enum"):
+            if problem.startswith("Invalid enum"):
                 choices = re.findall(r"'([\w-]+)'", str(kind))
-                said = f"Use one of: {', '.join(choices)}"
-            raise self.fault(f"{self.name} is wrong. {said}.") from error
+                problem = f"Use one of: {', '.join(choices)}"
+            raise self.error(f"{self.name} is wrong. {problem}.") from error
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    def plain(key: str) -> str:
+    def normalize(key: str) -> str:
         return re.sub(r"[\W_]", "", key).lower()
 
-    spellings = {plain(key): key for key in known}
-    close = get_close_matches(plain(name), spellings, 1, 0.75)
-    return f"Did you mean `{spellings[close[0]]}`?" if close else ""
+    keys = {normalize(key): key for key in known}
+    close = get_close_matches(normalize(name), keys, 1, 0.75)
+    return f"Did you mean `{keys[close[0]]}`?" if close else ""
 
 
 def read(path: Path) -> bytes:

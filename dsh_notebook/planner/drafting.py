@@ -3,8 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -15,8 +14,8 @@ from dsh_notebook.engine.model_roles import ModelRoles
 from dsh_notebook.engine.validation import validate
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.executor.job import JobMonitor
-from dsh_notebook.executor.prompt_builder import previews, reply_tokens
-from dsh_notebook.executor.sessions import SessionRunner
+from dsh_notebook.executor.prompt_builder import previews
+from dsh_notebook.executor.sessions import SessionRunner, reply_tokens, with_tools_fallback
 from dsh_notebook.executor.variables import Variables
 from dsh_notebook.filenames import locate
 from dsh_notebook.files import folder as disk
@@ -27,14 +26,13 @@ from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.harness.plugins import Row
 from dsh_notebook.harness.runtime import load_runtime
 from dsh_notebook.models.client import FRESH_TEMPERATURE
-from dsh_notebook.models.types import Model, ToolsUnsupported
+from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.planner import prompts
-from dsh_notebook.planner.globs import group_by_glob
-from dsh_notebook.planner.naming import UsersFiles
-from dsh_notebook.planner.outline import take_outline
+from dsh_notebook.planner.naming import UsersFiles, group_by_glob
+from dsh_notebook.planner.outline import apply_outline
 from dsh_notebook.planner.plan_builder import PlanBuilder, Proposal, refusal
 from dsh_notebook.sandbox.staging import Stage, StageArea
 from dsh_notebook.state.catalog import slug_in
@@ -69,12 +67,13 @@ def draft_plan(
         raise BadInput(f"Say what the plan is to do, in at most {LONGEST_GOAL:,} characters.")
     with plain_errors():
         roles = ModelRoles(load_runtime(patches))
-        folder, monitor = Path(folder).resolve(strict=True), JobMonitor(threading.Event(), on_text)
-        planner = partial(Planner, goal.strip(), folder, revise, variables, roles, monitor, files)
-        drafter = roles.find(model)
-        with suppress(ToolsUnsupported):
-            return planner().draft(drafter)
-        return planner().draft(replace(drafter, tools=False))
+        root, monitor = Path(folder).resolve(strict=True), JobMonitor(threading.Event(), on_text)
+
+        def draft(drafter: Model) -> str:
+            planner = Planner(goal.strip(), root, revise, variables, roles, monitor, files)
+            return planner.draft(drafter)
+
+        return with_tools_fallback(draft, roles.find(model), monitor)
 
 
 class Planner:
@@ -88,7 +87,7 @@ class Planner:
         monitor: JobMonitor,
         files: Sequence[str] | None,
     ) -> None:
-        self.monitor = monitor
+        self._monitor = monitor
         self._goal = goal
         self._folder = folder
         self._old = old
@@ -107,7 +106,7 @@ class Planner:
         self._files = {
             name: readable(locate(folder, name)) for name in sorted(names, key=self._relevance)
         }
-        self._builder = self._blank_sketch()
+        self._builder = self._new_builder()
 
     def _relevance(self, name: str) -> tuple[bool, int, str]:
         return Path(name).name not in self._goal + self._old, name.count("/"), name
@@ -120,22 +119,22 @@ class Planner:
 
     def draft(self, model: Model) -> str:
         config = replace(self._roles.config, rows=(*self._roles.config.rows, TOOLS))
-        self._advice = NextRequest(
+        self._request = NextRequest(
             max_tokens=reply_tokens(model, config), temperature=None if model.tools else 0.0
         )
-        with self._tool_host(model) as tool_host:
-            talk = SessionRunner(
-                config, home() / "sessions" / "drafts", self.monitor, tool_host.limits.over
+        with self._open_tool_host(model) as tool_host:
+            sessions = SessionRunner(
+                config, home() / "sessions" / "drafts", self._monitor, tool_host.limits.should_stop
             )
-            ending = talk.session(
-                "draft",
+            ending = sessions.run(
+                "plan",
                 model,
                 prompts.PLANNER if model.tools else prompts.OUTLINER,
-                replace(self._advice, message=self._opening(model)),
-                finish=self._finish,
+                replace(self._request, message=self._opening(model)),
+                self._feedback,
                 tool_host=tool_host if model.tools else None,
-                handlers={"sketch": self._change},
-                unlisted=("plan_begin",) if self._old else ("plan_remove_step",),
+                handlers={"edit_plan": self._edit_plan},
+                unlisted_tools=("plan_begin",) if self._old else ("plan_remove_step",),
             )
         plan = self._builder.plan
         if plan and not self._problems and ending.reason == "completed" and self._changed():
@@ -146,7 +145,7 @@ class Planner:
             "Name the files to read and to write, or type the plan yourself."
         )
 
-    def _blank_sketch(self) -> PlanBuilder:
+    def _new_builder(self) -> PlanBuilder:
         kept = parse_plan(self._old, self._checks).steps if self._old else ()
         users_files = UsersFiles(self._folder, self._files, self._goal, kept)
         return PlanBuilder(users_files, self._validate, self._checks, self._old)
@@ -157,24 +156,24 @@ class Planner:
         )
 
     @contextmanager
-    def _tool_host(self, model: Model) -> Iterator[ToolHost]:
+    def _open_tool_host(self, model: Model) -> Iterator[ToolHost]:
         config = self._roles.config
         sandbox = self._roles.runtime.plugins.require("sandbox")
-        limits = Limits.of_turn(self._folder, config, self.monitor.cancel, sandbox)
+        limits = Limits.of_turn(self._folder, config, self._monitor.cancel, sandbox)
         files = self._files if model.tools else {}
         with (
             StageArea(self._folder, f"draft {time.time_ns()}") as area,
             Stage(area, files) as stage,
         ):
-            yield ToolHost(stage, "read", limits, self.monitor.show)
+            yield ToolHost(stage, "read", limits, self._monitor.show)
 
     def _opening(self, model: Model) -> str:
-        shelved = group_by_glob(self._files, self._goal + self._old)
-        unshown = {name for names in shelved.values() for name in names[1:]}
+        groups = group_by_glob(self._files, self._goal + self._old)
+        unshown = {name for names in groups.values() for name in names[1:]}
         names = sorted(self._files, key=unshown.__contains__)
         names = names if len(names) <= FEW_FILES else names[: len(names) - len(unshown)]
         shown, others = {name: self._files[name] for name in names[:3]}, names[3:]
-        globs = [f"{pattern} ({len(names)} files)" for pattern, names in shelved.items()]
+        globs = [f"{pattern} ({len(names)} files)" for pattern, names in groups.items()]
         variables = [
             f"{name}: {type(value).__name__}" for name, value in self._variables.namespace.items()
         ]
@@ -192,7 +191,7 @@ class Planner:
             prompts.OUTLINE_CHANGES if self._old and not model.tools else "",
         )
 
-    def _change(self, action: str, arguments: dict[str, str]) -> tuple[bool, str]:
+    def _edit_plan(self, action: str, arguments: dict[str, str]) -> tuple[bool, str]:
         try:
             if action == "add":
                 proposal = msgspec.convert(arguments, Proposal)
@@ -200,29 +199,29 @@ class Planner:
                     raise BadInput(prompts.WRITE_IT_OUT)
                 return True, self._builder.add(proposal)
             if action == "begin" and self._goal not in arguments["objective"]:
-                # Every step is told the objective, so what a paraphrase leaves out still arrives.
+                # Every step gets the objective, so this restores what a paraphrase left out.
                 arguments["objective"] = sections(arguments["objective"], self._goal)
             return True, str(getattr(self._builder, action)(**arguments))
         except BadInput as error:
             return False, f"REFUSED: {refusal(error)}"
 
-    def _finish(self, done: Round) -> NextRequest | None:
-        if done.calls:
+    def _feedback(self, last: Round) -> NextRequest | None:
+        if last.calls:
             self._problems = []
-            return self._advice
+            return self._request
         self._replies += 1
-        if "{" not in done.text or (self._changed() and not self._problems):
+        if "{" not in last.text or (self._changed() and not self._problems):
             if self._changed() or self._replies > 1:
                 return None
             return replace(
-                self._advice, message="There is no plan yet. Record it as you were told."
+                self._request, message="There is no plan yet. Record it as you were told."
             )
-        self._builder = self._blank_sketch()
-        if done.cut_off:
+        self._builder = self._new_builder()
+        if last.cut_off:
             self._problems = ["It was too long. Use fewer steps."]
         else:
-            self._problems = take_outline(self._builder, done.text, self._goal, self._files)
+            self._problems = apply_outline(self._builder, last.text, self._goal, self._files)
         if not self._problems or self._replies >= MOST_OUTLINES:
             return None
         message = f"REFUSED: {' '.join(self._problems)}\nGive the whole corrected JSON."
-        return replace(self._advice, message=message, temperature=FRESH_TEMPERATURE)
+        return replace(self._request, message=message, temperature=FRESH_TEMPERATURE)

@@ -1,8 +1,9 @@
-"""Which files a goal names, and which others of the user's a drafted step would replace."""
+"""The user's files in a draft: which the goal names, which form a glob, which a step replaces."""
 
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -12,11 +13,12 @@ from dsh_notebook.files import folder as disk
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
 from dsh_notebook.plan.model import Step
 
-# What would lengthen a name. Chinese, Japanese, Korean and Thai set a name off by no space.
+FEWEST_FOR_GLOB = 4
+# Letters that continue a name. Chinese, Japanese, Korean and Thai put no space around one.
 _LETTER = r"0-9A-Za-z_\xc0-\u052f"
 
 
-def spelled(name: str) -> re.Pattern[str]:
+def whole_name(name: str) -> re.Pattern[str]:
     """Finds a name where it stands whole, so `a.csv` not in `data.csv` or in `old/a.csv`."""
     return re.compile(
         rf"(?:(?<![{_LETTER}./-])|(?<=(?<![\w.])\./)){re.escape(name)}(?![./]?[{_LETTER}])"
@@ -28,10 +30,25 @@ def named_in(text: str, names: Iterable[str]) -> list[str]:
     present = [name for name in names if normalize("NFC", name) in text]
     found = set()
     for name in sorted(present, key=len, reverse=True):  # one name may end in another
-        text, times = spelled(normalize("NFC", name)).subn(" ", text)
+        text, times = whole_name(normalize("NFC", name)).subn(" ", text)
         if times:
             found.add(name)
     return [name for name in present if name in found]
+
+
+def group_by_glob(files: Iterable[str], goal: str) -> dict[str, list[str]]:
+    """Each glob, with its files. Those that the goal names are meant one by one."""
+    found = defaultdict(list)
+    for name in files:
+        path = PurePosixPath(name)
+        if path.suffix:
+            found[str(PurePosixPath(glob.escape(str(path.parent)), f"*{path.suffix}"))].append(name)
+    return {
+        pattern: names
+        for pattern, names in found.items()
+        if len(names) >= FEWEST_FOR_GLOB
+        and not any(PurePosixPath(name).name in goal for name in names)
+    }
 
 
 def free_name(folder: Path, name: str, taken: Collection[str]) -> str:
@@ -41,7 +58,7 @@ def free_name(folder: Path, name: str, taken: Collection[str]) -> str:
 
 
 class UsersFiles:
-    """The files that a draft must leave alone: all but those that the user spoke of."""
+    """The files that a draft must leave alone: all but those that the goal names."""
 
     def __init__(self, folder: Path, names: Iterable[str], goal: str, kept: Sequence[Step]) -> None:
         self.folder = folder
@@ -50,7 +67,7 @@ class UsersFiles:
         self._written = [output for step in kept for output in step.outputs]
 
     def replaced(self, output: str, inputs: Sequence[str], items: Sequence[str]) -> list[str]:
-        """Those that a step with this output may write over."""
+        """Those that a step with this output may overwrite."""
         base = literal_base(output)
         has_wildcards = literal_name(output) is None or PLACEHOLDER.search(output)
         if output in self._written or (base and has_wildcards and self._is_named(f"{base}/")):
@@ -58,7 +75,9 @@ class UsersFiles:
         if self._is_named(output) or self._is_named(f"{output}/"):
             return []
         listing = disk.Listing(self.folder)
-        found = (name for each in _filled(output, items, listing) for name in listing.find(each))
+        found = (
+            name for each in _expand_output(output, items, listing) for name in listing.find(each)
+        )
         return [
             name
             for name in dict.fromkeys(found)
@@ -75,14 +94,14 @@ def is_read(name: str, inputs: Iterable[str]) -> bool:
     return any(matches(pattern, name) for pattern in inputs)
 
 
-def _filled(output: str, items: Sequence[str], listing: disk.Listing) -> Iterator[str]:
-    """An output as each item spells it."""
+def _expand_output(output: str, items: Sequence[str], listing: disk.Listing) -> Iterator[str]:
+    """An output's pattern for each item."""
     if not PLACEHOLDER.search(output):
         yield output
         return
     for item in (name for entry in items for name in listing.find(entry) or [entry]):
-        spell = glob.escape if literal_name(item) else str  # an earlier step may make the items
-        values = {"item": spell(item), "stem": spell(PurePosixPath(item).stem), "index": "[0-9]*"}
+        escape = glob.escape if literal_name(item) else str  # an earlier step may make the items
+        values = {"item": escape(item), "stem": escape(PurePosixPath(item).stem), "index": "[0-9]*"}
         parts = PLACEHOLDER.split(output)
         parts[1::2] = [values.get(key.lower(), "{{out}}") for key in parts[1::2]]
         yield "".join(parts)

@@ -1,4 +1,4 @@
-"""Drafting with no tool calls: the model outlines the steps in JSON, and plain code mends them."""
+"""Drafting with no tool calls: the model outlines the steps in JSON, which is then repaired."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -12,17 +12,23 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.files.paths import FILE_NAME, clean_path, format_paths
 from dsh_notebook.files.patterns import matches
 from dsh_notebook.files.previews import kind_of
-from dsh_notebook.planner.globs import group_by_glob
-from dsh_notebook.planner.naming import UsersFiles, free_name, is_read, named_in, spelled
+from dsh_notebook.planner.naming import (
+    UsersFiles,
+    free_name,
+    group_by_glob,
+    is_read,
+    named_in,
+    whole_name,
+)
 from dsh_notebook.planner.plan_builder import PlanBuilder, Proposal, lines_of, names_of, refusal
 from dsh_notebook.planner.prompts import WRITE_IT_OUT
 from dsh_notebook.text import one_line, short_list
 
 
-def take_outline(
+def apply_outline(
     builder: PlanBuilder, reply: str, goal: str, files: Mapping[str, Path]
 ) -> list[str]:
-    """Put a reply's steps into the sketch. Returns what was wrong with it."""
+    """Add a reply's steps to the draft. Returns the problems found."""
     import json_repair
 
     found = json_repair.loads(reply)
@@ -36,11 +42,11 @@ def take_outline(
         return ["It holds no steps."]
     problems = []
     try:
-        steps = _under_free_names(list(_merged(proposals, goal)), builder.users_files)
+        steps = _rename_clashing_outputs(list(_merge_steps(proposals, goal)), builder.users_files)
         if not builder.plan:
-            problems += [f"No step writes {name}." for name in _unmade(steps, goal, files)]
+            problems += [f"No step writes {name}." for name in _unwritten_files(steps, goal, files)]
             name = str(outline.get("name") or one_line(goal, 50))
-            steps = _begin(builder, name, _with_the_goals_files(steps, goal, files), goal)
+            steps = _begin(builder, name, _with_goal_inputs(steps, goal, files), goal)
     except BadInput as error:
         return [refusal(error)]
     for step in steps:
@@ -57,17 +63,17 @@ def take_outline(
 
 
 def _begin(builder: PlanBuilder, name: str, steps: list[Proposal], goal: str) -> list[Proposal]:
-    """A paraphrase loses details, so each step is told the goal in the user's own words."""
+    """A paraphrase loses details, so each step gets the goal in the user's own words."""
     if len(steps) > 1:
         builder.begin(name, goal)
-        return [_after(steps[:number], step) for number, step in enumerate(steps)]
+        return [_with_starting_point(steps[:number], step) for number, step in enumerate(steps)]
     outputs = names_of(steps[0].outputs)
     builder.begin(name, f"Make {short_list(outputs)}." if outputs else "")
     return [replace(step, instructions=goal) for step in steps]
 
 
-def _after(earlier: list[Proposal], step: Proposal) -> Proposal:
-    """Told the whole goal, a small worker would do the earlier steps' part of it again."""
+def _with_starting_point(earlier: list[Proposal], step: Proposal) -> Proposal:
+    """Given the whole goal, a small worker would do the earlier steps' part of it again."""
     made = [name for other in earlier for name in names_of(other.outputs)]
     results = [name for name in names_of(step.inputs) if name in made]
     if results and step.instructions.strip():
@@ -76,7 +82,7 @@ def _after(earlier: list[Proposal], step: Proposal) -> Proposal:
     return step
 
 
-def _merged(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
+def _merge_steps(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
     """A step such as "Load the data" leaves no file of its own, so it joins the next."""
     made = [names_of(proposal.outputs) for proposal in proposals]
     carried: Proposal | None = None
@@ -95,7 +101,7 @@ def _merged(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
             yield proposal
 
 
-def _under_free_names(steps: list[Proposal], users_files: UsersFiles) -> list[Proposal]:
+def _rename_clashing_outputs(steps: list[Proposal], users_files: UsersFiles) -> list[Proposal]:
     """An output that would replace a file of the user's gets another name, with no request."""
     taken = {name for step in steps for name in names_of(step.outputs)}
     renamed: dict[str, str] = {}
@@ -108,9 +114,9 @@ def _under_free_names(steps: list[Proposal], users_files: UsersFiles) -> list[Pr
             if name not in renamed and users_files.replaced(name, inputs, ()) == [name]:
                 renamed[name] = free_name(users_files.folder, name, {*taken, *renamed.values()})
         for old, new in renamed.items():
-            checks = [new.join(spelled(old).split(check)) for check in checks]
+            checks = [new.join(whole_name(old).split(check)) for check in checks]
             if not is_read(old, inputs):
-                instructions = new.join(spelled(old).split(instructions))
+                instructions = new.join(whole_name(old).split(instructions))
         step = replace(
             step,
             instructions=instructions,
@@ -122,13 +128,13 @@ def _under_free_names(steps: list[Proposal], users_files: UsersFiles) -> list[Pr
     return result
 
 
-def _path(typed: str) -> str:
+def _path(name: str) -> str:
     with suppress(BadInput):  # which adding the step reports
-        return clean_path(typed, "output")
-    return typed
+        return clean_path(name, "output")
+    return name
 
 
-def _unmade(steps: list[Proposal], goal: str, files: Collection[str]) -> list[str]:
+def _unwritten_files(steps: list[Proposal], goal: str, files: Collection[str]) -> list[str]:
     """The files in the goal that neither exist nor are written."""
     outputs = [name for step in steps for name in names_of(step.outputs)]
     known = "\n".join([*files, *outputs])
@@ -142,9 +148,7 @@ def _unmade(steps: list[Proposal], goal: str, files: Collection[str]) -> list[st
     ]
 
 
-def _with_the_goals_files(
-    steps: list[Proposal], goal: str, files: Collection[str]
-) -> list[Proposal]:
+def _with_goal_inputs(steps: list[Proposal], goal: str, files: Collection[str]) -> list[Proposal]:
     """Each file that the goal names is read: by the step that edits it, or else by the first."""
     named = named_in(goal, files)
     used = [name for s in steps for name in names_of(s.inputs) + names_of(s.for_each)]
@@ -153,7 +157,7 @@ def _with_the_goals_files(
     result: list[Proposal] = []
     for step in steps:
         inputs = names_of(step.inputs)
-        # Beside other inputs, a table or a report that is there is rather an earlier result.
+        # Beside other inputs, a table or a report that exists is probably an earlier result.
         edited = [
             name
             for name in unused
@@ -195,13 +199,14 @@ def _add(builder: PlanBuilder, proposal: Proposal, goal: str) -> None:
     outputs = names_of(proposal.outputs)
     builder.add(replace(proposal, checks=[]) if outputs else proposal)
     kept: dict[str, str] = {}  # by kind and target
-    for check in _checks(proposal, goal) if outputs else ():
+    for check in _supported_checks(proposal, goal) if outputs else ():
         key = check.partition("::")[0].strip()
         is_implied = key.startswith("exists:") and any(
             other.partition(":")[2] == key.partition(":")[2] for other in kept
         )
-        is_idle = key.removeprefix("exists:").strip() in {*names_of(proposal.inputs)} - {*outputs}
-        if key in kept or is_implied or is_idle:
+        target = key.removeprefix("exists:").strip()
+        checks_an_input = target in names_of(proposal.inputs) and target not in outputs
+        if key in kept or is_implied or checks_an_input:
             continue
         with suppress(BadInput):
             trial = kept | {key: check}
@@ -209,12 +214,12 @@ def _add(builder: PlanBuilder, proposal: Proposal, goal: str) -> None:
             kept = trial
 
 
-def _checks(proposal: Proposal, goal: str) -> Iterator[str]:
+def _supported_checks(proposal: Proposal, goal: str) -> Iterator[str]:
     outputs = names_of(proposal.outputs)
     for check in lines_of(proposal.checks):
         # A value that the goal does not hold is a guess, and a right result might fail it.
         demanded = set(re.findall(r"\w+", " ".join(re.split("::|>=", check)[1:]).casefold()))
-        is_stated = all(spelled(word).search(goal.casefold()) for word in demanded)
+        is_stated = all(whole_name(word).search(goal.casefold()) for word in demanded)
         if is_stated or check.startswith("command:"):
             yield check
     for name in outputs:

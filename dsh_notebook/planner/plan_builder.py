@@ -22,7 +22,7 @@ Names = str | list[str] | None
 
 
 class Proposal(Struct, frozen=True):
-    """A step as a model words it."""
+    """A step as a model proposes it."""
 
     title: str = ""
     instructions: str = ""
@@ -58,7 +58,7 @@ class PlanBuilder:
     ) -> None:
         self.users_files = users_files
         self._validate = validate
-        self._questioned: set[str] = set()  # files whose edit in place was refused once
+        self._refused_edits: set[str] = set()  # files whose edit in place was refused once
         self._checks = checks
         self._head = ""
         self.plan = parse_plan(text, checks) if text else None
@@ -75,21 +75,21 @@ class PlanBuilder:
     def add(self, proposal: Proposal) -> str:
         if not (self.plan or self._head):
             raise BadInput("Call plan_begin first.")
-        old = self._titled(proposal.title)
+        old = self._find_step(proposal.title)
         fields = _fields(proposal, self._checks)
         fields += step_fields(old, lambda spec: spec.users_own) if old else []
-        if edited := self._unasked_edits(self._with(proposal, fields, old), old):
+        if edited := self._unrequested_edits(self._text_with(proposal, fields, old), old):
             warning = (
                 f"This step changes {short_list(edited)} in place, which the goal does not name."
             )
             proposal = replace(proposal, instructions=sections(proposal.instructions, warning))
         try:
-            self._accept(self._with(proposal, fields, old))
+            self._accept(self._text_with(proposal, fields, old))
         except OverBudget:
-            self._accept(self._with(proposal, [*fields, ("chunk", "yes")], old))
+            self._accept(self._text_with(proposal, [*fields, ("chunk", "yes")], old))
         return f"{'Replaced' if old else 'Added'}. Go on, or reply `Done` if the plan is complete."
 
-    def _unasked_edits(self, text: str, old: Step | None) -> list[str]:
+    def _unrequested_edits(self, text: str, old: Step | None) -> list[str]:
         """The user's files that the new step edits. Any that it would just replace are refused."""
         step = parse_plan(text, self._checks).steps[old.number - 1 if old else -1]
         reads = (*step.inputs, *step.for_each)
@@ -101,12 +101,14 @@ class PlanBuilder:
         cause = f"It would replace the user's {short_list(names)}, which the goal does not name."
         if not all(is_read(name, reads) for name in names):
             raise BadInput(f"{cause} Write a new file, or into a new folder.")
-        if not self._questioned.issuperset(names):
-            self._questioned.update(names)
+        if not self._refused_edits.issuperset(names):
+            self._refused_edits.update(names)
             raise BadInput(f"{cause} Write a new file. Only if the goal is to edit it, ask again.")
         return names
 
-    def _with(self, proposal: Proposal, fields: Sequence[tuple[str, str]], old: Step | None) -> str:
+    def _text_with(
+        self, proposal: Proposal, fields: Sequence[tuple[str, str]], old: Step | None
+    ) -> str:
         new = render_step(proposal.title, proposal.instructions, fields=fields, checks=self._checks)
         if not self.plan:
             return f"{self._head}\n{new}"
@@ -115,7 +117,7 @@ class PlanBuilder:
         return f"{self.plan.text.rstrip()}\n\n{new}"
 
     def remove(self, title: str) -> str:
-        step = self._titled(title)
+        step = self._find_step(title)
         if not (self.plan and step):
             raise BadInput(f"No step has the title {title!r}. plan_show lists them.")
         if any(step.number in other.after for other in self.plan.steps):
@@ -130,7 +132,7 @@ class PlanBuilder:
         steps = self.plan.steps if self.plan else ()
         return any(may_overlap(name, output) for step in steps for output in step.outputs)
 
-    def _titled(self, title: str) -> Step | None:
+    def _find_step(self, title: str) -> Step | None:
         steps = self.plan.steps if self.plan else ()
         return next((s for s in steps if s.title.casefold() == title.strip().casefold()), None)
 

@@ -1,4 +1,4 @@
-"""What the planner is told."""
+"""The planner's prompts."""
 
 PLANNER = (
     "You draft a plan, and do none of its work. Look at the files if you must, then record the "

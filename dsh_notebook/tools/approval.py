@@ -1,9 +1,9 @@
-"""The approval policy: who decides what needs a yes."""
+"""The approval policy: which tool calls need approval, and who gives it."""
 
 from collections.abc import Callable
 
-from dsh_notebook.harness.options import Approval, is_among
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.settings import Approval, is_among
 from dsh_notebook.harness.tool import Ask
 from dsh_notebook.models.types import ToolCall
 

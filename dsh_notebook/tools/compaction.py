@@ -6,9 +6,9 @@ import msgspec
 
 from dsh_notebook.harness.log import HistoryEntry, history, request_from
 from dsh_notebook.harness.loop import Agent
-from dsh_notebook.harness.options import Compaction
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.harness.transcripts import spelled
+from dsh_notebook.harness.settings import Compaction
+from dsh_notebook.harness.transcripts import format_arguments
 from dsh_notebook.models.tokens import estimate_tokens, message_tokens, request_tokens
 from dsh_notebook.models.types import ContextOverflow, Message, Reply, Request
 from dsh_notebook.text import clip
@@ -41,7 +41,7 @@ def _compact(agent: Agent, config: Compaction) -> bool:
     old = _older(history(events), window * config.retain_ratio)
     if len(old) < 2:
         return False
-    text = "\n\n".join(map(_spelled, old))
+    text = "\n\n".join(map(_format_entry, old))
     text = clip(text, int(len(text) * window * 0.7) // estimate_tokens(text))
     reply = agent.ask(
         Request(
@@ -55,31 +55,31 @@ def _compact(agent: Agent, config: Compaction) -> bool:
     summary = f"Summary of the conversation so far:\n{reply.message.content}"
     start = max(event.seq for event in events if event.type == "turn/start")
     task = next(event for event in events[start:] if event.type == "user/message")
-    if task.seq <= old[-1].seq:  # the task in hand is never left to a summary
+    if task.seq <= old[-1].seq:  # the current task is kept verbatim
         summary += f"\n\nThe task in hand:\n{task.data['message']['content']}"
-    if estimate_tokens(summary) >= sum(message_tokens(said.message) for said in old):
+    if estimate_tokens(summary) >= sum(message_tokens(entry.message) for entry in old):
         return False
     span = {"op": "replace", "start": old[0].seq, "end": old[-1].seq}
     agent.log.append("user/message", message=Message("user", summary), surfaceOp=span)
     return True
 
 
-def _older(said: list[HistoryEntry], retained: float) -> list[HistoryEntry]:
+def _older(entries: list[HistoryEntry], retained: float) -> list[HistoryEntry]:
     """All but the newest messages. A call and its results stay on one side."""
-    cut, tokens = len(said), 0
-    for index in reversed(range(len(said))):
-        tokens += message_tokens(said[index].message)
-        if said[index].type != "tool/result":
-            if tokens > retained and cut < len(said):
+    cut, tokens = len(entries), 0
+    for index in reversed(range(len(entries))):
+        tokens += message_tokens(entries[index].message)
+        if entries[index].type != "tool/result":
+            if tokens > retained and cut < len(entries):
                 break
             cut = index
-    return said[:cut]
+    return entries[:cut]
 
 
-def _spelled(said: HistoryEntry) -> str:
-    message = said.message
-    if said.type == "tool/result":
+def _format_entry(entry: HistoryEntry) -> str:
+    message = entry.message
+    if entry.type == "tool/result":
         return f"[result]\n{clip(message.content, PRUNED_CHARACTERS)}"
-    calls = (f"[call {call.name}]\n{spelled(call.arguments)}" for call in message.calls)
+    calls = (f"[call {call.name}]\n{format_arguments(call.arguments)}" for call in message.calls)
     pruned = (clip(call, PRUNED_CHARACTERS) for call in calls)
     return "\n".join([f"[{message.role}]", message.content, *pruned])

@@ -1,17 +1,19 @@
 """The tool `delegate_execution`. The host runs the executor, and only its report comes back."""
 
-from dsh_notebook.harness.options import Delegation
+from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.tools.hosted import ask_host
+from dsh_notebook.harness.settings import Delegation
 
 Config = Delegation
 inject = ("host", "session")
 
 
 def apply(ctx: Context, config: Delegation) -> None:
+    host: Host = ctx.get("host")
+
     def delegate_execution(task: str, context: str = "") -> str:
         """Have an executor do a task in the same files. You get only its final report."""
-        return ask_host(ctx, "delegate", task=task, context=context)
+        return host.call("delegate", task=task, context=context)
 
     session = ctx.get("session")
     if not (session and session.model.tools and config.max_depth):

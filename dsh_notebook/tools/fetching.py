@@ -36,7 +36,7 @@ def fetch(url: str, allowed: Collection[str], seconds: float) -> str:
         for _ in range(MOST_REDIRECTS + 1):
             parts = urlsplit(url.strip())
             with closing(_connect(parts, allowed, seconds)) as connection:
-                target = (parts.path or "/") + f"?{parts.query}" * bool(parts.query)
+                target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
                 headers = {"Host": parts.netloc.encode("idna"), "User-Agent": b"dsh-notebook"}
                 connection.request("GET", quote(target, "%/?&=+:@,;~!$'()*"), headers=headers)
                 with connection.getresponse() as response:
@@ -89,7 +89,7 @@ def _text(response: http.client.HTTPResponse, deadline: float) -> str:
         if time.monotonic() > deadline:
             raise TimeoutError("timed out")
     text = body.decode(response.headers.get_content_charset("utf-8"), "replace")
-    cut = "\n[The page goes on past 2 MB.]" * (len(body) >= MOST_BYTES)
+    cut = "\n[The page goes on past 2 MB.]" if len(body) >= MOST_BYTES else ""
     return (_Page(text).text if "html" in kind else text) + cut
 
 
@@ -104,14 +104,18 @@ class _Page(HTMLParser):
         self.text = "\n".join(filter(None, lines))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._pieces.append("\n" if _BLOCKS.fullmatch(tag) else " | " * (tag in ("td", "th")))
-        if tag == "a":
+        if _BLOCKS.fullmatch(tag):
+            self._pieces.append("\n")
+        elif tag in ("td", "th"):
+            self._pieces.append(" | ")
+        elif tag == "a":
             self._link = dict(attrs).get("href") or ""
 
     def handle_endtag(self, tag: str) -> None:
         if tag == "a" and self._link and not self._link.startswith("#"):
             self._pieces.append(f" ({self._link})")
-        self._pieces.append("\n" * bool(_BLOCKS.fullmatch(tag)))
+        elif _BLOCKS.fullmatch(tag):
+            self._pieces.append("\n")
 
     def handle_data(self, data: str) -> None:
         if getattr(self, "cdata_elem", None) not in ("script", "style"):

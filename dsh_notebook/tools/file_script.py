@@ -24,7 +24,7 @@ class Files:
 
     def read(self, file_path: str, offset: int, limit: int, column: int, room: int) -> str:
         """Whole lines, in about `room` characters. Only a line that is longer comes in parts."""
-        if os.path.isdir(self._reach(file_path)):
+        if os.path.isdir(self._resolve(file_path)):
             return self.glob("*", file_path)
         lines: list[str] = []
         first, skipped = max(offset, 1), max(column, 1) - 1
@@ -60,7 +60,7 @@ class Files:
             if len(found) <= MOST_MATCHES and fnmatch(os.path.basename(name), include):
                 with open(name, encoding="utf-8-sig", errors="replace") as file:
                     matches = (
-                        f"{name}:{number}: {_around(line.rstrip(), match.start())}"
+                        f"{name}:{number}: {_excerpt(line.rstrip(), match.start())}"
                         for number, line in enumerate(file, 1)
                         if (match := expression.search(line))
                     )
@@ -68,17 +68,17 @@ class Files:
         return _at_most(found, MOST_MATCHES) or "No line matches."
 
     def write(self, file_path: str, content: str) -> str:
-        real = self._reach(file_path, writing=True)
-        if os.path.isfile(real) and _stand_ins(file_path, content):
+        real = self._resolve(file_path, writing=True)
+        if os.path.isfile(real) and _placeholder_lines(file_path, content):
             with open(real, encoding="utf-8-sig", errors="replace") as file:
-                _refuse_gutting(file_path, file.read(), content)
+                _refuse_placeholders(file_path, file.read(), content)
         os.makedirs(os.path.dirname(real), exist_ok=True)
         with open(real, "w", encoding="utf-8", newline="") as file:
             file.write(content)
         return f"Wrote {file_path}."
 
     def edit(self, file_path: str, old: str, new: str, replace_all: bool) -> str:
-        real = self._reach(file_path, writing=True)
+        real = self._resolve(file_path, writing=True)
         with open(real, encoding="utf-8", errors="surrogateescape", newline="") as file:
             text = file.read()
         if "\r\n" in text:
@@ -88,7 +88,7 @@ class Files:
             raise ValueError(f"old_string is not in {file_path}. Read it, and copy the text.")
         if count > 1 and not replace_all:
             raise ValueError(f"old_string occurs {count} times. Give more of it, or replace_all.")
-        _refuse_gutting(file_path, text, text.replace(old, new))
+        _refuse_placeholders(file_path, text, text.replace(old, new))
         with open(real, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             file.write(text.replace(old, new))
         return f"Edited {file_path}."
@@ -115,7 +115,7 @@ class Files:
                     digest.update(ascii((name, status.st_size, status.st_mtime_ns)).encode())
         return digest.hexdigest()
 
-    def _reach(self, path: str, writing: bool = False) -> str:
+    def _resolve(self, path: str, writing: bool = False) -> str:
         real = os.path.realpath(path)
         if not self._within(real, [self.stage] if writing else [self.stage, *self.shared]):
             raise PermissionError(
@@ -129,7 +129,7 @@ class Files:
         return any(real == root or real.startswith(root + os.sep) for root in roots)
 
     def _walk(self, path: str) -> "list[str]":
-        if os.path.isfile(self._reach(path)):
+        if os.path.isfile(self._resolve(path)):
             return [path]
         names = (os.path.join(top, name) for top, _, files in os.walk(path) for name in files)
         roots = [self.stage, *self.shared]
@@ -138,7 +138,7 @@ class Files:
         )
 
 
-def _stand_ins(name: str, text: str) -> "dict[str, str]":
+def _placeholder_lines(name: str, text: str) -> "dict[str, str]":
     """The lines that have a placeholder's form, each with its words: remarks, and bare dots."""
     remark = ASIDE if name.lower().endswith(PROSE) else COMMENT
     dotted = rf"[\W_]*?({DOTS}.*?)[\s*/>)\]}}_,-]*"
@@ -147,11 +147,13 @@ def _stand_ins(name: str, text: str) -> "dict[str, str]":
     return {m[0]: "".join(filter(None, m.groups())).strip(" ()[]") for m in found if m}
 
 
-def _refuse_gutting(name: str, old: str, new: str) -> None:
-    """A placeholder is known by its place and not its words: it stands where content vanished."""
+def _refuse_placeholders(name: str, old: str, new: str) -> None:
+    """A placeholder is recognised by position, not wording: it stands where content was lost."""
     before, after = ([line for line in t.splitlines() if line.strip()] for t in (old, new))
     known = {line.strip() for line in before}
-    remarks = {line: words for line, words in _stand_ins(name, new).items() if line not in known}
+    remarks = {
+        line: words for line, words in _placeholder_lines(name, new).items() if line not in known
+    }
     if not remarks:
         return
     from difflib import SequenceMatcher
@@ -181,7 +183,7 @@ def _refuse_gutting(name: str, old: str, new: str) -> None:
                 )
 
 
-def _around(line: str, place: int) -> str:
+def _excerpt(line: str, place: int) -> str:
     start = 0 if place < SHOWN_OF_A_MATCH // 2 or len(line) <= SHOWN_OF_A_MATCH else place - 100
     end = start + SHOWN_OF_A_MATCH
     return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

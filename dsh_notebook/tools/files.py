@@ -1,18 +1,20 @@
-"""The file tools. The host has each call carried out by `file_script`, in a confined process."""
+"""The file tools. The host runs each call through `file_script`, in a confined process."""
 
 from typing import Any
 
+from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.tool import fit
-from dsh_notebook.tools.hosted import ask_host
 
 inject = ("host", "session")
 MOST_CHARACTERS, FEWEST_CHARACTERS = 50_000, 20
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
+    host: Host = ctx.get("host")
+
     def call(action: str, *arguments: object) -> str:
-        return ask_host(ctx, "file", action=action, arguments=arguments)
+        return host.call("file", action=action, arguments=arguments)
 
     def read(file_path: str, offset: int = 1, limit: int = 2000, column: int = 1) -> str:
         """Read lines of a text file."""

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from dsh_notebook.harness.loop import Ending
-from dsh_notebook.harness.options import Goal
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.settings import Goal
 from dsh_notebook.harness.tool import ToolError
 
 Config = Goal
@@ -13,8 +13,8 @@ STATUS = {"pause": "paused", "resume": "active", "complete": "complete", "blocke
 
 
 def apply(ctx: Context, config: Goal) -> None:
-    taken_up = False  # in this session: one that is resumed or forked restarts nothing
-    pushes = 0
+    started = False  # in this session: one that is resumed or forked restarts nothing
+    continuations = 0
 
     def get_goal() -> dict[str, Any]:
         events = reversed(ctx.get("agent").log.events)
@@ -28,24 +28,24 @@ def apply(ctx: Context, config: Goal) -> None:
 
     def create_goal(objective: str, max_goal_rounds: int = config.max_goal_rounds) -> str:
         """Only if the user asks for it: keep working over many answers until this is met."""
-        nonlocal taken_up
-        taken_up, limit = True, min(max_goal_rounds, config.max_goal_rounds)
+        nonlocal started
+        started, limit = True, min(max_goal_rounds, config.max_goal_rounds)
         return change({"objective": objective, "status": "active", "round": 1, "limit": limit})
 
     def update_goal(action: Literal["pause", "resume", "complete", "blocked"]) -> str:
-        nonlocal taken_up
+        nonlocal started
         goal = get_goal() | {"status": STATUS[action]}
-        if action == "resume" and not taken_up:
-            taken_up, goal["round"] = True, 1
+        if action == "resume" and not started:
+            started, goal["round"] = True, 1
         return change(goal)
 
-    def go_on(ending: Ending, following: Callable[[Ending], str]) -> str:
-        nonlocal pushes
-        if not taken_up or ending.reason != "completed" or get_goal()["status"] != "active":
+    def continue_goal(ending: Ending, following: Callable[[Ending], str]) -> str:
+        nonlocal continuations
+        if not started or ending.reason != "completed" or get_goal()["status"] != "active":
             return following(ending)
-        goal, pushes = get_goal(), pushes + 1
+        goal, continuations = get_goal(), continuations + 1
         # A new goal starts a new count, so the session has a count of its own.
-        if goal["round"] >= goal["limit"] or pushes >= config.max_goal_rounds:
+        if goal["round"] >= goal["limit"] or continuations >= config.max_goal_rounds:
             change(goal | {"status": "paused at its round limit"})
             return following(ending)
         change(goal | {"round": goal["round"] + 1})
@@ -56,4 +56,4 @@ def apply(ctx: Context, config: Goal) -> None:
 
     for tool in (create_goal, get_goal, update_goal):
         ctx.tool(tool, "read")
-    ctx.on("agent/turn-stopping", go_on)
+    ctx.on("agent/turn-stopping", continue_goal)

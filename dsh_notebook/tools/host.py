@@ -28,7 +28,7 @@ class Limits:
     deadline: float  # on the monotonic clock
     sandbox: Callable[..., Result]
     env: Mapping[str, str] = field(default_factory=dict)
-    outside: tuple[str, ...] = ()  # inputs that are read where they lie
+    outside: tuple[str, ...] = ()  # inputs that are read in place
     listed: tuple[str, ...] = ()  # the folders that hold those inputs
     tracer: ImportTracer | None = None
 
@@ -36,7 +36,7 @@ class Limits:
     def of_turn(
         cls, folder: Path, config: Config, cancel: threading.Event, sandbox: Callable[..., Result]
     ) -> "Limits":
-        """For a conversation or a planner, which have no step to say more."""
+        """For a conversation or a planner, which have no step to set limits."""
         deadline = time.monotonic() + config.runner.step_timeout_ms / 1000
         return cls(folder, probe().enforced, config.interpreters, cancel, deadline, sandbox)
 
@@ -44,7 +44,7 @@ class Limits:
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 0)
 
-    def over(self) -> bool:
+    def should_stop(self) -> bool:
         return self.cancel.is_set() or not self.seconds_left
 
 
@@ -55,9 +55,9 @@ class ToolHost:
     limits: Limits
     show: Callable[[str], None]
     prelude: str = ""  # goes before the step's own Python
-    typed: bool = False  # whether the model wrote a file itself, and not through code
-    worked: list[tuple[Language, str]] = field(default_factory=list)
-    mended: list[str] = field(default_factory=list)
+    wrote_directly: bool = False  # whether the model wrote a file itself, and not through code
+    scripts: list[tuple[Language, str]] = field(default_factory=list)  # those that succeeded
+    repairs: list[str] = field(default_factory=list)
     printed: str = ""
     last_error: str = ""
 
@@ -99,42 +99,39 @@ class ToolHost:
             tracer.collect(scratch)
         return result
 
-    def whole(self, language: Language, code: str) -> str:
+    def with_prelude(self, language: Language, code: str) -> str:
         return self.prelude + code if language == "python" else code
 
-    def note(self, language: Language, code: str, result: Result) -> str:
-        """Remember what a step's own code came to. Returns a hint if access was denied."""
+    def record_result(self, language: Language, code: str, result: Result) -> str:
+        """Record the result of a step's own code. Returns a hint if access was denied."""
         self.last_error = "" if result.ok else result.stderr or str(result)
         if not result.ok:
             return explain_denial(result, self.policy)
-        self.worked.append((language, code))
+        self.scripts.append((language, code))
         self.printed = result.stdout
         return ""
 
     def run(
-        self, language: Language, code: str, cwd: str = "", mended: Sequence[str] = ()
+        self, language: Language, code: str, cwd: str = "", repairs: Sequence[str] = ()
     ) -> dict[str, object]:
-        """Answers the interpreter tools."""
+        """Handles the interpreter tools."""
         self.show("\n")
-        result = self.execute(
-            language, self.whole(language, code), self.limits.interpreters.timeout_ms, cwd
-        )
-        self.mended += mended if result.ok else ()
-        return {"result": result, "hint": self.note(language, _from(cwd, language) + code, result)}
+        limit_ms = self.limits.interpreters.timeout_ms
+        result = self.execute(language, self.with_prelude(language, code), limit_ms, cwd)
+        if result.ok:
+            self.repairs += repairs
+        if cwd.strip("./"):  # frozen or exported, the code runs from the top folder
+            code = LANGUAGES[language].change_folder(cwd) + code
+        return {"result": result, "hint": self.record_result(language, code, result)}
 
     def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
-        """Answers the file tools."""
+        """Handles the file tools."""
         shared = [*self.limits.outside, *self.limits.listed, str(self.stage.scratch)]
         script = f"{_file_script()}\nmain({shared!a}, {action!a}, {arguments!a})\n"
         result = self.execute("python", script, self.limits.interpreters.timeout_ms, quiet=True)
         if result.ok and action in ("write", "edit"):
-            self.typed, self.last_error = True, ""
+            self.wrote_directly, self.last_error = True, ""
         return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)
-
-
-def _from(cwd: str, language: Language) -> str:
-    """What lets code that ran in `cwd` be frozen or exported, and run from the top folder."""
-    return LANGUAGES[language].change_folder(cwd) if cwd.strip("./") else ""
 
 
 @cache

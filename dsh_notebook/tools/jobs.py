@@ -2,26 +2,29 @@
 
 from typing import Any
 
+from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.tools.hosted import ask_host
 
 inject = ("host",)
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
+    host: Host = ctx.get("host")
+
     def job_start(command: str) -> str:
         """Start a long shell command in the background. It ends when you answer."""
-        return ask_host(ctx, "job_start", command=command)
+        return host.call("job_start", command=command)
 
     def job_output(job_id: int, wait: bool = False, timeout_ms: int = 60_000) -> str:
         """Read a job's output."""
-        return ask_host(ctx, "job_output", job_id=job_id, wait_s=wait * timeout_ms / 1000)
+        wait_s = timeout_ms / 1000 if wait else 0
+        return host.call("job_output", job_id=job_id, wait_s=wait_s)
 
     def job_kill(job_id: int) -> str:
-        return ask_host(ctx, "job_kill", job_id=job_id)
+        return host.call("job_kill", job_id=job_id)
 
     def job_list() -> str:
-        return ask_host(ctx, "job_list")
+        return host.call("job_list")
 
     for tool in (job_start, job_output, job_kill, job_list):
         ctx.tool(tool, "execute")

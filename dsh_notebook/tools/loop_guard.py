@@ -1,4 +1,4 @@
-"""Ends a session that goes round in circles."""
+"""Ends a session that keeps repeating the same tool calls."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ def apply(ctx: Context, config: dict[str, Any]) -> None:
     repeats = int(config.get("loopRepeats") or RunnerSettings().loop_repeats)
     history: list[tuple[str, dict[str, Any], str]] = []
 
-    def note(
+    def record_call(
         pair: tuple[ToolCall, ToolResult], following: Callable[[object], ToolResult]
     ) -> ToolResult:
         call, result = pair
@@ -27,7 +27,7 @@ def apply(ctx: Context, config: dict[str, Any]) -> None:
             history.append((call.name, call.arguments, re.sub(r"[\d.]+ ?m?s\b", "", result.text)))
         return following(pair)
 
-    def refuse_to_go_on(request: Request, following: Callable[[Request], Reply]) -> Reply:
+    def block_if_looping(request: Request, following: Callable[[Request], Reply]) -> Reply:
         # In an honest edit-and-test cycle the edits differ, so the history has no period.
         for length in range(1, LONGEST_CYCLE + 1):
             if history and history[-length * repeats :] == history[-length:] * repeats:
@@ -35,5 +35,5 @@ def apply(ctx: Context, config: dict[str, Any]) -> None:
                 raise Blocked(f"It went in a loop: the same {tools} {repeats} times over.")
         return following(request)
 
-    ctx.on("tools/post-execute", note)
-    ctx.on("llm/stream", refuse_to_go_on)
+    ctx.on("tools/post-execute", record_call)
+    ctx.on("llm/stream", block_if_looping)

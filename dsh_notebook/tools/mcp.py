@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from dsh_notebook.harness.options import McpServer
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.settings import McpServer
 from dsh_notebook.harness.tool import ToolError
 
 Config = McpServer
@@ -47,10 +47,10 @@ def apply(ctx: Context, config: McpServer) -> None:
         if config.fail_on_startup_error:
             raise ConnectionError(problem) from error
         ctx.on("turn/start", lambda _: ctx.get("agent").log.append("warning", text=problem))
-        ctx.get("host").tell("show", text=f"Warning: {problem}.\n")
+        ctx.get("host").notify("show", text=f"Warning: {problem}.\n")
         return
     for child in set(psutil.Process().children()) - before:
-        ctx.get("host").tell("adopt", pid=child.pid)
+        ctx.get("host").notify("adopt", pid=child.pid)
 
     def caller(name: str) -> Callable[..., str]:
         def call(**arguments: object) -> str:
@@ -89,8 +89,8 @@ def _stdio(config: McpServer) -> Any:
 
     return StdioServerParameters(
         command=os.path.expanduser(config.command),
-        args=[_filled(argument) for argument in config.args],
-        env={name: _filled(value) for name, value in config.env.items()},
+        args=[_expand_variables(argument) for argument in config.args],
+        env={name: _expand_variables(value) for name, value in config.env.items()},
         cwd=os.path.expanduser(config.cwd),
     )
 
@@ -99,17 +99,19 @@ def _http(config: McpServer) -> Any:
     from mcp.client.streamable_http import streamable_http_client
     from mcp.shared._httpx_utils import create_mcp_http_client
 
-    headers = {name: _filled(value) for name, value in config.headers.items()}
-    return streamable_http_client(_filled(config.url), http_client=create_mcp_http_client(headers))
+    headers = {name: _expand_variables(value) for name, value in config.headers.items()}
+    return streamable_http_client(
+        _expand_variables(config.url), http_client=create_mcp_http_client(headers)
+    )
 
 
-def _filled(value: object) -> str:
+def _expand_variables(value: object) -> str:
     """Put environment variables in for `${NAME}`, so that no file need hold a key."""
     return re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], str(value))
 
 
 def _cause(error: BaseException) -> str:
-    """Other errors' own words may quote an address or a header, with its key."""
+    """Other errors' messages may quote an address or a header, with its key."""
     from mcp import MCPError
 
     while isinstance(error, BaseExceptionGroup):

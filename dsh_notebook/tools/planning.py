@@ -2,15 +2,17 @@
 
 from typing import Any
 
+from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
-from dsh_notebook.tools.hosted import ask_host
 
 inject = ("host",)
 
 
 def apply(ctx: Context, config: dict[str, Any]) -> None:
+    host: Host = ctx.get("host")
+
     def change(action: str, **arguments: object) -> str:
-        return ask_host(ctx, "sketch", action=action, arguments=arguments)
+        return host.call("edit_plan", action=action, arguments=arguments)
 
     def plan_begin(name: str, objective: str) -> str:
         """Start the plan."""

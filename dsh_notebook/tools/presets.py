@@ -1,7 +1,7 @@
 """The row that holds the presets. A session is handed its own when it starts."""
 
-from dsh_notebook.harness.options import Preset
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.settings import Preset
 
 Config = dict[str, Preset]
 

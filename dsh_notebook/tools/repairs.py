@@ -1,4 +1,4 @@
-"""Repairs to a model's Python that stopped with an error which has one cure."""
+"""Repairs to a model's Python for errors that have one possible fix."""
 
 import ast
 import re
@@ -31,7 +31,7 @@ class Repair(NamedTuple):
 class Crash(NamedTuple):
     error: str = ""  # the traceback's last line
     line: int = 0  # of the script
-    is_own: bool = False  # it was raised in the script, and not in something that it called
+    in_script: bool = False  # raised by the script itself, not by code that it called
 
 
 def read_crash(stderr: str) -> Crash:
@@ -68,7 +68,7 @@ def unimported(code: str) -> set[str]:
 
 def forgotten_import(code: str, crash: Crash) -> Repair | None:
     found = re.match(r"NameError: name '(\w+)' is not defined", crash.error)
-    if not (found and crash.is_own and found[1] in unimported(code)):
+    if not (found and crash.in_script and found[1] in unimported(code)):
         return None
     line = IMPORTS[found[1]]
     return Repair(with_preamble(code, f"{line}\n"), f"added `{line}`")

@@ -1,4 +1,4 @@
-"""How tools have code run: the host confines it, and the model is told only what helps."""
+"""Running a tool's code: the host confines it, and the model gets a trimmed result."""
 
 import re
 
@@ -19,38 +19,40 @@ TRACEBACK = "Traceback (most recent call last):\n"
 
 
 def run(ctx: Context, language: Language, code: str, cwd: str = "") -> str:
-    host, mended = ctx.get("host"), list[str]()
+    host, repairs = ctx.get("host"), list[str]()
 
     def state() -> object:
         return host.ask("file", action="state", arguments=[])
 
-    # A second run must find things as the first did, and at `full` the files do not show it all.
+    # A rerun needs unchanged state, and at `full` access not all state is in the files.
     may_repair = language == "python" and ctx.get("session").access != "full" and unimported(code)
     before = state() if may_repair else None
-    ran = code
+    script = code
     while True:
-        answer = host.ask("run", language=language, code=ran, cwd=cwd, mended=mended)
+        answer = host.ask("run", language=language, code=script, cwd=cwd, repairs=repairs)
         # A host that starts each script from a clean stage makes repairs of its own.
-        ran, mended = answer.get("code", ran), answer.get("mended", mended)
+        script, repairs = answer.get("code", script), answer.get("repairs", repairs)
         result = msgspec.convert(answer["result"], Result)
         if result.ok or not may_repair or "code" in answer:
             break
-        repair = forgotten_import(ran, read_crash(result.stderr))
+        repair = forgotten_import(script, read_crash(result.stderr))
         if repair is None or state() != before:
             break
-        ran, mended = repair.code, [*mended, repair.note]
+        script, repairs = repair.code, [*repairs, repair.note]
 
     notice = ""
-    if mended:
-        ctx.get("agent").log.append("tool/repaired", code=ran, repairs=mended)
-        notice = f"\n\n[The script stopped at first. This is its run after we {'; '.join(mended)}.]"
+    if repairs:
+        ctx.get("agent").log.append("tool/repaired", code=script, repairs=repairs)
+        notice = (
+            f"\n\n[The script stopped at first. This is its run after we {'; '.join(repairs)}.]"
+        )
     if result.ok:
         return f"{result}{notice}"
-    brief = msgspec.structs.replace(result, stderr=cut_down(result.stderr))
+    brief = msgspec.structs.replace(result, stderr=trim_traceback(result.stderr))
     raise ToolError(f"{brief}\n{answer['hint']}".rstrip() + notice)
 
 
-def cut_down(stderr: str) -> str:
+def trim_traceback(stderr: str) -> str:
     """Of a Python traceback, keep the last error and the lines of the code that was run."""
     if TRACEBACK not in stderr:
         return stderr

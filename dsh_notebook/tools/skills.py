@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_notebook.harness.modules import text_digest
-from dsh_notebook.harness.options import Skills
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.settings import Skills
 from dsh_notebook.harness.tool import ToolError
 from dsh_notebook.text import one_line
 

@@ -4,8 +4,8 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from dsh_notebook.harness.options import Web
 from dsh_notebook.harness.plugins import Context
+from dsh_notebook.harness.settings import Web
 from dsh_notebook.harness.tool import ToolError
 from dsh_notebook.text import one_line
 

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.harness import yaml_files
 from dsh_notebook.harness.config import Config, load_config, settings_path
-from dsh_notebook.harness.options import Delegation
 from dsh_notebook.harness.runtime import Runtime, load_runtime
-from dsh_notebook.harness.settings import RunnerSettings
+from dsh_notebook.harness.settings import Delegation, RunnerSettings
 from dsh_notebook.models.types import ModelUnavailable
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.sandbox.types import Interpreters

@@ -7,7 +7,7 @@ from mock_model import call, stream
 from planning import REPORT, approved, files, has_acted, plan, prompt, run, statuses, step
 
 from dsh_notebook import BadInput, load_plan
-from dsh_notebook.executor.chunks import parts, spelled
+from dsh_notebook.executor.chunks import format_part, parts
 from dsh_notebook.models.tokens import estimate_tokens
 
 PAPER = "".join(f"Finding F{n} holds, and this sentence only pads it out.\n" for n in range(3000))
@@ -89,7 +89,7 @@ def test_notes_that_are_cut_off_lose_nothing(folder, model, fits):
 @given(st.lists(st.text("ab 。\n字9", max_size=900), max_size=4), st.integers(60, 400))
 def test_every_character_is_in_exactly_one_part(texts, most):
     found = list(parts([("L", text) for text in texts], most))
-    assert all(estimate_tokens(spelled(part)) <= most for part in found)
+    assert all(estimate_tokens(format_part(part)) <= most for part in found)
     assert "".join(text for part in found for _, text in part) == "".join(texts)
 
 

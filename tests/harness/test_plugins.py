@@ -15,9 +15,9 @@ from dsh_notebook import BadInput, DshError, load_plan
 from dsh_notebook.agent import cell_plugins
 from dsh_notebook.agent.conversation import Conversation
 from dsh_notebook.harness.bundle import BUILT_IN
+from dsh_notebook.harness.loop import NextRequest, SessionSpec
 from dsh_notebook.harness.plugins import PluginError, Registry, Row
 from dsh_notebook.harness.runtime import load_runtime
-from dsh_notebook.harness.session import NextRequest, SessionSpec
 from dsh_notebook.models.providers import PROVIDERS
 from dsh_notebook.plan.checks import CHECKS, available_checks
 

@@ -101,6 +101,7 @@ class Cluster:
         common = self._share(job.step.key, {n: path for n, path in staged.items() if n in shared})
         delivery = self._await(self._submit(run_remote, order, common), monitor)
         monitor.usage = delivery.usage
+        monitor.without_tools = delivery.without_tools
         for name, (content, _) in delivery.logs.files.items():
             save(dirs.logs_of(job.step) / Path(name).name, content)
         if isinstance(delivery.result, Exception):

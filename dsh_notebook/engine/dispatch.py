@@ -16,7 +16,6 @@ from dsh_notebook.engine.units import Unit
 from dsh_notebook.executor.job import Job, JobResult
 from dsh_notebook.filenames import to_os
 from dsh_notebook.files.databases import readable
-from dsh_notebook.models.types import Model
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.sandbox.staging import Stamp, stamp
@@ -32,9 +31,6 @@ class Dispatch(Struct, frozen=True):
     seen: dict[str, Digest]  # of the files that it may replace, or of the edits that it checks
     stamps: dict[str, Stamp | None] = {}  # of the inputs that are not in the store, at the start
     began_ns: int = field(default_factory=time.time_ns)
-
-    def with_tools(self) -> list[Model]:
-        return [model for model in (self.job.model, self.job.reviewer) if model and model.tools]
 
     def verified(self, journal: Journal, outcome: JobResult) -> Entry:
         state, key, inputs = journal.state, self.unit.key, self.unit.inputs

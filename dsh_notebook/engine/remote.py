@@ -16,7 +16,7 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import ExecutionDirs, Job, JobMonitor, JobResult
 from dsh_notebook.harness.runtime import activate
-from dsh_notebook.models.types import Usage
+from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import remove_tree
 from dsh_notebook.state.store import Store, file_digest
@@ -81,6 +81,7 @@ class RemoteResult:
     outputs: FileBundle  # by digest
     logs: FileBundle
     usage: Usage
+    without_tools: list[Model]
 
 
 def arrive(parcel: FileBundle) -> FileBundle:
@@ -114,7 +115,7 @@ def run_remote(order: RemoteJob, shared: FileBundle | None) -> RemoteResult:
             except Exception as error:  # its logs and its cost still go home
                 result, outputs = error.with_traceback(None), FileBundle({})
         logs = FileBundle({path.name: path for path in dirs.logs_of(job.step).glob("*.jsonl")})
-        return RemoteResult(result, outputs, logs, monitor.usage)
+        return RemoteResult(result, outputs, logs, monitor.usage, monitor.without_tools)
     finally:
         remove_tree(root)
 

@@ -29,7 +29,6 @@ from dsh_notebook.models.types import (
     ModelCrowded,
     ModelError,
     ModelUnavailable,
-    ToolsUnsupported,
     Usage,
 )
 from dsh_notebook.state.approvals import Terms
@@ -275,6 +274,8 @@ class Scheduler:
 
         def deliver(result: T | Exception) -> None:
             self._spent += self.monitors.pop(key).usage
+            for model in monitor.without_tools:
+                self._roles.move_to_fences(model)
             then(result)
 
         def run() -> None:
@@ -314,9 +315,6 @@ class Scheduler:
                 pass
             case ModelCrowded() if not alone:
                 self._crowded.add(pool)
-            case ToolsUnsupported() if offered := dispatch.with_tools():
-                for each in offered:
-                    self._roles.move_to_fences(each)
             case ModelAway():
                 self.away = model or dispatch.job.reviewer
                 self._block(progress, RunStatus("waiting", f"{result} No attempt was used up."))

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from clusters import scheduler, workers
 from kernel import running_kernel
-from mock_model import MockModel, call
+from mock_model import MockModel, call, status
 from planning import REPORT, files, plan, statuses, step, until
 from processes import sleeping
 
@@ -117,6 +117,18 @@ def test_a_worker_uses_its_own_key_and_sends_the_log_home(cluster, folder, confi
     assert "Bearer its-own" in dict(server.headers[-1]).values()
     assert files(folder) == {"out": "hi\n"}
     assert "No." in handle.log(1)
+
+
+def test_a_refusal_of_tools_on_a_worker_reaches_the_runner(cluster, folder, configure):
+    writes = [f"```python\nopen('{name}', 'w').write('hi')\n```" for name in "ab"]
+    with MockModel([status(400, "mock does not support tools"), *writes], window=8192) as server:
+        configure(
+            models={"mock": {"provider": "openai", "baseUrl": server.url}}, defaultModel="mock"
+        )
+        steps = step("A", "inputs: none", "outputs: a"), step("B", "inputs: a", "outputs: b")
+        view = on(cluster[0], *steps).run()
+    assert (view.status, [each.attempts for each in view.steps]) == ("done", [1, 1])
+    assert ["tools" in request for request in server.requests] == [True, False, False]
 
 
 def test_a_worker_confines_and_checks(cluster, folder):

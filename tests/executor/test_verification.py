@@ -41,6 +41,24 @@ def test_a_model_that_refuses_tools_is_asked_for_fenced_code(folder, model):
     assert view.steps[0].report.code[0].source.startswith("from pathlib import Path\n")
 
 
+def test_a_refusal_of_tools_is_remembered_for_the_next_step(folder, model):
+    model.script = [
+        status(400, "mock does not support tools"),
+        "```python\nopen('out.csv', 'w').write('a\\n1\\n2\\n')\n```",
+        "```python\nopen('copy.csv', 'w').write(open('out.csv').read())\n```",
+    ]
+    view = run(TABLE, step("Copy", "inputs: out.csv", "outputs: copy.csv"))
+    assert (view.status, [each.attempts for each in view.steps]) == ("done", [1, 1])
+    assert ["tools" in request for request in model.requests] == [True, False, False]
+
+
+def test_a_reviewer_that_refuses_tools_does_not_repeat_the_work(folder, model):
+    model.script = [GOOD, REPORT, status(400, "mock does not support tools"), "VERDICT: OK"]
+    view = run(step("Table", "inputs: none", "outputs: out.csv", "important: yes"))
+    assert (view.status, view.steps[0].attempts) == ("done", 1)
+    assert ["tools" in request for request in model.requests] == [True, True, True, False]
+
+
 @pytest.mark.parametrize("claim", ["Saved out.csv.", "I'll start now."])
 def test_a_claim_of_success_fails_the_step(folder, model, claim):
     model.script = lambda request: claim

@@ -26,7 +26,6 @@ from dsh_notebook.models.types import (
     ModelCrowded,
     ModelError,
     ModelUnavailable,
-    ToolsUnsupported,
     Usage,
 )
 from dsh_notebook.plan.model import Step
@@ -229,6 +228,8 @@ class Scheduler:
 
         def deliver(result: T | Exception) -> None:
             self._spent += self.monitors.pop(key).usage
+            for model in monitor.without_tools:
+                self._roles.move_to_fences(model)
             then(result)
 
         def run() -> None:
@@ -265,11 +266,6 @@ class Scheduler:
                 pass
             case ModelCrowded() if not ran_alone:
                 self._crowded.add(host)
-            case ToolsUnsupported() if offered := [
-                m for m in (job.model, job.reviewer) if m and m.tools
-            ]:
-                for each in offered:
-                    self._roles.move_to_fences(each)
             case ModelAway():
                 self.unreachable = job.model or job.reviewer
                 self._lacks_model(node.step, status.model_away(result))

@@ -198,7 +198,7 @@ def _unfinished(
     attempts, cause = (failure.attempts, failure.cause) if failure else (0, None)
     view = replace(view, attempts=attempts, failure=cause)
     if monitor := monitors.get(key):
-        view = replace(view, note=f"{monitor.activity.capitalize()}…", live=monitor.live)
+        view = replace(view, note=monitor.activity, live=monitor.live)
     if view.status == "running":
         return replace(view, attempts=attempts + 1)
     if view.status == "failed":

@@ -125,8 +125,10 @@ class Attempt:
         if not result.ok:
             output = clip(trim_traceback(result.stderr).strip() or result.stdout.strip(), 1_500)
             raise Failure(f"The code exited with {result.exit_code}.\n{output}\n{hint}".strip())
-        if language == "sh":  # a shell goes on after a failed command, which only stderr shows
+        if language == "sh" and result.stderr.strip():
+            # Before `&&`, in a condition and in the background, only stderr shows a failure.
             tool_host.printed += result.stderr
+            verification.refuse_empty_outputs(self._job.step, tool_host.stage, result.stderr)
         return Report()
 
     def _run_model(self, model: Model, tool_host: ToolHost, resample: bool) -> Report:

@@ -16,7 +16,7 @@ from dsh_notebook.plan.checks import Checks, run_check
 from dsh_notebook.plan.model import CheckResult, Step
 from dsh_notebook.sandbox.staging import Stage, Stamp
 from dsh_notebook.sandbox.types import Result
-from dsh_notebook.text import short_list
+from dsh_notebook.text import clip, short_list
 from dsh_notebook.tools.host import Limits, ToolHost
 
 MOST_OUTPUT_FILES = 100_000
@@ -97,6 +97,15 @@ def final_changes(step: Step, tool_host: ToolHost) -> StageChanges:
             "Divide the work with `for_each`."
         )
     return changes
+
+
+def refuse_empty_outputs(step: Step, stage: Stage, stderr: str) -> None:
+    written = stage_changes(step, stage).written
+    if empty := [name for name, (_, size, _, _) in written.items() if not size]:
+        raise Failure(
+            f"It left {short_list(empty)} empty, and printed an error. If both are expected, "
+            f"add `2>/dev/null || true` to that command.\n{clip(stderr.strip(), 1_500)}"
+        )
 
 
 def unwritten_cause(changes: StageChanges) -> str:

@@ -23,6 +23,8 @@ def edit(code):
         "clean() { false; : > d.csv; }; clean",
         "seq 999999 | head -1 > t; false; mv t d.csv",
         "false | seq 999999 | head -1 > d.csv",
+        "nosuchtool d.csv > t && echo ok\nmv t d.csv",
+        "nosuchtool d.csv > t & wait; mv t d.csv",
     ],
 )
 def test_a_failed_command_fails_the_step(folder, code):

@@ -75,6 +75,9 @@ def _main(words: list[str]) -> int:
             if given.json:
                 _print_json(view, trouble if not view or view.status == "done" else "")
             return int(bool(trouble))
+        from dsh_notebook.sandbox.confinement import probe_in_background
+
+        probe_in_background()
         from dsh_notebook.ui.hints import TERMINAL, found_plan
 
         return perform(plan := found_plan(given, TERMINAL), given)

@@ -19,7 +19,7 @@ from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.executor.variables import Variables
 from dsh_notebook.filenames import from_os
-from dsh_notebook.files.previews import load_value
+from dsh_notebook.files.formats import load_value
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.runtime import load_runtime
 from dsh_notebook.models.types import Usage

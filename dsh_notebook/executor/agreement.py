@@ -6,9 +6,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.previews import kind_of
-from dsh_notebook.files.tables import TEXT_TABLES, open_table
-from dsh_notebook.files.texts import read_document, read_json, suffix
+from dsh_notebook.files.formats import is_text_table, kind_of, open_table, read_document
+from dsh_notebook.files.texts import read_json, suffix
 from dsh_notebook.state.store import Store
 
 LARGEST_PARSED_BYTES = 50 << 20
@@ -32,7 +31,7 @@ def _content(name: str, path: Path) -> object:
     try:
         if suffix(name) == "json":
             return read_json(name, path)
-        if suffix(name) in TEXT_TABLES:
+        if is_text_table(name):
             with open_table(name, path) as table:
                 rows = [*table.skipped, table.header, *table.rows]
             return [[_number(cell) for cell in row] for row in rows if row]

@@ -7,7 +7,7 @@ from operator import itemgetter
 from dsh_notebook.executor import prompts
 from dsh_notebook.executor.job import Failure
 from dsh_notebook.executor.prompt_builder import PromptBuilder, token_limit
-from dsh_notebook.files.texts import read_document
+from dsh_notebook.files.formats import read_document
 from dsh_notebook.harness.loop import Round
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.text import sections

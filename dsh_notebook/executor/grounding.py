@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_notebook.files.texts import read_document
+from dsh_notebook.files.formats import read_document
 
 NUMBER = re.compile(r"\d+(?:[.,' \xa0\u202f]\d+)*")
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from dsh_notebook.executor import examples, prompts, variables
 from dsh_notebook.executor.job import Job
+from dsh_notebook.files.formats import is_text, kind_of, read_document
 from dsh_notebook.files.paths import FILE_NAME
 from dsh_notebook.files.patterns import literal_name, matches
-from dsh_notebook.files.previews import is_text, kind_of, preview
-from dsh_notebook.files.texts import read_document
+from dsh_notebook.files.previews import preview
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model

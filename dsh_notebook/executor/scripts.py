@@ -9,9 +9,8 @@ from pathlib import PurePosixPath
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor.job import Job
 from dsh_notebook.executor.respelling import respell
+from dsh_notebook.files.formats import kind_of, open_table
 from dsh_notebook.files.patterns import matches
-from dsh_notebook.files.previews import kind_of
-from dsh_notebook.files.tables import open_table
 from dsh_notebook.sandbox.types import Language
 from dsh_notebook.tools.host import ToolHost
 from dsh_notebook.tools.repairs import Crash, Repair, forgotten_import, read_crash, with_preamble

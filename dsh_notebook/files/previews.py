@@ -1,37 +1,35 @@
 """Short descriptions of files, for prompts and result cells."""
 
 import json
+import re
+from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.table_preview import preview_table
-from dsh_notebook.files.table_sample import TableSample
-from dsh_notebook.files.tables import BINARY_TABLES, TEXT_TABLES, open_table
-from dsh_notebook.files.texts import read_document, read_json, suffix
-
-FileKind = Literal["table", "document", "picture", "data", "code", "other"]
+from dsh_notebook.files.cache import cached
+from dsh_notebook.files.formats import format_of, is_text_table, open_table, read_document
+from dsh_notebook.files.profiles import FLOAT, MISSING, Column, TableSample, has_variants
+from dsh_notebook.files.texts import read_json, suffix
+from dsh_notebook.text import one_line, quoted, short_list
 
 _PARSED_JSON_BYTES = 5_000_000
-_SUFFIXES: dict[FileKind, str] = {
-    "table": " ".join([*TEXT_TABLES, *BINARY_TABLES]),
-    "document": "md markdown txt text rst adoc org tex pdf eml srt vtt",
-    "picture": "png jpg jpeg gif webp svg bmp tif tiff",
-    "data": "json jsonl ndjson geojson yaml yml toml xml ini cfg log db sqlite npy npz h5 pkl",
-    "code": "py pyi js mjs cjs jsx ts tsx sh bash r jl sql c h cpp hpp rs go java rb php html css",
-}
-_BINARY = {*BINARY_TABLES, "pdf", "db", "sqlite", "npy", "npz", "h5", "pkl"}
-_KINDS = {ending: kind for kind, endings in _SUFFIXES.items() for ending in endings.split()}
+_COUNTED_BYTES = 5_000_000
+_FEW_VALUES = 6
 
 
-def kind_of(name: str) -> FileKind:
-    """A document is prose that a model must read whole; code reads the other kinds for it."""
-    return _KINDS.get(suffix(name), "other")
+class TableProfile(NamedTuple):
+    """The parts of a table's preview, of which as many are shown as fit."""
 
-
-def is_text(name: str) -> bool:
-    return kind_of(name) not in ("picture", "other") and suffix(name) not in _BINARY
+    head: str
+    names: list[str]
+    label: str
+    with_values: list[str]  # an entry for each column
+    with_types: list[str]
+    type_counts: str
+    first_rows: list[str]
 
 
 def preview(name: str, path: Path, limit: int = 1200) -> str:
@@ -59,36 +57,20 @@ def table_head(name: str, path: Path, rows: int) -> tuple[list[str], list[list[s
     return header, body, len(first) > rows
 
 
-def load_value(name: str, path: Path) -> object:
-    """A file's content as a notebook would want it."""
-    ending = suffix(name)
-    if ending in TEXT_TABLES:
-        return TableSample(name, path).load()
-    if ending in BINARY_TABLES:
-        import pandas as pd
-
-        if BINARY_TABLES[ending] == "read_excel":  # each cell keeps the type that it has there
-            as_typed = pd.read_excel(path, dtype=object, keep_default_na=False, na_values=[""])
-            return as_typed.infer_objects()
-        return getattr(pd, BINARY_TABLES[ending])(path)
-    if ending == "json":
-        return read_json(name, path)
-    return "".join(read_document(name, path)) if is_text(name) else path.read_bytes()
-
-
 def _describe(name: str, path: Path, limit: int) -> str:
     ending, size = suffix(name), path.stat().st_size
     if not size:
         return "Empty file."
-    if ending in TEXT_TABLES:
-        return preview_table(name, path, limit)
-    if ending in BINARY_TABLES:
-        return f"Table, {size:,} bytes. Read it with pd.{BINARY_TABLES[ending]}({name!r})"
-    if kind_of(name) == "picture":
+    row = format_of(name)
+    if is_text_table(name):
+        return _fitted(cached(profile_table, name, path), limit)
+    if row.pandas_reader:
+        return f"Table, {size:,} bytes. Read it with pd.{row.pandas_reader}({name!r})"
+    if row.kind == "picture":
         return f"Picture, {size:,} bytes."
     if ending in ("json", "geojson") and size <= _PARSED_JSON_BYTES:
         return _json_preview(read_json(name, path), limit)
-    if kind_of(name) not in ("document", "code"):
+    if row.kind not in ("document", "code"):
         with path.open("rb") as file:
             if b"\0" in file.read(8192):
                 return f"Binary file, {size:,} bytes."
@@ -128,3 +110,92 @@ def _shape(value: object, depth: int) -> str:
     if isinstance(value, str) and len(value) > 60:
         value = f"{value[:59]}…"
     return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+
+
+def profile_table(name: str, path: Path) -> TableProfile:
+    table, size = TableSample(name, path, format_of(name).delimiter), path.stat().st_size
+    names, is_whole = table.names, table.is_whole
+    is_counted = is_whole or size <= _COUNTED_BYTES
+    extent = f"{len(table.all_rows)} rows" if is_counted else f"{size / 1e6:,.0f} MB"
+    head = f"Table, {extent}, {len(names)} columns."
+    if table.options:
+        arguments = "".join(f", {key}={quoted(value)}" for key, value in table.options.items())
+        head += f" Read it with pd.read_csv({quoted(name)}{arguments})"
+    columns = list(zip(names, table.types, table.columns, strict=True))
+    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(table.types).most_common())
+    gaps = sum(not MISSING.isdisjoint(column) for column in table.columns)
+    return TableProfile(
+        head + _odd_rows(table, is_counted),
+        names,
+        "Columns" if is_whole else f"Columns (judged from the first {len(table.rows)} rows)",
+        [_entry(*column, shows_values=True) for column in columns],
+        [_entry(*column, shows_values=False) for column in columns],
+        f"\nTypes{'' if is_whole else ' (from a sample)'}: {counts}; {gaps} have gaps.",
+        _first_rows(names, table.rows[:3]),
+    )
+
+
+def _fitted(profile: TableProfile, limit: int) -> str:
+    head, label, first = profile.head, profile.label, profile.first_rows
+    text = f"{head}\n{label}: {', '.join(profile.with_values)}"
+    if len(text + first[-1]) > limit:
+        text = f"{head}\n{label}: {', '.join(profile.with_types)}"
+    if len(text) > limit:
+        text = f"{head}\nColumns: {', '.join(map(quoted, profile.names))}"
+        if len(text) > limit:
+            return _cut_names(head, profile.names, limit)
+        if len(text + profile.type_counts) <= limit:
+            text += profile.type_counts
+    return text + next((part for part in reversed(first) if len(text + part) <= limit), "")
+
+
+def _odd_rows(table: TableSample, is_counted: bool) -> str:
+    """Rows that stand out. Only the task can tell whether they count."""
+    rows, notes = table.rows, ""
+    if table.empty_rows:
+        notes += f"\nFurther rows with only empty cells: {table.empty_rows}."
+    if len(rows) < 3:
+        return notes
+    tops = (column for column in zip(*rows[:4], strict=False) if all(map(FLOAT, column[1:])))
+    over_numbers = [column[0] for column in tops]
+    if over_numbers and not any(top in MISSING or re.search(r"\d", top) for top in over_numbers):
+        notes += "\nThe first row has no numbers: it may hold units or be a second header."
+    if is_counted and (summed := table.summed()):
+        start = one_line(next(filter(str.strip, table.all_rows[-1])), 40)
+        notes += (
+            f"\nThe last row ({quoted(start)}) equals the sum of the rows above it in "
+            f"{short_list([quoted(name) for name in summed], 3)}."
+        )
+    return notes
+
+
+def _entry(name: str, kind: str, column: Column, shows_values: bool) -> str:
+    notes = [kind]
+    values = [value for value, _ in column.most_common() if value not in MISSING]
+    repeats = len(values) <= _FEW_VALUES and len(values) * 2 <= column.total()
+    if shows_values and kind == "text" and repeats and max(map(len, values)) <= 24:
+        notes = [f"text: {' | '.join(map(quoted, values))}"]
+    if kind == "text" and has_variants(column):
+        notes.append("some values differ only in case or spacing")
+    if values and (missing := sum(column[value] for value in MISSING)):
+        notes.append(f"{missing} missing")
+    return f"{quoted(name)} ({', '.join(notes)})"
+
+
+def _first_rows(names: list[str], rows: Sequence[list[str]]) -> list[str]:
+    """No rows, one row, two rows and so on, each as the preview's last part."""
+    parts, text = [""], "\nFirst rows:"
+    for row in rows:
+        text += "\n" + " | ".join(one_line(cell, 40) for cell in row[: len(names)])
+        parts.append(text)
+    return parts
+
+
+def _cut_names(head: str, names: list[str], limit: int) -> str:
+    text = f"{head}\nColumns:"
+    for shown, name in enumerate(names):
+        entry = f" {quoted(name)},"
+        if len(text) + len(entry) + 40 > limit:
+            return f"{text} and {len(names) - shown} more (print df.columns)"
+        text += entry
+    return text.removesuffix(",")

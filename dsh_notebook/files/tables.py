@@ -10,19 +10,9 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.texts import open_text, suffix
+from dsh_notebook.files.texts import open_text
 
 MAX_LINE_CHARACTERS = 4_000_000
-TEXT_TABLES = {"csv": ",", "tsv": "\t", "tab": "\t", "psv": "|"}
-# Each with the pandas function that reads it.
-BINARY_TABLES = {
-    **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), "read_excel"),
-    **dict.fromkeys(("feather", "arrow"), "read_feather"),
-    "parquet": "read_parquet",
-    "dta": "read_stata",
-    "sav": "read_spss",
-}
-_NOT_READ = {*BINARY_TABLES, "json", "jsonl", "ndjson", "html", "xml", "pdf", "gz", "zip", "pkl"}
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 500_000
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 _END = "\0end of the file\0"
@@ -46,13 +36,8 @@ def is_filled(row: list[str]) -> bool:
 
 
 @contextmanager
-def open_table(name: str, path: Path) -> Iterator[Table]:
+def open_delimited(name: str, path: Path, usual: str) -> Iterator[Table]:
     """Find the delimiter and the header, then stream the rows. Raises BadInput."""
-    if suffix(name) in _NOT_READ:
-        raise BadInput(
-            f"{name} is a .{suffix(name)} file, and only CSV and TSV are read as tables. "
-            "Save it as CSV, or check it with a `command:`."
-        )
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     with open_text(name, path, newline="") as file:
         lines, sample, size = _lines(name, file), [], 0
@@ -65,7 +50,7 @@ def open_table(name: str, path: Path) -> Iterator[Table]:
             raise BadInput(f"{name} is not UTF-8 text (it has zero bytes). Save it as UTF-8.")
         if any(line.startswith("```") for line in sample[:1]):
             raise BadInput(f"{name} starts with ```. Save the table without the code fence.")
-        delimiter, skip = _layout(sample, TEXT_TABLES.get(suffix(name), ","))
+        delimiter, skip = _layout(sample, usual)
         rows = _rows(name, chain(sample, lines), delimiter)
         skipped = list(islice(rows, skip))
         for row in rows:

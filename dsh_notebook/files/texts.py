@@ -21,8 +21,8 @@ _IS_CJK = re.compile(
 
 # Words are counted on one byte a character: `a` for a letter or digit, `c` for a Chinese or
 # Japanese character, and a space. For most characters the first byte in UTF-8 tells which;
-# `_UNTOLD` finds the others.
-_UNTOLD = re.compile(
+# `_AMBIGUOUS` finds the others.
+_AMBIGUOUS = re.compile(
     r"[^\0-\x7f\xc0-\xd6\xd8-\xf6\xf8-\u167f\u1681-\u1fff\u3041-\u30fa\u4e00-\u9fff\uac00-\ud7a3]"
 )
 
@@ -63,17 +63,13 @@ def open_text(name: str, path: Path, newline: str | None = None) -> Iterator[Tex
         raise BadInput(f"{name} cannot be read: {error.strerror}.") from error
 
 
-def read_document(name: str, path: Path) -> Iterator[str]:
-    """The text of a file, in pieces."""
-    if suffix(name) == "pdf":
-        yield from _pdf_pages(name, path)
-        return
+def read_pieces(name: str, path: Path) -> Iterator[str]:
     with open_text(name, path) as file:
         while piece := file.read(PIECE_CHARACTERS):
             yield piece
 
 
-def _pdf_pages(name: str, path: Path) -> Iterator[str]:
+def read_pdf(name: str, path: Path) -> Iterator[str]:
     from pypdf import PdfReader
 
     has_text = False
@@ -110,7 +106,7 @@ def count_words(pieces: Iterable[str], enough: float = float("inf")) -> int:
     count, last = 0, b" "
     for piece in pieces:
         position = len(piece) if piece.isascii() else 0
-        while found := _UNTOLD.search(piece, position):
+        while found := _AMBIGUOUS.search(piece, position):
             piece, position = piece.replace(found[0], _mark(found[0])), found.end()
         marks = last + piece.encode().translate(_MARKS, _UNMARKED)
         count += marks.count(b" a")

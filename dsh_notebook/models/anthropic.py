@@ -11,7 +11,7 @@ from dsh_notebook.models.transport import Json, events, probe
 from dsh_notebook.models.types import Message, Model, ModelError, Request
 
 
-def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
+def ask(model: Model, request: Request, buffer: ReplyBuffer) -> None:
     blocks: dict[int, Json] = {}
     for event in events(model, "/v1/messages", _body(model, request)):
         delta = event.get("delta", {})
@@ -19,31 +19,31 @@ def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
             case "message_start":
                 usage = event["message"].get("usage", {})
                 counts = (count for key, count in usage.items() if key.endswith("input_tokens"))
-                draft.prompt_tokens = sum(count or 0 for count in counts)
+                buffer.prompt_tokens = sum(count or 0 for count in counts)
             case "content_block_start":
                 blocks[event["index"]] = event["content_block"]
             case "content_block_delta":
                 block = blocks[event["index"]]
                 for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
                     block[key] = block.get(key, "") + delta[key]
-                draft.add(delta.get("text"), delta.get("thinking"))
+                buffer.add(delta.get("text"), delta.get("thinking"))
                 if piece := delta.get("partial_json"):
-                    draft.on_delta(piece)
+                    buffer.on_delta(piece)
             case "message_delta":
                 reason = delta.get("stop_reason")
                 if reason == "refusal":
                     raise ModelError(f"{model.id} at {model.host} declined. Reword the step.")
-                draft.finished = bool(reason)
-                draft.cut_off = reason in ("max_tokens", "model_context_window_exceeded")
-                draft.completion_tokens = event.get("usage", {}).get("output_tokens", 0)
+                buffer.finished = bool(reason)
+                buffer.cut_off = reason in ("max_tokens", "model_context_window_exceeded")
+                buffer.completion_tokens = event.get("usage", {}).get("output_tokens", 0)
     for block in blocks.values():
         if block["type"] == "tool_use":
             arguments = block.pop("partial_json", "") or "{}"
-            draft.calls.append(BufferedCall(block["id"], block["name"], arguments))
+            buffer.calls.append(BufferedCall(block["id"], block["name"], arguments))
             with contextlib.suppress(ValueError):
                 block["input"] = json.loads(arguments)
     if any("thinking" in block["type"] for block in blocks.values()):
-        draft.state["blocks"] = [block for block in blocks.values() if block.get("text") != ""]
+        buffer.state["blocks"] = [block for block in blocks.values() if block.get("text") != ""]
 
 
 def _body(model: Model, request: Request) -> Json:

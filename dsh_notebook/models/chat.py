@@ -21,17 +21,21 @@ _OPTIONAL = ("temperature", "stream_options", "chat_template_kwargs", "reasoning
 _VLLM_SLOTS = 8  # it batches requests, and reports no limit
 
 
-def ask(model: Model, request: Request, draft: ReplyBuffer, socket: str = "") -> None:
+def ask(model: Model, request: Request, buffer: ReplyBuffer, socket: str = "") -> None:
     body = _body(model, request)
     changed: set[str] = set()
     while True:
         try:
             open_calls: dict[int, BufferedCall] = {}
             for event in events(model, "/chat/completions", body, socket):
-                _read(model, event, draft, open_calls)
+                _read(model, event, buffer, open_calls)
             return
         except ModelError as error:
-            if type(error) is not ModelError or draft.text or not _adapt(body, str(error), changed):
+            if (
+                type(error) is not ModelError
+                or buffer.text
+                or not _adapt(body, str(error), changed)
+            ):
                 raise
 
 
@@ -101,39 +105,39 @@ def _adapt(body: Json, refusal: str, changed: set[str]) -> bool:
 
 
 def _read(
-    model: Model, event: Json, draft: ReplyBuffer, open_calls: dict[int, BufferedCall]
+    model: Model, event: Json, buffer: ReplyBuffer, open_calls: dict[int, BufferedCall]
 ) -> None:
     if usage := event.get("usage"):
-        draft.prompt_tokens = int(usage.get("prompt_tokens") or 0)
-        draft.completion_tokens = int(usage.get("completion_tokens") or 0)
+        buffer.prompt_tokens = int(usage.get("prompt_tokens") or 0)
+        buffer.completion_tokens = int(usage.get("completion_tokens") or 0)
     if not event.get("choices"):
         return
     choice = event["choices"][0]
     delta = choice.get("delta") or choice.get("message") or {}
     key = next((key for key in _REASONING_KEYS if delta.get(key)), "")
-    draft.add(delta.get("content") or delta.get("refusal"), delta.get(key))
+    buffer.add(delta.get("content") or delta.get("refusal"), delta.get(key))
     if key:
-        draft.state[key] = draft.reasoning
+        buffer.state[key] = buffer.reasoning
     if (details := delta.get("reasoning_details")) is not None:
-        _add_details(draft.state.setdefault("reasoning_details", []), details)
+        _add_details(buffer.state.setdefault("reasoning_details", []), details)
     for position, piece in enumerate(delta.get("tool_calls") or ()):
         index, call_id = piece.get("index", position), piece.get("id") or ""
         call = open_calls.get(index)
         if call is None or (call_id and call.id and call_id != call.id):
             call = open_calls[index] = BufferedCall(call_id)
-            draft.calls.append(call)
+            buffer.calls.append(call)
         function = piece.get("function") or {}
         call.name = call.name or function.get("name") or ""
         if arguments := function.get("arguments"):
             text = arguments if isinstance(arguments, str) else json.dumps(arguments)
             call.arguments += text
-            draft.on_delta(text)
+            buffer.on_delta(text)
     finish = choice.get("finish_reason")
     if finish == "content_filter":
         raise ModelError(f"{model.host} withheld the reply (content_filter). Reword the step.")
     if finish in ("stop", "tool_calls", "function_call", "eos", "length"):
-        draft.finished = True
-        draft.cut_off |= finish == "length"
+        buffer.finished = True
+        buffer.cut_off |= finish == "length"
 
 
 def _add_details(details: list[Json], pieces: list[Json]) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.models import embedded, ollama
 from dsh_notebook.models.providers import PROVIDERS, Providers
-from dsh_notebook.models.transport import MISSHAPEN, is_loopback, probe
+from dsh_notebook.models.transport import BAD_JSON_SHAPE, is_loopback, probe
 from dsh_notebook.models.types import Model, ModelSettings, ModelUnavailable
 
 _COMPATIBLE = "openai-compatible"
@@ -57,8 +57,8 @@ def find_model(
         )
     else:
         return _local_model(models, default_window, ollama_url, providers)
-    return _described(
-        _located(name, settings, ollama_url, providers), settings, default_window, providers
+    return _with_limits(
+        _from_settings(name, settings, ollama_url, providers), settings, default_window, providers
     )
 
 
@@ -73,24 +73,23 @@ def is_reachable(model: Model, providers: Providers = PROVIDERS) -> bool:
 def _local_model(
     models: Mapping[str, ModelSettings], window: int, ollama_url: str, providers: Providers
 ) -> Model:
+    def found(name: str, provider: str) -> Model:
+        settings = ModelSettings(provider=provider)
+        model = _from_settings(name, settings, ollama_url, providers)
+        return _with_limits(model, settings, window, providers)
+
     for name, settings in models.items():
-        model = _located(name, settings, ollama_url, providers)
+        model = _from_settings(name, settings, ollama_url, providers)
         is_hosted = providers[model.provider].api_key_env
         if model.provider == "embedded" or (is_loopback(model.base_url) and not is_hosted):
-            described = _described(model, settings, window, providers)
+            described = _with_limits(model, settings, window, providers)
             if described.host == model.host:  # Ollama passes some models on to its cloud
                 return described
-    settings = ModelSettings(provider="ollama")
-    for name in _ollama_models(ollama_url):
-        return _described(
-            _located(name, settings, ollama_url, providers), settings, window, providers
-        )
-    remote = f" To use {' or '.join(models)}, set `defaultModel`." if models else ""
-    settings = ModelSettings(provider="embedded")
+    if pulled := _ollama_models(ollama_url):
+        return found(pulled[0], "ollama")
     with contextlib.suppress(ModelUnavailable):
-        return _described(
-            _located(embedded.DEFAULT, settings, ollama_url, providers), settings, window, providers
-        )
+        return found(embedded.DEFAULT, "embedded")
+    remote = f" To use {' or '.join(models)}, set `defaultModel`." if models else ""
     install = "" if embedded.is_installed() else "`pip install 'dsh-notebook[local]'` and "
     raise ModelUnavailable(
         f"No model was found. Get the embedded one ({embedded.DEFAULT_SIZE}) with {install}"
@@ -100,14 +99,16 @@ def _local_model(
 
 
 def _ollama_models(ollama_url: str) -> list[str]:
-    server = _located("Ollama", ModelSettings(provider="ollama"), ollama_url, PROVIDERS)
+    server = _from_settings("Ollama", ModelSettings(provider="ollama"), ollama_url, PROVIDERS)
     if urlsplit(server.base_url).hostname != ollama.CLOUD:
-        with contextlib.suppress(*MISSHAPEN):
+        with contextlib.suppress(*BAD_JSON_SHAPE):
             return [name.removesuffix(":latest") for name in ollama.local_models(server)]
     return []
 
 
-def _located(name: str, settings: ModelSettings, ollama_url: str, providers: Providers) -> Model:
+def _from_settings(
+    name: str, settings: ModelSettings, ollama_url: str, providers: Providers
+) -> Model:
     """The model as far as the settings alone tell it."""
     kind = settings.provider or (_COMPATIBLE if settings.base_url else "ollama")
     if kind not in providers:
@@ -173,10 +174,10 @@ def _checked_url(name: str, url: str) -> str:
     )
 
 
-def _described(
+def _with_limits(
     model: Model, settings: ModelSettings, default_window: int, providers: Providers
 ) -> Model:
-    with contextlib.suppress(*MISSHAPEN):
+    with contextlib.suppress(*BAD_JSON_SHAPE):
         found = providers[model.provider].describe(model)
         model = replace(found, window=int(found.window), slots=int(found.slots))
     if model.provider == "embedded" and settings.tools:

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.models import chat
-from dsh_notebook.models.faults import Transient, unreachable
 from dsh_notebook.models.provider import ReplyBuffer
+from dsh_notebook.models.transport import Transient, unreachable
 from dsh_notebook.models.types import Model, ModelAway, ModelUnavailable, Request
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -48,7 +48,7 @@ def download(name: str = "") -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
-    class Unseen(tqdm):
+    class HiddenBar(tqdm):
         def __init__(self, *arguments: object, **options: object) -> None:
             super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
@@ -56,7 +56,7 @@ def download(name: str = "") -> Path:
     cache = os.environ.get("HF_HUB_CACHE")
     try:
         files = snapshot_download(
-            name, allow_patterns=patterns, cache_dir=cache, dry_run=True, tqdm_class=Unseen
+            name, allow_patterns=patterns, cache_dir=cache, dry_run=True, tqdm_class=HiddenBar
         )
         if any(file.filename.endswith(".safetensors") for file in files):
             size = sum(file.file_size or 0 for file in files if file.will_download)
@@ -88,11 +88,11 @@ def describe(model: Model) -> Model:
     return replace(model, model=str(folder), window=window, tools=False)
 
 
-def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
+def ask(model: Model, request: Request, buffer: ReplyBuffer) -> None:
     address = start(model)
     try:
-        chat.ask(replace(model, base_url="http://localhost/v1"), request, draft, str(address))
-        if not draft.finished:
+        chat.ask(replace(model, base_url="http://localhost/v1"), request, buffer, str(address))
+        if not buffer.finished:
             raise unreachable(model, "its reply broke off")
     except Transient as fault:
         if isinstance(fault.error, ModelAway):  # no one else would bring it back
@@ -154,17 +154,18 @@ def _weights(name: str) -> Path | None:
         if missing := _missing(folder):
             raise BadInput(f"{folder} is not a model's folder: it lacks {', '.join(missing)}.")
         return folder
-    from huggingface_hub import try_to_load_from_cache
-
-    if not re.fullmatch(_HUB_NAME, name):
+    if not re.fullmatch(_HUB_NAME, name) or "--" in name or ".." in name:
         raise BadInput(f"{name!r} is neither a folder nor a hub name such as {DEFAULT}.")
+    # The cache's layout is documented, and importing the hub's own look-up takes 60 ms.
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    cache = Path(os.environ.get("HF_HUB_CACHE") or HF_HUB_CACHE).expanduser()
+    repository = cache / f"models--{name.replace('/', '--')}"
     try:
-        config = try_to_load_from_cache(name, "config.json", os.environ.get("HF_HUB_CACHE"))
-    except ValueError as error:
-        raise BadInput(str(error)) from None
-    if isinstance(config, str) and not _missing(Path(config).parent):
-        return Path(config).parent
-    return None
+        folder = repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
+    except OSError:
+        return None
+    return None if _missing(folder) else folder
 
 
 def _missing(folder: Path) -> list[str]:

@@ -29,7 +29,7 @@ def address() -> str:
     return f"{scheme or 'http'}://{host}{slash}{path}"
 
 
-def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
+def ask(model: Model, request: Request, buffer: ReplyBuffer) -> None:
     options: Json = {"num_ctx": model.window, "num_predict": request.max_tokens}
     if request.temperature is not None:
         options["temperature"] = request.temperature
@@ -47,19 +47,19 @@ def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
         body["think"] = False
     for event in events(model, "/api/chat", body):
         message = event.get("message") or {}
-        draft.add(message.get("content"), message.get("thinking"))
+        buffer.add(message.get("content"), message.get("thinking"))
         for call in message.get("tool_calls") or ():
             arguments = json.dumps(call["function"].get("arguments") or {})
-            draft.calls.append(
+            buffer.calls.append(
                 BufferedCall(call.get("id", ""), call["function"]["name"], arguments)
             )
         if event.get("done"):
-            draft.finished = True
-            draft.cut_off = event.get("done_reason") == "length"
-            draft.prompt_tokens = event.get("prompt_eval_count", 0)
-            draft.completion_tokens = event.get("eval_count", 0)
-    if draft.reasoning:
-        draft.state["thinking"] = draft.reasoning
+            buffer.finished = True
+            buffer.cut_off = event.get("done_reason") == "length"
+            buffer.prompt_tokens = event.get("prompt_eval_count", 0)
+            buffer.completion_tokens = event.get("eval_count", 0)
+    if buffer.reasoning:
+        buffer.state["thinking"] = buffer.reasoning
 
 
 def _message(message: Message) -> Json:

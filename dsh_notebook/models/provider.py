@@ -34,15 +34,15 @@ class ReplyBuffer(Struct):
         self.reasoning += reasoning or ""
         if piece := (reasoning or "") + (text or ""):
             self.on_delta(piece)
-        if text and "\n" in text and _goes_in_circles(self.text):
-            raise Circling
+        if text and "\n" in text and _is_repeating(self.text):
+            raise RepeatingReply
 
 
-class Circling(Exception):
+class RepeatingReply(Exception):
     """A reply repeats its last lines, and would do so up to its cap."""
 
 
-def _goes_in_circles(text: str) -> bool:
+def _is_repeating(text: str) -> bool:
     lines = text[-4_000:].split("\n")[:-1]
     return any(
         lines[-size * MOST_REPEATS :] == lines[-size:] * MOST_REPEATS

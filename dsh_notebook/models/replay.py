@@ -158,7 +158,7 @@ def load(path: str) -> Recording:
     return recording
 
 
-def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
+def ask(model: Model, request: Request, buffer: ReplyBuffer) -> None:
     recording = load(model.model)
     reply = recording.replies.get(request_key(request))
     if reply is None and recording.old_replies:
@@ -171,15 +171,15 @@ def ask(model: Model, request: Request, draft: ReplyBuffer) -> None:
             f"the recorded run. It ends: “{one_line(last.content[-160:], 160)}” Undo the change, "
             "or use a live model (`%dsh replay off`)."
         )
-    draft.add(reply.text)
-    draft.calls = [
+    buffer.add(reply.text)
+    buffer.calls = [
         BufferedCall(name=name, arguments="?" if arguments is None else json.dumps(arguments))
         for name, arguments in reply.calls
     ]
     if reply.cut_off and not reply.text:  # it was cut off within a call
-        draft.calls = [BufferedCall()]
-    draft.finished, draft.cut_off = True, reply.cut_off
-    draft.prompt_tokens, draft.completion_tokens = reply.tokens
+        buffer.calls = [BufferedCall()]
+    buffer.finished, buffer.cut_off = True, reply.cut_off
+    buffer.prompt_tokens, buffer.completion_tokens = reply.tokens
 
 
 PROVIDER = Provider(ask=ask, describe=describe, needs_address=False)

@@ -1,4 +1,4 @@
-"""HTTP for every provider, and the only user of httpx."""
+"""HTTP for every provider: requests, streamed replies, and what each failure means."""
 
 import contextlib
 import functools
@@ -6,13 +6,23 @@ import ipaddress
 import itertools
 import json
 import os
+import re
+import string
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from dsh_notebook.models.faults import refusal, unreachable
-from dsh_notebook.models.types import Model, ModelError, ModelUnavailable
+from dsh_notebook.models.types import (
+    ContextOverflow,
+    Model,
+    ModelAway,
+    ModelCrowded,
+    ModelError,
+    ModelUnavailable,
+    ToolsUnsupported,
+)
 
 if TYPE_CHECKING:
     import ssl
@@ -24,7 +34,19 @@ PROBE_SECONDS = 2
 CONNECT_SECONDS = 10
 MOST_REPLY_BYTES = 100 << 20
 # What reading JSON of an unexpected shape raises.
-MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
+BAD_JSON_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
+RECONNECT_WAITS = (0.1, 0.25, 0.5)
+BUSY_WAITS = (0.2, 0.6, 1.8)
+RESAMPLE_WAITS = (0.0, 0.0)
+LONGEST_WAIT = 60
+
+_OVERFLOW = (
+    r"exceed_context_size|exceeds the (available )?context|(longer|greater) than the context"
+    r"|trying to keep the first|maximum context length|context_length_exceeded|prompt is too long"
+)
+_NO_TOOLS = r"not support tools|--jinja|enable-auto-tool-choice|endpoints found that support tool"
+_BAD_CALL = r"pars(e|ing) tool call|xml syntax error|failed to parse input|tool_use_failed"
+_NO_CREDIT = r"insufficient[_ ](quota|balance|credits)|credit balance"
 
 
 @functools.cache
@@ -58,6 +80,8 @@ def is_loopback(url: str) -> bool:
 
 def probe(model: Model, url: str, body: Json | None = None) -> tuple[int, Json]:
     """A quick question that never fails: the status (0 for no answer) and the JSON, if any."""
+    if url.startswith("http:") and is_loopback(url):
+        return _probe_loopback(model, url, body)
     load()
     import httpx
 
@@ -67,6 +91,23 @@ def probe(model: Model, url: str, body: Json | None = None) -> tuple[int, Json]:
     except (httpx.HTTPError, ModelUnavailable):
         return 0, {}
     return response.status_code, _object(response.content) if response.is_success else {}
+
+
+def _probe_loopback(model: Model, url: str, body: Json | None) -> tuple[int, Json]:
+    """It needs no proxy and no certificates, and importing httpx would slow every command."""
+    from http.client import HTTPConnection, HTTPException
+
+    parts = urlsplit(url)
+    target = quote(parts._replace(scheme="", netloc="").geturl(), safe=string.punctuation)
+    content = json.dumps(body).encode() if body else None
+    try:
+        with contextlib.closing(HTTPConnection(parts.netloc, timeout=PROBE_SECONDS)) as server:
+            server.request("POST" if body else "GET", target, content, _headers(model))
+            response = server.getresponse()
+            is_success = 200 <= response.status < 300
+            return response.status, _object(response.read()) if is_success else {}
+    except (OSError, HTTPException, ModelUnavailable):
+        return 0, {}
 
 
 def events(model: Model, path: str, body: Json, socket: str = "") -> Iterator[Json]:
@@ -83,27 +124,31 @@ def events(model: Model, path: str, body: Json, socket: str = "") -> Iterator[Js
         ):
             if not response.is_success:
                 error = _object(response.read()) or {"error": response.text}
-                raise _refusal(model, error, response)
+                raise _error_of(model, error, response)
             for event in _objects(model, response.iter_bytes()):
                 if event.get("error") or event.get("object") == "error":
-                    raise _refusal(model, event, response)
+                    raise _error_of(model, event, response)
                 yield event
     except httpx.HTTPError as error:
         raise unreachable(model, str(error) or type(error).__name__) from None
 
 
-def _client(model: Model, connect: float, read: float | None, socket: str = "") -> "httpx.Client":
-    import httpx
-
+def _headers(model: Model) -> dict[str, str]:
     headers = {"content-type": "application/json"}
     key = _key(model)
     if model.provider == "anthropic":
         headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
     elif key:
         headers["authorization"] = f"Bearer {key}"
+    return headers
+
+
+def _client(model: Model, connect: float, read: float | None, socket: str = "") -> "httpx.Client":
+    import httpx
+
     try:
         return httpx.Client(
-            headers=headers,
+            headers=_headers(model),
             timeout=httpx.Timeout(read, connect=connect),
             # Plain http has no certificate to verify, and loading the authorities is slow.
             verify=model.base_url.startswith("https:") and _authorities(),
@@ -174,7 +219,7 @@ def _object(text: bytes | bytearray) -> Json:
     return {}
 
 
-def _refusal(model: Model, body: Json, response: "httpx.Response") -> Exception:
+def _error_of(model: Model, body: Json, response: "httpx.Response") -> Exception:
     error = body.get("error", body)
     if not isinstance(error, dict):
         error = {"message": error}
@@ -191,3 +236,71 @@ def _refusal(model: Model, body: Json, response: "httpx.Response") -> Exception:
         if "overloaded_error" in labels:
             status = 529
     return refusal(model, status, said, response.headers)
+
+
+class Transient(Exception):
+    """Ask again after each of `waits` seconds; when none is left, `error` stands."""
+
+    def __init__(self, error: ModelError, waits: tuple[float, ...]) -> None:
+        self.error = error
+        self.waits = waits
+
+
+def unreachable(model: Model, cause: str) -> Transient:
+    advice = "Start the server, or check its address."
+    error = ModelAway(f"The model server at {model.host} does not answer ({cause}). {advice}")
+    return Transient(error, RECONNECT_WAITS)
+
+
+def refusal(model: Model, status: int, said: str, headers: Mapping[str, str]) -> Exception:
+    """The exception for an error with this status and text."""
+
+    def says(pattern: str) -> bool:
+        return bool(re.search(pattern, said, re.IGNORECASE))
+
+    def explain(advice: str) -> str:
+        cause = " ".join(said.split())[:400].rstrip(".")
+        return f"{model.id} at {model.host} answered {status}: {cause}. {advice}"
+
+    if says("context size has been exceeded"):
+        return ModelCrowded(explain("Run fewer steps at once, or enlarge the server's window."))
+    if says(_OVERFLOW):
+        return ContextOverflow(explain("Give the step less to read, or use a larger window."))
+    if says(_NO_TOOLS):
+        return ToolsUnsupported(explain("Set `tools: false` for this model."))
+    if says(_BAD_CALL):
+        error = ToolsUnsupported(explain("Its tool calls are malformed: set `tools: false`."))
+        return Transient(error, RESAMPLE_WAITS)
+    if status == 402 or says(_NO_CREDIT):
+        return ModelUnavailable(explain("Add credit to the account, or choose another model."))
+    if status in (401, 403):
+        variable = model.api_key_env or "DSH_NOTEBOOK_API_KEY, or the model's `apiKeyEnv`"
+        return ModelUnavailable(explain(f"Check the key in {variable}."))
+    if status in (404, 405) or status < 400:
+        advice = f"Check the model's name and the address {model.base_url}."
+        if model.provider == "ollama":
+            advice = f"Get the model with `ollama pull {model.model}`."
+        elif model.provider == "embedded":
+            advice = f"Check the files in {model.model}, or choose another model."
+        return ModelUnavailable(explain(advice))
+    if status < 500 and status not in (408, 409, 429):
+        return ModelError(explain("Check the model's settings."))
+    # A 500 that repeats comes from a server that is up, so waiting for it to return is no use.
+    kind = ModelUnavailable if status == 500 else ModelAway
+    return Transient(kind(explain("Try again later, or see the server's log.")), _waits(headers))
+
+
+def _waits(headers: Mapping[str, str]) -> tuple[float, ...]:
+    asked = 0.0
+    with contextlib.suppress(ValueError):
+        if milliseconds := headers.get("retry-after-ms"):
+            asked = float(milliseconds) / 1000
+        elif (after := headers.get("retry-after", "0"))[:1].isalpha():
+            from email.utils import parsedate_to_datetime
+
+            asked = parsedate_to_datetime(after).timestamp() - time.time()
+        else:
+            asked = float(after)
+    if asked > LONGEST_WAIT or headers.get("x-should-retry") == "false":
+        return ()
+    return tuple(max(wait, asked) for wait in BUSY_WAITS)

@@ -10,17 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.files.formats import kind_of, open_table, read_document
 from dsh_notebook.files.patterns import literal_name, matches
-from dsh_notebook.files.previews import kind_of
-from dsh_notebook.files.tables import open_table
-from dsh_notebook.files.texts import (
-    count_words,
-    holds,
-    open_text,
-    read_document,
-    read_json,
-    suffix,
-)
+from dsh_notebook.files.texts import count_words, holds, open_text, read_json, suffix
 from dsh_notebook.harness.plugins import PluginError, Registry
 from dsh_notebook.plan.check_syntax import SYNTAXES
 from dsh_notebook.plan.model import Check, CheckResult
@@ -156,7 +148,8 @@ def _commas_separate(name: str, path: Path) -> bool:
 def _enough(check: Check, name: str, unit: str, count: Callable[[int], int]) -> Verdict:
     limit = check.minimum + _EXACT_UP_TO
     number = count(limit)
-    found = f"{name} has {'at least ' * (number >= limit)}{number} {unit}{'s' * (number != 1)}"
+    amount = f"at least {number}" if number >= limit else str(number)
+    found = f"{name} has {amount} {unit if number == 1 else f'{unit}s'}"
     if number >= check.minimum:
         return True, f"{found}."
     return False, f"{found}, but needs at least {check.minimum}."

@@ -10,7 +10,6 @@ from typing import Any
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.patterns import PLACEHOLDER, may_overlap
 from dsh_notebook.plan.checks import CHECKS, Checks
-from dsh_notebook.plan.comments import read_comments
 from dsh_notebook.plan.field_reader import FieldReader, ParsedField
 from dsh_notebook.plan.fields import FIELDS, LISTS, attribute_of, is_default
 from dsh_notebook.plan.markdown import (
@@ -18,6 +17,7 @@ from dsh_notebook.plan.markdown import (
     Section,
     fenced_blocks,
     headings,
+    read_comments,
     read_section,
     unix_text,
 )

@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.paths import split_names
 from dsh_notebook.plan.checks import CHECKS, Checks
-from dsh_notebook.plan.comments import escape_comments, read_comments
 from dsh_notebook.plan.field_reader import FieldReader
 from dsh_notebook.plan.fields import FIELDS, STEP_REFERENCE, FieldSpec
 from dsh_notebook.plan.markdown import (
     HEADING,
     NUMBER_PREFIX,
+    escape_comments,
     fenced_blocks,
     fenced_lines,
     needs_escape,
+    read_comments,
     unix_text,
 )
 from dsh_notebook.plan.model import Plan, Step

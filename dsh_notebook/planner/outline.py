@@ -9,9 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.files.formats import kind_of
 from dsh_notebook.files.paths import FILE_NAME, clean_path, format_paths
 from dsh_notebook.files.patterns import matches
-from dsh_notebook.files.previews import kind_of
 from dsh_notebook.planner.globs import group_by_glob
 from dsh_notebook.planner.naming import UsersFiles, free_name, is_read, named_in, spelled
 from dsh_notebook.planner.plan_builder import PlanBuilder, Proposal, lines_of, names_of, refusal

@@ -6,11 +6,13 @@ import re
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.i18n import join, msg
 from dsh_notebook.sandbox import seatbelt
 from dsh_notebook.sandbox.execution import execute
 from dsh_notebook.sandbox.grants import grants
@@ -33,8 +35,8 @@ denied("metadata", os.chmod, "../other", 0o600)
 denied("signal", os.kill, os.getppid(), 0)
 """
 _GAPS = {
-    "metadata": " It can still change the permissions and dates of your other files.",
-    "signal": " It can still send signals to your other processes.",
+    "metadata": msg("It can still change the permissions and dates of your other files."),
+    "signal": msg("It can still send signals to your other processes."),
 }
 _probing = threading.Lock()
 
@@ -63,17 +65,27 @@ def probe() -> Confinement:
         return _probe(os.environ.get("DSH_NOTEBOOK_SANDBOX", "").strip().lower())
 
 
+def probe_in_background() -> None:
+    """Start the probe, so that its processes run while a command is still importing."""
+
+    def run() -> None:
+        with suppress(BadInput, OSError):  # the command's own call reports it
+            probe()
+
+    threading.Thread(target=run, name="dsh-probe").start()
+
+
 @functools.cache
 def _probe(choice: str) -> Confinement:
     if choice == "none":
-        return _none("DSH_NOTEBOOK_SANDBOX is set to none")
+        return _none(msg("DSH_NOTEBOOK_SANDBOX is set to none"))
     if choice and not re.fullmatch(r"landlock:[1-9]\d*", choice):
         raise BadInput(
             f"DSH_NOTEBOOK_SANDBOX is {choice!r}. Unset it, or use none or landlock:<ABI number>."
         )
     name = {"linux": "landlock", "darwin": "seatbelt"}.get(sys.platform)
     if name is None:
-        return _none("there is none for this operating system")
+        return _none(msg("there is none for this operating system"))
     abi = int(choice.partition(":")[2] or 1000)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "other").touch()
@@ -84,14 +96,15 @@ def _probe(choice: str) -> Confinement:
         raise KeyboardInterrupt
     denied = set(result.stdout.split())
     if not result.ok or not denied >= {"read", "write", "network"}:
-        cause = result.stderr.strip().rpartition("\n")[2] or "it did not deny a test access"
-        return _none(f"{name.title()} failed: {cause}")
-    description = (
-        f"Confined by {name.title()}: code reads only its inputs, system files and the "
-        "interpreters, writes only in its own working copy, and has no network below full access."
+        cause = result.stderr.strip().rpartition("\n")[2] or msg("it did not deny a test access")
+        return _none(msg("{sandbox} failed: {cause}", sandbox=name.title(), cause=cause))
+    enforced = msg(
+        "Confined by {sandbox}: code reads only its inputs, system files and the interpreters, "
+        "writes only in its own working copy, and has no network below full access.",
+        sandbox=name.title(),
     )
-    gaps = "".join(text for gap, text in _GAPS.items() if gap not in denied)
-    return Confinement(name, description + gaps, abi)
+    gaps = [text for gap, text in _GAPS.items() if gap not in denied]
+    return Confinement(name, join(" ", [enforced, *gaps]), abi)
 
 
 def _trial(candidate: Confinement, stage: str) -> Launch:
@@ -103,8 +116,9 @@ def _trial(candidate: Confinement, stage: str) -> Launch:
 
 
 def _none(reason: str) -> Confinement:
-    return Confinement(
-        "none",
-        f"No sandbox works here ({reason}). Code would run with all your rights: it could read "
+    description = msg(
+        "No sandbox works here ({reason}). Code would run with all your rights: it could read "
         "and change your files and use the network. Running it takes --unconfined.",
+        reason=reason,
     )
+    return Confinement("none", description)

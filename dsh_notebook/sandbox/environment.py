@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_notebook.sandbox.grants import inside, neighbours, search_path
+from dsh_notebook.sandbox.grants import enclosing_modules, inside, search_path
 from dsh_notebook.sandbox.installations import Python, install_stamp
 from dsh_notebook.sandbox.types import Policy
 
@@ -71,7 +71,7 @@ def python_path(policy: Policy, python: Python | None, cwd: str) -> list[str]:
             entries.append(os.path.normpath(os.path.join(stage, os.path.relpath(entry, folder))))
         elif entry in given:
             entries.append(entry)
-    if modules := neighbours(python, policy.folder):
+    if modules := enclosing_modules(python, policy.folder):
         entries.append(os.path.join(policy.scratch, "imports"))
         with suppress(OSError):
             os.mkdir(entries[-1])
@@ -89,7 +89,7 @@ def font_cache(python: Python) -> Path:
     return platformdirs.user_cache_path("dsh-notebook", appauthor=False) / "matplotlib" / name
 
 
-def lend_fonts(python: Python, code: str, env: dict[str, str]) -> None:
+def copy_font_cache(python: Python, code: str, env: dict[str, str]) -> None:
     """Copy the list of fonts to the step, building it first if this user has none."""
     if not _MAY_PLOT.search(code) or not _matplotlib(python):
         return

@@ -58,7 +58,7 @@ def grants(
         if not any(inside(place, entry) for place in personal):
             listed.append(entry)
             read += _without(importable(entry), secrets)
-    read += _without(neighbours(python, policy.folder), closed)
+    read += _without(enclosing_modules(python, policy.folder), closed)
     readable, writable = (
         [os.path.realpath(path) for path in paths]
         for paths in ((*policy.read, *extra), (policy.scratch, *policy.write))
@@ -86,7 +86,7 @@ def projects(python: Python | None, folder: str) -> list[str]:
     return [entry for entry in search_path(python) if not (folder and inside(entry, real))]
 
 
-def neighbours(python: Python | None, folder: str) -> list[str]:
+def enclosing_modules(python: Python | None, folder: str) -> list[str]:
     """The modules of a project that holds the working folder, as with `project/notebooks`.
 
     Python must not list such a project, because the right to list covers all that lies below.
@@ -109,6 +109,7 @@ def importable(entry: str) -> list[str]:
 
 
 def _secrets() -> tuple[str, ...]:
+    """Folders with Jupyter's tokens and our approvals, which no code may read."""
     from jupyter_core import paths
 
     existing = filter(os.path.exists, paths.jupyter_config_path())

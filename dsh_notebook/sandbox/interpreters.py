@@ -22,9 +22,8 @@ from dsh_notebook.sandbox.installations import (
     node_executable,
 )
 from dsh_notebook.sandbox.languages import LANGUAGES
-from dsh_notebook.sandbox.preloading import modules_to_preload
 from dsh_notebook.sandbox.types import Interpreters, Language, Policy, Result
-from dsh_notebook.sandbox.workers import Launch
+from dsh_notebook.sandbox.workers import Launch, modules_to_preload
 
 _FILE_DENIAL = re.compile(
     r"Permission denied|PermissionError|EACCES|EPERM|not permitted|readonly database"
@@ -165,6 +164,6 @@ def _confine(
     job.server_env = dict.fromkeys(folders, "") | {"HOME": os.path.expanduser("~")}
     if python:
         job.server_env["MPLCONFIGDIR"] = fonts[0]
-        environment.lend_fonts(python, code, job.env)
+        environment.copy_font_cache(python, code, job.env)
     if policy.enforced:
         probe().apply(job, paths, network=policy.network)

@@ -138,7 +138,7 @@ class Watched:
     ) -> None:
         """Order a process with these three streams. Each `variant` has its own fork server."""
         self.control, theirs = map(private, socket.socketpair())
-        self._heard = b""
+        self._received = b""
         self.ended = False
         fds = [theirs.fileno(), *streams]
         with theirs:
@@ -151,13 +151,13 @@ class Watched:
                 _spawn([*command, *map(str, fds)], env, subprocess.DEVNULL, fds)
 
     def listen(self, timeout_s: float | None = 0) -> None:
-        """Take in what the watcher has said, waiting at most this long for each part."""
+        """Read what the watcher has sent, waiting at most this long for each part."""
         self.control.settimeout(timeout_s)
         try:
             while not self.ended:
-                said = self.control.recv(64)
-                self._heard += said
-                self.ended = not said or self._heard.rstrip()[-1:].isdigit()
+                data = self.control.recv(64)
+                self._received += data
+                self.ended = not data or self._received.rstrip()[-1:].isdigit()
         except (BlockingIOError, TimeoutError):
             pass
         except ConnectionError:
@@ -171,13 +171,13 @@ class Watched:
             except OSError:  # macOS, when the watcher has just left
                 self.listen()
             self.listen()
-            if self._heard:
+            if self._received:
                 self.listen(timeout_s=10)
             self.ended = True
 
     @property
     def exit_code(self) -> int:
-        words = self._heard.split()
+        words = self._received.split()
         if not words or b"unstarted" in words:
             return -1
         return 129 if words[0] == b"-1" else int(words[0])  # SIGHUP, as a shell reports it

@@ -6,7 +6,8 @@ from pathlib import Path, PurePath
 
 from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
-from dsh_notebook.files.previews import kind_of, table_head
+from dsh_notebook.files.formats import kind_of
+from dsh_notebook.files.previews import table_head
 from dsh_notebook.state.records import Report
 from dsh_notebook.text import duration, one_line
 from dsh_notebook.ui.hints import Hints

@@ -7,13 +7,8 @@ from matplotlib.figure import Figure
 from planning import approved, step
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.previews import (
-    kind_of,
-    load_value,
-    preview,
-    read_document,
-    table_head,
-)
+from dsh_notebook.files.formats import kind_of, load_value, read_document
+from dsh_notebook.files.previews import preview, table_head
 
 CLEAN = "city,rain,days\nOslo,1.5,3\nBern,2.25,4\nRome,0.5,5\n"
 SEMICOLONS = CLEAN.replace(",", ";")

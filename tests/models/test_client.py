@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mock_model import MockModel, Raw, call, sse, status, stream
 from model_requests import calls, configured, request, results
 
-from dsh_notebook.models import faults
+from dsh_notebook.models import transport
 from dsh_notebook.models.client import complete
 from dsh_notebook.models.discovery import is_reachable
 from dsh_notebook.models.types import (
@@ -28,8 +28,8 @@ from dsh_notebook.models.types import (
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(faults, "BUSY_WAITS", (0, 0, 0))
-    monkeypatch.setattr(faults, "RECONNECT_WAITS", (0, 0, 0))
+    monkeypatch.setattr(transport, "BUSY_WAITS", (0, 0, 0))
+    monkeypatch.setattr(transport, "RECONNECT_WAITS", (0, 0, 0))
 
 
 def test_text_is_streamed_and_counted(serve):

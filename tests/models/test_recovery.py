@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from mock_model import Call, stream
 from model_requests import calls, configured, request
 
-from dsh_notebook.models.client import complete
+from dsh_notebook.models.client import complete, recover
 from dsh_notebook.models.provider import ReplyBuffer
-from dsh_notebook.models.recovery import recover
 from dsh_notebook.models.types import Message, ToolsUnsupported
 
 BARE = '{"name":"run_python","arguments":{"code":"6*7"}}'

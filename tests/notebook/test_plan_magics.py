@@ -284,3 +284,13 @@ def test_papermill_runs_a_plan_and_its_html_shows_the_results(folder, model):
     assert "2 of 2 steps verified" in html
     assert "<td>171.5</td>" in html
     assert html.count("<strong>✓ Verified</strong>") == 2
+
+
+def test_a_cell_profiles_each_table_once(kernel):
+    kernel.run(
+        "from dsh_notebook.files import profiles\n"
+        "read, original = [], profiles.TableSample.__init__\n"
+        "profiles.TableSample.__init__ = lambda *given: read.append(given[1]) or original(*given)"
+    )
+    assert kernel.run(f"%%plan --yes\n{WEATHER}", interactive=False).ok
+    assert kernel.run("print(*read)").printed.split().count("rain.csv") == 1

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from dsh_notebook.sandbox.preloading import modules_to_preload
+from dsh_notebook.sandbox.workers import modules_to_preload
 
 pytestmark = pytest.mark.usefixtures("spawn")
 IS_PRELOADED = "print('numpy' in __import__('sys').modules); import numpy"

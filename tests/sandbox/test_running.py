@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_notebook.sandbox import execution
+from dsh_notebook.sandbox.execution import LIMIT, Output
 from dsh_notebook.sandbox.interpreters import interpreter_path
-from dsh_notebook.sandbox.output import LIMIT, Output
 from dsh_notebook.sandbox.types import Interpreters
 from dsh_notebook.sandbox.windows import FileWorker
 

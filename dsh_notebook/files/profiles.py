@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from dsh_notebook.files.tables import Table, is_filled, open_table
+from dsh_notebook.files.tables import Table, is_filled, open_delimited
 from dsh_notebook.files.texts import open_text
 from dsh_notebook.text import quoted
 
@@ -22,7 +22,7 @@ MISSING = frozenset(
     {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
     | {"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
 )
-_DRESSED_NUMBER = re.compile(r"[-+−($€£¥ ]*+\d[\d\s.,'’]*+[%$€£¥)]?").fullmatch
+_FORMATTED_NUMBER = re.compile(r"[-+−($€£¥ ]*+\d[\d\s.,'’]*+[%$€£¥)]?").fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
 FLOAT = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf)", re.I).fullmatch
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?").fullmatch
@@ -41,9 +41,9 @@ Column = Counter[str]
 class TableSample:
     """Raises BadInput."""
 
-    def __init__(self, name: str, path: Path) -> None:
-        self._name, self._path = name, path
-        with open_table(name, path) as table:
+    def __init__(self, name: str, path: Path, delimiter: str) -> None:
+        self._name, self._path, self._delimiter = name, path, delimiter
+        with open_delimited(name, path, delimiter) as table:
             sample, self.is_whole = _sample(table)
         self.rows = list(filter(is_filled, sample))
         self.empty_rows = sum(len(row) > 1 and not is_filled(row) for row in sample)
@@ -58,14 +58,14 @@ class TableSample:
         """It may take reading the whole file."""
         if self.is_whole:
             return self.rows
-        with open_table(self._name, self._path) as table:
+        with open_delimited(self._name, self._path, self._delimiter) as table:
             return list(table.data())
 
     def summed(self) -> list[str]:
         """The columns whose last row is the sum of those above, if half of its figures are."""
         rows = self.all_rows
         ends = enumerate(rows[-1][: len(self.names)] if rows else [])
-        figures = [i for i, cell in ends if _DRESSED_NUMBER(cell.strip()) and not _DATE(cell)]
+        figures = [i for i, cell in ends if _FORMATTED_NUMBER(cell.strip()) and not _DATE(cell)]
         sums = [i for i in figures if _ends_in_sum([row[i] for row in rows if i < len(row)])]
         return [self.names[i] for i in sums] if len(sums) * 2 >= len(figures) else []
 
@@ -201,7 +201,7 @@ def _kept_as_text(
 
 
 def _ends_in_sum(cells: Sequence[str]) -> bool:
-    written = [cell for cell in map(str.strip, cells) if _DRESSED_NUMBER(cell)]
+    written = [cell for cell in map(str.strip, cells) if _FORMATTED_NUMBER(cell)]
     for point in ".,":
         try:
             *parts, last = (_amount(cell, point) for cell in written)
@@ -245,6 +245,6 @@ def _type(column: Column, numbers: dict[str, object]) -> str:
     if all(map(FLOAT, plain)):
         return "float"
     odd = [typed for typed, value in zip(values, plain, strict=True) if not FLOAT(value)]
-    if sum(bool(_DRESSED_NUMBER(value)) for value in values) * 2 > len(values):
+    if sum(bool(_FORMATTED_NUMBER(value)) for value in values) * 2 > len(values):
         return f"text: numbers, but has {quoted(odd[0][:24])}"
     return "text"

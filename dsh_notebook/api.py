@@ -300,7 +300,7 @@ class PlanHandle:
 
     def output(self, name: str) -> object:
         """A verified output: a DataFrame for a table, the value for JSON, else text or bytes."""
-        from dsh_notebook.files.previews import load_value
+        from dsh_notebook.files.formats import load_value
 
         outputs = {n: path for step in self.view().steps for n, path in step.outputs.items()}
         if name not in outputs:

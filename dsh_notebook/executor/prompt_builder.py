@@ -13,8 +13,8 @@ from dsh_notebook.executor.modes import Mode
 from dsh_notebook.executor.modes.document import FactsMode, ProseMode, SourceMode, required_keys
 from dsh_notebook.executor.modes.script import ScriptMode
 from dsh_notebook.executor.modes.tools import ToolsMode
-from dsh_notebook.files.previews import kind_of, preview
-from dsh_notebook.files.texts import read_document
+from dsh_notebook.files.formats import kind_of, read_document
+from dsh_notebook.files.previews import preview
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model

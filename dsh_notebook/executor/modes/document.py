@@ -12,7 +12,7 @@ from pathlib import Path
 from dsh_notebook.executor.job import Failure, Job
 from dsh_notebook.executor.modes import SessionState
 from dsh_notebook.executor.modes.script import ScriptMode, solved_task
-from dsh_notebook.files.texts import read_document
+from dsh_notebook.files.formats import read_document
 from dsh_notebook.harness.loop import NextRequest
 from dsh_notebook.models.types import Message, Model
 from dsh_notebook.text import sections, short_list

@@ -8,7 +8,7 @@ from dsh_notebook.executor.job import Cancelled, Failure, Job
 from dsh_notebook.executor.lessons import LONGEST_LESSON
 from dsh_notebook.executor.prompt_builder import previews, token_limit
 from dsh_notebook.executor.sessions import SessionRunner, reply_tokens
-from dsh_notebook.files.previews import is_text
+from dsh_notebook.files.formats import is_text
 from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model

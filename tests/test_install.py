@@ -29,3 +29,4 @@ def test_an_installed_copy_runs_a_plan(folder, tmp_path, origin):
     assert json.loads(done.stdout)["status"] == "done"
     assert (site / "dsh_notebook/notebooks/quickstart.ipynb").exists()
     assert (site / "dsh_notebook/notebook/card.js").exists()
+    assert (site / "dsh_notebook/locale/zh/LC_MESSAGES/dsh_notebook.mo").exists()

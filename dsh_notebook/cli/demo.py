@@ -18,8 +18,8 @@ from dsh_notebook.ui.hints import MAGIC, hints_for
 from dsh_notebook.ui.results import result
 
 
-def demo(given: Options) -> str:
-    folder = Path(given.name or "demo").expanduser()
+def demo(args: Options) -> str:
+    folder = Path(args.name or "demo").expanduser()
     _copy_examples(folder)
     try:
         load_runtime().find_model()
@@ -28,7 +28,7 @@ def demo(given: Options) -> str:
 
         download()
     notebook = folder / "quickstart.ipynb"
-    if not given.terminal and _has_display() and find_spec("jupyterlab"):
+    if not args.terminal and _has_display() and find_spec("jupyterlab"):
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is JupyterLab's to answer
         if subprocess.call([sys.executable, "-m", "jupyterlab", notebook.name], cwd=folder):
             raise DshError("JupyterLab failed. Add --terminal to run the demo without it.")
@@ -37,11 +37,11 @@ def demo(given: Options) -> str:
     from dsh_notebook.cli.batch import run_notebook
 
     # The command consents to the plan that we ship, not to one that was changed since.
-    given.yes = _code(notebook) == _code(_examples() / notebook.name)
-    view, trouble = run_notebook(notebook, given)
+    args.yes = _code(notebook) == _code(_examples() / notebook.name)
+    view, problem = run_notebook(notebook, args)
     if view:
         _print_results(view)
-    if trouble:
+    if problem:
         command = f"dsh-notebook run {shlex.quote(str(notebook))} --yes"
         raise DshError(f"The demo did not finish. To go on: {command}")
     return f"The results are in {notebook}, and the files are beside it."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.text import duration
 from dsh_notebook.ui.layout import items_line, mark, totals
-from dsh_notebook.ui.text import joined, uncoloured, visible
+from dsh_notebook.ui.text import joined, printable, strip_colours
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -34,15 +34,15 @@ def progress(out: TextIO) -> Iterator[Callable[[PlanView], None]]:
 class _Lines:
     def __init__(self, out: TextIO) -> None:
         self._out = out
-        self._said: dict[tuple[str, str], object] = {}
+        self._printed: dict[tuple[str, str], object] = {}
 
     def show(self, view: PlanView) -> None:
         for step in view.steps:
             key, state = (view.slug, step.step.key), (step.status, step.attempts)
-            if step.status != "todo" and self._said.get(key) != state:
+            if step.status != "todo" and self._printed.get(key) != state:
                 line = joined(f"{mark(step)} {_title(step)}", _detail(step))
-                print(visible(line), file=self._out, flush=True)
-            self._said[key] = state
+                print(printable(line), file=self._out, flush=True)
+            self._printed[key] = state
 
 
 def _screen(view: PlanView, elapsed: float, height: int) -> "RenderableType":
@@ -51,7 +51,7 @@ def _screen(view: PlanView, elapsed: float, height: int) -> "RenderableType":
     from rich.text import Text
 
     def line(*parts: tuple[str, str]) -> Text:
-        safe = [(visible(text).replace("\n", " "), style) for text, style in parts]
+        safe = [(printable(text).replace("\n", " "), style) for text, style in parts]
         return Text.assemble(*safe, no_wrap=True, overflow="ellipsis")
 
     room = max(3, height - _LIVE_LINES - 4)
@@ -68,7 +68,7 @@ def _screen(view: PlanView, elapsed: float, height: int) -> "RenderableType":
             sign.start_time = 0  # so that a new one turns in step with the one it replaces
         grid.add_row(sign, line((_title(step), ""), (f"  {_detail(step)}", "dim")))
         if step is watched:
-            for printed in uncoloured(step.live).splitlines()[-_LIVE_LINES:]:
+            for printed in strip_colours(step.live).splitlines()[-_LIVE_LINES:]:
                 grid.add_row("", line((f"│ {printed}", "dim")))
     grid.add_row("", line((totals(view, elapsed), "dim")))
     return grid

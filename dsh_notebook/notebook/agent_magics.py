@@ -10,11 +10,11 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import publish_display_data
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.notebook.kernel import Caller, as_typed, caller
+from dsh_notebook.notebook.kernel import Caller, as_typed, current_caller
 from dsh_notebook.notebook.lines import hide_traceback, is_variable_name, words_of
 from dsh_notebook.notebook.questions import confirms
 from dsh_notebook.ui.commands import Parser
-from dsh_notebook.ui.text import counted, joined, uncoloured, visible
+from dsh_notebook.ui.text import counted, joined, printable, strip_colours
 
 if TYPE_CHECKING:
     from dsh_notebook.agent.conversation import Outcome
@@ -80,9 +80,9 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         with hide_traceback(), plain_errors():
             match words_of(line):
                 case ["plugin", name]:
-                    print(visible(cell_plugins.define(name, as_typed(self.shell, "dsh", cell))))
+                    print(printable(cell_plugins.define(name, as_typed(self.shell, "dsh", cell))))
                 case ["patch"]:
-                    print(visible(patch_text(cell, caller(self.shell).cell_id)))
+                    print(printable(patch_text(cell, current_caller(self.shell).cell_id)))
                 case _:
                     raise BadInput("Use `%%dsh plugin NAME` or `%%dsh patch`.")
 
@@ -93,27 +93,27 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         parser = Parser(prog=f"%%{magic}")
         for name, option in _OPTIONS.items():
             parser.add_argument(name, **option)
-        given = vars(parser.parse_args(words_of(line)))
-        new, variable = given.pop("new", False), given.pop("out", None)
+        args = vars(parser.parse_args(words_of(line)))
+        new, variable = args.pop("new", False), args.pop("out", None)
         if variable is not None and not is_variable_name(variable):
             raise BadInput(f"--out needs a variable name, not {variable!r}.")
-        asker = caller(self.shell)
-        screen = Screen(asker.in_kernel, getattr(self.shell, "kernel", None))
-        can_ask = asker.interactive and (asker.in_kernel or sys.stdin.isatty())
-        callbacks = TurnCallbacks(screen.say, screen.stream, screen.ask if can_ask else None)
+        caller = current_caller(self.shell)
+        output = StreamingOutput(caller.in_kernel, getattr(self.shell, "kernel", None))
+        can_ask = caller.interactive and (caller.in_kernel or sys.stdin.isatty())
+        callbacks = TurnCallbacks(output.say, output.stream, output.ask if can_ask else None)
         cell = as_typed(self.shell, magic, cell)
-        if "name" not in given:
-            given["name"], namesake = _own_conversation(self.shell, asker, cell)
-            if namesake and not new:
-                screen.say(
-                    f"This is a new conversation, `{given['name']}`. "
-                    f"To go on with the earlier `{namesake}`, add --session {namesake}."
+        if "name" not in args:
+            args["name"], same_name = _notebook_conversation(self.shell, caller, cell)
+            if same_name and not new:
+                output.say(
+                    f"This is a new conversation, `{args['name']}`. "
+                    f"To go on with the earlier `{same_name}`, add --session {same_name}."
                 )
-        conversation = Conversation(**given, callbacks=callbacks)
+        conversation = Conversation(**args, callbacks=callbacks)
         if new:
             conversation.start_afresh()
         outcome = conversation.send(cell) if magic == "agent" else conversation.delegate(cell)
-        screen.say(_costs(outcome))
+        output.say(_costs(outcome))
         if variable:
             self.shell.user_ns[variable] = outcome
         if outcome.plan:
@@ -122,12 +122,12 @@ It works in a copy of the folder, and you see the diff and decide before your fi
             raise AgentNotDone(outcome.problem)
 
 
-class Screen:
-    """Shows text as it comes, then puts its settled form in the same place. All is plain text."""
+class StreamingOutput:
+    """Shows plain text as it streams in, and then replaces it with its final form."""
 
     def __init__(self, can_update: bool, kernel: Any = None) -> None:
         self._can_update, self._kernel = can_update, kernel
-        self._live = self._place = ""
+        self._live = self._display_id = ""
         self._timer: threading.Timer | None = None
         self._lock = threading.RLock()
 
@@ -136,55 +136,55 @@ class Screen:
             self._live = (self._live + text)[-LIVE_CHARACTERS:]
             if not self._can_update or not self._live.strip():
                 return
-            if not self._place:  # only the cell's own thread can open a display in it
+            if not self._display_id:  # only the cell's own thread can open a display in it
                 self._show(self._live)
             elif not self._timer:
-                self._timer = threading.Timer(PACE_S, self._catch_up)
+                self._timer = threading.Timer(PACE_S, self._flush)
                 self._timer.start()
 
-    def _catch_up(self) -> None:
+    def _flush(self) -> None:
         with self._lock:
             self._timer = None
-            if self._place:
+            if self._display_id:
                 self._show(self._live)
 
     def say(self, text: str) -> None:
         with self._lock:
             self._show(text)
-            self._live = self._place = ""
+            self._live = self._display_id = ""
 
     def ask(self, question: str, detail: str) -> bool:
         with self._lock:
-            self._live = self._place = ""
+            self._live = self._display_id = ""
         # In full and with nothing dropped, since the answer is about exactly this.
-        print(visible(detail).rstrip(), flush=True)
-        return confirms(self._kernel, visible(question))
+        print(printable(detail).rstrip(), flush=True)
+        return confirms(self._kernel, printable(question))
 
     def _show(self, text: str) -> None:
-        text = visible(uncoloured(text)).strip("\n")
+        text = printable(strip_colours(text)).strip("\n")
         if not self._can_update:
             print(text)
             return
-        update, self._place = bool(self._place), self._place or os.urandom(8).hex()
+        update, self._display_id = bool(self._display_id), self._display_id or os.urandom(8).hex()
         publish_display_data(  # type: ignore[no-untyped-call]
-            {"text/plain": text}, transient={"display_id": self._place}, update=update
+            {"text/plain": text}, transient={"display_id": self._display_id}, update=update
         )
 
 
-def _own_conversation(shell: Any, asker: Caller, message: str) -> tuple[str, str]:
-    from dsh_notebook.agent.ownership import Speaker, own_conversation
+def _notebook_conversation(shell: Any, caller: Caller, message: str) -> tuple[str, str]:
+    from dsh_notebook.agent.notebook_index import CallingCell, conversation_for
     from dsh_notebook.state.store import digest_of
 
     kernel, path = _PROCESS, ""
-    if asker.in_kernel:
+    if caller.in_kernel:
         # A kernel keeps its connection through a restart, and no other kernel has the same.
         file = getattr(shell.kernel.parent, "connection_file", "")
         kernel = digest_of([file or _PROCESS, shell.kernel.session.key])
         path = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
     notebook = Path(path).absolute() if Path(path).stem else None
-    cell_id = asker.cell_id if asker.in_lab else ""
-    speaker = Speaker(message, cell_id, kernel, notebook, asker.interactive)
-    return own_conversation(Path.cwd().resolve(), speaker)
+    cell_id = caller.cell_id if caller.in_lab else ""
+    calling_cell = CallingCell(message, cell_id, kernel, notebook, caller.interactive)
+    return conversation_for(Path.cwd().resolve(), calling_cell)
 
 
 def _costs(outcome: "Outcome") -> str:

@@ -125,11 +125,11 @@ function replaceCard(cell, plan, bundle, waiting) {
 }
 
 // Keeps the saved outputs true, which the kernel cannot do after a page reload or a restart.
-// The `rivals` are the cells with another text under the plan's name.
-function syncOutputs(model, notebook, rivals) {
+// The `conflicting` cells have another text under the plan's name.
+function syncOutputs(model, notebook, conflicting) {
   const { plan, bundle, waiting } = model.get("saved");
   for (const cell of notebook.cells) {
-    const ours = cell.cell_type === "code" && !rivals.includes(cell.getId());
+    const ours = cell.cell_type === "code" && !conflicting.includes(cell.getId());
     if (ours) replaceCard(cell, plan, bundle, waiting);
   }
 }
@@ -178,11 +178,11 @@ export default {
       rounds = 0;
       report();
     });
-    model.on("msg:custom", ({ rivals, edits }) => {
+    model.on("msg:custom", ({ conflicting, edits }) => {
       edits.forEach((edit) => applyEdit(notebook, edit));
-      if (rivals) syncOutputs(model, notebook, rivals);
+      if (conflicting) syncOutputs(model, notebook, conflicting);
       // An edit is skipped if its cell changed on the way, so ask again until none is left.
-      if ((edits.length || !rivals) && ++rounds < 5) report();
+      if ((edits.length || !conflicting) && ++rounds < 5) report();
     });
     report();
     // When the kernel restarts, the static card returns, so that no button is dead.

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsh_notebook.notebook.interpreter_magics import MAGICS
-from dsh_notebook.ui.commands import COMMANDS, KERNEL_UTILITIES, PLAN_UTILITIES, Command, Utility
+from dsh_notebook.ui.commands import COMMANDS, Command, Utility
+from dsh_notebook.ui.utilities import KERNEL_UTILITIES, PLAN_UTILITIES
 
 PLAN_TABLE: dict[str, Command | Utility] = {**COMMANDS, **PLAN_UTILITIES}
 CELL_OPTIONS = ("--yes", "--background", "--unconfined", "--dask")
@@ -34,7 +35,7 @@ def _complete_interpreter(shell: Any, event: Any) -> list[str]:
 
 def _completer(table: Mapping[str, Command | Utility]) -> Any:
     def complete(shell: Any, event: Any) -> list[str]:
-        from dsh_notebook.state.catalog import list_plans
+        from dsh_notebook.api import list_plans
 
         words = event.text_until_cursor.split()[1:]
         if not words or words[0] not in table or words == [event.symbol]:

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.display import publish_display_data
 
 from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.harness.config import load_config
+from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.runtime import Runtime, load_runtime
 from dsh_notebook.notebook.card import Card
 from dsh_notebook.notebook.kernel import Caller, add_cell
@@ -19,46 +19,48 @@ from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.ui import drafts
 from dsh_notebook.ui.cells import rewritten
-from dsh_notebook.ui.commands import Options, chosen_plan
-from dsh_notebook.ui.hints import MAGIC, hints_for_handle, naming_errors
+from dsh_notebook.ui.commands import Options
+from dsh_notebook.ui.hints import MAGIC, hints_for, hints_in_errors
 from dsh_notebook.ui.layout import diff
+from dsh_notebook.ui.lookup import plan_from_option
 from dsh_notebook.ui.tree import Node, node, optional
 
 LIVE_CHARACTERS, LIVE_LINES = 1_500, 10
 _DATA_LIBRARIES = ("builtins", "datetime", "decimal", "collections", "numpy", "pandas")
 
 
-def writes_cells(asker: Caller) -> bool:
-    return asker.in_lab and load_config().runner.insert_cells
+def _can_edit_cells(caller: Caller, config: Config) -> bool:
+    return caller.in_lab and config.runner.insert_cells
 
 
-def draft(shell: Any, asker: Caller, given: Options) -> None:
-    with _progress(asker) as (echo, show):
-        plan = drafts.draft(given, own_data(shell), echo)
-        said = f"Drafted PLAN-{plan.slug}.md. Nothing runs until you approve it."
-        if asker.interactive and asker.in_kernel:
-            show(node(".prose", f"{said} Read and edit the cell below, then run it."))
+def draft(shell: Any, caller: Caller, args: Options) -> None:
+    with _progress(caller) as (echo, show):
+        plan = drafts.draft(args, _user_variables(shell), echo)
+        notice = f"Drafted PLAN-{plan.slug}.md. Nothing runs until you approve it."
+        if caller.interactive and caller.in_kernel:
+            show(node(".prose", f"{notice} Read and edit the cell below, then run it."))
         else:
-            show(node("", node(".prose", said), node("pre.code", plan.text)))
+            show(node("", node(".prose", notice), node("pre.code", plan.text)))
     add_cell(shell, f"%%plan\n{plan.text.rstrip()}")
 
 
-def revise(shell: Any, asker: Caller, given: Options, cards: dict[Any, Card]) -> None:
-    plan = chosen_plan(given)
-    with naming_errors(lambda: hints_for_handle(plan, MAGIC)), _progress(asker) as (echo, show):
-        old, new = plan.text, drafts.revise(plan, given, own_data(shell), echo)
-        said = f"Revised PLAN-{plan.slug}.md. Read the change, then run the plan's cell."
-        show(node("", node(".prose", said), diff(drafts.difference(old, new))))
+def revise(shell: Any, caller: Caller, args: Options, cards: dict[Any, Card]) -> None:
+    plan = plan_from_option(args)
+    with hints_in_errors(lambda: hints_for(plan, MAGIC)), _progress(caller) as (echo, show):
+        old, new = plan.text, drafts.revise(plan, args, _user_variables(shell), echo)
+        notice = f"Revised PLAN-{plan.slug}.md. Read the change, then run the plan's cell."
+        show(node("", node(".prose", notice), diff(drafts.unified_diff(old, new))))
     plan.rewrite(new)
-    if (card := cards.get(plan)) and (card.batch or writes_cells(asker)):
-        card.supersede(old)
-    elif writes_cells(asker):
-        _rewrite_cell(asker, old, new)
+    can_edit = _can_edit_cells(caller, plan.config)
+    if (card := cards.get(plan)) and (card.batch or can_edit):
+        card.rewrite_cell(old)
+    elif can_edit:
+        _rewrite_cell(caller, old, new)
     else:
         add_cell(shell, f"%%plan\n{new.rstrip()}")
 
 
-def own_data(shell: Any) -> dict[str, object]:
+def _user_variables(shell: Any) -> dict[str, object]:
     """The variables that the user made and that a step could be given."""
     return {
         name: value
@@ -70,7 +72,7 @@ def own_data(shell: Any) -> dict[str, object]:
     }
 
 
-def offer_substitute(asker: Caller, text: str) -> None:
+def offer_substitute(caller: Caller, text: str) -> None:
     """Where a plan names models that this user lacks, offer it with one that they have."""
     with suppress(DshError):
         runtime, lines = load_runtime(), text.split("\n")
@@ -89,7 +91,8 @@ def offer_substitute(asker: Caller, text: str) -> None:
                 if field.key == "model":
                     lines[field.line - 1 : field.line] = [line] if line else []
         if model:
-            _offer(asker, f"Use {model} instead of {', '.join(sorted(missing))}", text, lines)
+            offer = f"Use {model} instead of {', '.join(sorted(missing))}"
+            _show_offer(caller, runtime.config, offer, text, "\n".join(lines))
 
 
 def _lacks(runtime: Runtime, name: str) -> bool:
@@ -100,16 +103,15 @@ def _lacks(runtime: Runtime, name: str) -> bool:
     return False
 
 
-def _offer(asker: Caller, offer: str, old: str, lines: list[str]) -> None:
-    new = "\n".join(lines)
-    said = node(".prose", f"{offer}: put this in the plan's cell.")
-    bundle = as_output(node("", said, node("pre.code", f"%%plan\n{new}")))
-    if writes_cells(asker):
+def _show_offer(caller: Caller, config: Config, offer: str, old: str, new: str) -> None:
+    notice = node(".prose", f"{offer}: put this in the plan's cell.")
+    bundle = as_output(node("", notice, node("pre.code", f"%%plan\n{new}")))
+    if _can_edit_cells(caller, config):
         from ipywidgets import Button  # type: ignore[import-untyped]
 
         def accept(button: Any) -> None:
             button.disabled, button.description = True, "Now run the cell again"
-            _rewrite_cell(asker, old, new)
+            _rewrite_cell(caller, old, new)
 
         button = Button(description=offer, button_style="primary", layout={"width": "auto"})
         button.on_click(accept)
@@ -117,14 +119,14 @@ def _offer(asker: Caller, offer: str, old: str, lines: list[str]) -> None:
     publish_display_data(bundle)  # type: ignore[no-untyped-call]
 
 
-def _rewrite_cell(asker: Caller, old: str, new: str) -> None:
+def _rewrite_cell(caller: Caller, old: str, new: str) -> None:
     from dsh_notebook.notebook.widget import edit_cells
 
-    edit_cells(lambda cells: [rewritten(cells, new, [old], asker.cell_id)])
+    edit_cells(lambda cells: [rewritten(cells, new, [old], caller.cell_id)])
 
 
 @contextmanager
-def _progress(asker: Caller) -> Iterator[tuple[drafts.Echo, Callable[[Node], None]]]:
+def _progress(caller: Caller) -> Iterator[tuple[drafts.Echo, Callable[[Node], None]]]:
     """One output, which shows the end of what the planner is writing, and then the outcome."""
     place = {"display_id": f"dsh-{os.urandom(8).hex()}"}
     live, shown_at = "", 0.0
@@ -139,10 +141,10 @@ def _progress(asker: Caller) -> Iterator[tuple[drafts.Echo, Callable[[Node], Non
     def echo(text: str) -> None:
         nonlocal live
         live = (live + text)[-LIVE_CHARACTERS:]
-        if asker.in_kernel and time.monotonic() - shown_at > 0.1:
-            said = node(".muted", "The planner is working. Interrupt the kernel to cancel.")
+        if caller.in_kernel and time.monotonic() - shown_at > 0.1:
+            notice = node(".muted", "The planner is working. Interrupt the kernel to cancel.")
             tail = "\n".join(live.strip().splitlines()[-LIVE_LINES:])
-            show(node("", said, optional("pre.code", tail)))
+            show(node("", notice, optional("pre.code", tail)))
 
     echo("")
     try:

@@ -19,7 +19,7 @@ from dsh_notebook.notebook.kernel import as_typed
 from dsh_notebook.notebook.lines import is_variable_name
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.text import seconds_in
-from dsh_notebook.ui.text import visible
+from dsh_notebook.ui.text import printable
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
@@ -93,7 +93,7 @@ class InterpreterMagics:
             raise UsageError(f"--cwd: there is no folder {cwd}.")
         config = load_config()
         for warning in config.warnings:
-            print(visible(warning), file=sys.stderr)
+            print(printable(warning), file=sys.stderr)
         with ExitStack() as cleanup:
             policy = _policy(options["access"], cwd, cleanup) if "access" in options else None
             env, undrawn = {}, None

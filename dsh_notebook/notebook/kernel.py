@@ -1,4 +1,4 @@
-"""What the running cell tells us about the front end, and the channel that works while it runs."""
+"""Talking to the front end: the running request, rewriting its cell, and the control channel."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from IPython.core.inputtransformer2 import EscapedCommand
 
-CONTROL_MESSAGE = "dsh_card"
+_CONTROL_MESSAGE = "dsh_card"
 
 
 class FreeText(EscapedCommand):
@@ -36,7 +36,7 @@ class Caller(NamedTuple):
         return self.interactive and bool(re.fullmatch(r"[\w-]+", self.cell_id))
 
 
-def caller(shell: Any) -> Caller:
+def current_caller(shell: Any) -> Caller:
     if not hasattr(shell, "kernel"):
         return Caller("", "", in_kernel=False, interactive=True)
     request = shell.kernel.get_parent("shell")
@@ -47,7 +47,9 @@ def caller(shell: Any) -> Caller:
 
 def as_typed(shell: Any, magic: str, body: str) -> str:
     """IPython strips `>>> ` from the body that it hands to a cell magic."""
-    found = re.match(rf"\s*%%{magic}\b[^\n]*\n(.*)", dedent(caller(shell).source), re.DOTALL)
+    found = re.match(
+        rf"\s*%%{magic}\b[^\n]*\n(.*)", dedent(current_caller(shell).source), re.DOTALL
+    )
     if not (found and set(body.split()) <= set(found[1].split())):  # a thread called the magic
         return body
     return found[1].removesuffix("\n") + "\n"
@@ -61,20 +63,40 @@ def add_cell(shell: Any, source: str) -> None:
         shell.set_next_input(source)
 
 
-def replace_cell(shell: Any, asker: Caller, source: str) -> None:
+def replace_cell(shell: Any, caller: Caller, source: str) -> None:
     """Rewrite the running cell. `set_next_input` would drop a cell that `add_cell` has added."""
     _payload(shell, source, replace=True)
     # JupyterLab acts on the first payload only.
-    if asker.in_lab and len(payloads := shell.payload_manager.read_payload()) > 1:
+    if caller.in_lab and len(payloads := shell.payload_manager.read_payload()) > 1:
         from dsh_notebook.notebook.widget import edit_cells
         from dsh_notebook.ui.cells import Edit
 
         def change(cells: object) -> list[Edit]:
-            """Asked for once the cell has ended, when a later command may have rewritten it too."""
-            latest = next(each["text"] for each in payloads if each.get("replace"))
-            return [Edit(asker.cell_id, asker.source, {"source": latest, "metadata": {}})]
+            """Called once the cell has ended, when a later command may have rewritten it too."""
+            cell = {"source": _replacement(payloads), "metadata": {}}
+            return [Edit(caller.cell_id, caller.source, cell)]
 
         edit_cells(change)
+
+
+def comment_out(shell: Any, magic: str, line: str) -> None:
+    """Comment out the running line magic in its cell, so that Run All does not repeat it."""
+    caller = current_caller(shell)
+    source = _replacement(shell.payload_manager.read_payload()) or caller.source
+    commented = re.sub(
+        rf"^([ \t]*)(%?{magic}\s+{re.escape(line.strip())})[^\S\n]*$",
+        lambda found: f"{found[1]}{'pass  ' if found[1] else ''}# {found[2]}",
+        source,
+        count=1,
+        flags=re.MULTILINE,
+    )
+    if commented != source:
+        replace_cell(shell, caller, commented)
+
+
+def _replacement(payloads: list[dict[str, Any]]) -> str:
+    """The source that the running cell is already due to get, if any."""
+    return next((each["text"] for each in payloads if each.get("replace")), "")
 
 
 def _payload(shell: Any, text: str, replace: bool) -> None:
@@ -83,16 +105,17 @@ def _payload(shell: Any, text: str, replace: bool) -> None:
     payloads.append({"source": "set_next_input", "text": text, "replace": replace})
 
 
-def say_busy(shell: Any) -> None:
+def send_busy(shell: Any) -> None:
     """A control message ends with "idle", which JupyterLab shows even while a cell runs."""
     kernel = shell.kernel
     state = {"execution_state": "busy"}
     kernel.session.send(kernel.iopub_socket, "status", state, kernel.get_parent("shell"))
 
 
-def listen(shell: Any, callback: Callable[[dict[str, Any]], None]) -> bool:
-    """Take the cards' messages from the control channel, which a running cell does not block."""
+def listen(shell: Any, callback: Callable[[dict[str, Any]], None]) -> str:
+    """Receive on the control channel, which no cell blocks. Returns the message type, or ""."""
     handlers = getattr(shell.kernel, "control_handlers", None)
-    if handlers is not None:
-        handlers[CONTROL_MESSAGE] = lambda stream, identity, message: callback(message["content"])
-    return handlers is not None
+    if handlers is None:
+        return ""
+    handlers[_CONTROL_MESSAGE] = lambda stream, identity, message: callback(message["content"])
+    return _CONTROL_MESSAGE

@@ -1,4 +1,4 @@
-"""What all magics share: reading their line, and ending calmly when it is wrong."""
+"""What all magics share: reading their line, and showing errors without a traceback."""
 
 import keyword
 import shlex
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.ui.text import visible
+from dsh_notebook.ui.text import printable
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def hide_traceback() -> Iterator[None]:
     try:
         yield
     except (DshError, KeyboardInterrupt) as error:
-        lines = [visible(str(error)) or "Interrupted. What was verified is kept."]
+        lines = [printable(str(error)) or "Interrupted. What was verified is kept."]
         # A front end sees only the name of the error's class.
         shown: Any = BadInput(str(error)) if isinstance(error, BadInput) else error
         shown._render_traceback_ = lambda: lines

@@ -1,58 +1,41 @@
 """`%%plan`, `%plan` and `%dsh`. Loading them imports nothing of the runner."""
 
-import os
 import re
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Bool, Int, Unicode
 
-from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.errors import DshError
 from dsh_notebook.notebook import agent_magics, completion
 from dsh_notebook.notebook.completion import CELL_OPTIONS, PLAN_TABLE, extra_options
 from dsh_notebook.notebook.interpreter_magics import InterpreterMagics
 from dsh_notebook.notebook.kernel import (
-    CONTROL_MESSAGE,
-    Caller,
     FreeText,
     as_typed,
-    caller,
-    listen,
+    comment_out,
+    current_caller,
     replace_cell,
-    say_busy,
 )
 from dsh_notebook.notebook.lines import hide_traceback, words_of
-from dsh_notebook.notebook.review import Review
-from dsh_notebook.ui.commands import (
-    COMMANDS,
-    KERNEL_UTILITIES,
-    PLAN_UTILITIES,
-    Command,
-    Options,
-    Parser,
-    Utility,
-    cluster_of,
-    parse,
-)
-from dsh_notebook.ui.text import visible
+from dsh_notebook.notebook.staleness import StalenessChecker
+from dsh_notebook.ui.commands import Command, Options, Parser, Utility, parse
+from dsh_notebook.ui.text import printable
+from dsh_notebook.ui.utilities import KERNEL_UTILITIES, PLAN_UTILITIES
 
 if TYPE_CHECKING:
     from dsh_notebook.api import PlanHandle
     from dsh_notebook.notebook.card import Card
-    from dsh_notebook.notebook.plan_cell import PlanCell
+    from dsh_notebook.notebook.plan_commands import PlanCommands
 
 _FREE_TEXT = re.compile(
     r"""\s*(?P<command>draft|revise)(?!\S|\s+(-h|--help)\s*$)
     (\s+--plan[\s=]+(?P<plan>"[^"]*"|\S+))? (?P<text>.*)""",
     re.VERBOSE,
 )
-
-
-class PlanNotDone(DshError):
-    """Stops Run All, so that no later cell reads old results."""
 
 
 def register(shell: Any) -> None:
@@ -81,10 +64,9 @@ class PlanMagics(Magics):
 
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
-        self._commented = (-1, "")  # an execution count, and that cell as it has been rewritten
-        self.review = Review(shell, self._cards)
-        if hasattr(shell, "kernel") and not self.batch:  # which asks for one look, at its end
-            self.review.follow_cells()
+        self.staleness = StalenessChecker(shell, self._cards)
+        if hasattr(shell, "kernel") and not self.batch:  # a batch checks once, at its end
+            self.staleness.check_after_cells()
 
     @no_var_expand
     @line_cell_magic
@@ -94,16 +76,15 @@ class PlanMagics(Magics):
                 cell = as_typed(self.shell, "plan", cell)
             if free := _FREE_TEXT.match(line):
                 self._ask_planner(free, cell)
-                return
-            if cell is not None:
-                self._load(line, cell)
-                return
-            given = parse("%plan", words_of(line), PLAN_TABLE, extra_options)
-            given.variables = self.shell.user_ns
-            if given.command in PLAN_UTILITIES:
-                print(visible(PLAN_UTILITIES[given.command].act(given)))
+            elif cell is not None:
+                self._commands().run_cell(cell.rstrip() + "\n", lambda: self._cell_options(line))
             else:
-                self._command(given, line)
+                args = parse("%plan", words_of(line), PLAN_TABLE, extra_options)
+                args.variables = self.shell.user_ns
+                if args.command in PLAN_UTILITIES:
+                    print(printable(PLAN_UTILITIES[args.command].act(args)))
+                else:
+                    self._commands().run_command(args, line)
 
     plan.__doc__ = f"""Check, approve and run a plan, or act on one.
 
@@ -133,239 +114,52 @@ For several lines, use %%plan draft or %%plan revise.
     @line_magic
     def dsh(self, line: str) -> None:
         with hide_traceback():
-            given = parse("%dsh", words_of(line), KERNEL_UTILITIES, extra_options)
-            asker = caller(self.shell)
-            if given.command == "settings" and asker.in_kernel and asker.interactive:
+            args = parse("%dsh", words_of(line), KERNEL_UTILITIES, extra_options)
+            caller = current_caller(self.shell)
+            if args.command == "settings" and caller.in_kernel and caller.interactive:
                 from dsh_notebook.notebook.settings_form import SettingsForm
 
                 SettingsForm(self._apply_settings).show()
             else:
-                print(visible(KERNEL_UTILITIES[given.command].act(given)))
+                print(printable(KERNEL_UTILITIES[args.command].act(args)))
 
     dsh.__doc__ = f"Look after dsh-notebook itself: %dsh COMMAND\n\n{_listed(KERNEL_UTILITIES)}"
 
     def _apply_settings(self) -> None:
-        """Have each open card find its models anew."""
+        """Reload each open plan with the saved settings."""
         from dsh_notebook.api import open_plan
 
         for plan, card in list(self._cards.items()):
             with suppress(DshError):  # it was forgotten, or its folder is gone
-                open_plan(plan.slug, plan.view().folder)
-                card.refresh(surely=True)
+                open_plan(plan.slug, plan.folder)
+                card.refresh(force=True)
 
     def _ask_planner(self, free: re.Match[str], cell: str | None) -> None:
         from dsh_notebook.notebook import drafting
 
-        asker, plan = caller(self.shell), (free["plan"] or "").strip('"')
-        given = Options(name=f"{free['text']}\n{cell or ''}", plan=plan)
-        given.variables = self.shell.user_ns
+        caller, plan = current_caller(self.shell), (free["plan"] or "").strip('"')
+        args = Options(name=f"{free['text']}\n{cell or ''}", plan=plan)
+        args.variables = self.shell.user_ns
         if free["command"] == "draft":
-            drafting.draft(self.shell, asker, given)
+            drafting.draft(self.shell, caller, args)
         else:
-            drafting.revise(self.shell, asker, given, self._cards)
+            drafting.revise(self.shell, caller, args, self._cards)
         if cell is None:
-            self._comment_out(asker, free.string)
-        elif asker.source.lstrip().startswith("%%plan"):
-            replace_cell(self.shell, asker, indent(asker.source, "# "))
+            comment_out(self.shell, "plan", free.string)
+        elif caller.source.lstrip().startswith("%%plan"):
+            replace_cell(self.shell, caller, indent(caller.source, "# "))
 
-    def _load(self, line: str, text: str) -> None:
-        from dsh_notebook.api import load_plan
-        from dsh_notebook.notebook.drafting import offer_substitute
-        from dsh_notebook.ui.hints import MAGIC, hints_for_text, naming_errors
+    def _commands(self) -> "PlanCommands":
+        from dsh_notebook.notebook.plan_commands import PlanCommands
 
-        asker, text = caller(self.shell), text.rstrip() + "\n"
-        before = {plan: plan.text for plan in self._cards}
-        with naming_errors(lambda: hints_for_text(text, MAGIC)):
-            try:
-                given = self._cell_options(line)
-                plan = load_plan(text, variables=given.variables, dask=cluster_of(given))
-            except DshError as error:
-                self._withdraw(asker, text)
-                if isinstance(error, BadInput):
-                    offer_substitute(asker, text)
-                raise
-            if not asker.in_kernel:
-                return _in_terminal(plan, given)
-            card = self._approved_card(plan, asker, given, before.get(plan, text))
-            view = plan.view()
-            if not view.approved:
-                raise PlanNotDone(_unapproved(view.needs_unconfined, asker, given.yes))
-            try:
-                if view.status != "running":
-                    card.act(given)
-            finally:
-                card.refresh()
-        return self._finish(card, given)
+        return PlanCommands(self.shell, self._cards, self.batch)
 
     def _cell_options(self, line: str) -> Options:
         parser = Parser(prog="%%plan")
         parser.add_options(CELL_OPTIONS)
-        given = parser.parse_args(words_of(line), Options(command="run"))
-        given.unconfined |= self.unconfined
-        given.yes |= self.yes
-        given.dask, given.variables = given.dask or self.dask, self.shell.user_ns
-        given.again = False if self.again < 0 else self.again or True
-        return given
-
-    def _withdraw(self, asker: Caller, text: str) -> None:
-        """The cell did not load, so what it showed before is not the result of what it says."""
-        from dsh_notebook.ui.plan_cells import title_of
-        from dsh_notebook.ui.saved_plans import NOT_LOADED, after_failed_load
-
-        for plan, card in list(self._cards.items()):
-            if asker.cell_id and card.cell.id:
-                is_ours = card.cell.id == asker.cell_id
-            else:
-                is_ours = title_of(plan.text) == title_of(text)
-            if is_ours and plan.busy:
-                return  # its card has the Stop button
-            if is_ours:
-                self._cards.pop(plan).retire(NOT_LOADED)
-        if asker.in_lab:
-            from dsh_notebook.notebook.widget import edit_cells
-
-            edit_cells(lambda cells: after_failed_load(cells, asker.cell_id))
-
-    def _approved_card(
-        self, plan: "PlanHandle", asker: Caller, given: Options, before: str
-    ) -> "Card":
-        """Replace the card of the text `before`, and carry out --yes."""
-        from dsh_notebook.notebook.plan_cell import PlanCell
-        from dsh_notebook.ui.cells import DISPLACED
-        from dsh_notebook.ui.plan_cells import is_same, text_in
-
-        is_plan_cell = is_same(text_in(asker.source) or "", plan.text)  # and no call from code
-        cell = PlanCell(asker.cell_id, plan.text) if is_plan_cell else PlanCell()
-        old, is_new_text = self._cards.pop(plan, None), not is_same(before, plan.text)
-        for other in list(self._cards.values()):  # this cell's, from before a change of title
-            if cell.id and other.cell.id == cell.id and not other.plan.busy:
-                self._cards.pop(other.plan).retire("Its cell now holds another plan.")
-        if old:
-            # With no ids an edit looks like a second cell, unless each cell runs only once.
-            elsewhere = old.cell.id != cell.id or not asker.interactive
-            cell.shares_name = is_new_text and is_plan_cell and bool(old.cell.text) and elsewhere
-            if is_new_text:
-                old.retire(DISPLACED)
-            else:
-                old.close()
-                cell.shares_name = old.cell.shares_name
-        card = None
-        try:
-            # A copied cell brings its --yes along, which was not given for the original's files.
-            if given.yes and asker.in_lab and plan.view().changes:
-                card = self._card(plan, asker, cell)
-                if card.ask_for_cells() is not None and cell.shares_name:
-                    return card
-            if given.yes:
-                plan.approve(given.unconfined)
-        finally:
-            card = card or self._card(plan, asker, cell)
-        if old and not is_new_text:
-            card.take_over(old)
-        return card
-
-    def _command(self, given: Options, line: str) -> None:
-        from dsh_notebook.notebook.plan_cell import PlanCell
-        from dsh_notebook.ui.hints import MAGIC, found_plan, hints_for_handle, naming_errors
-        from dsh_notebook.ui.layout import outcome
-
-        plan, asker, command = found_plan(given, MAGIC), caller(self.shell), COMMANDS[given.command]
-        if not asker.in_kernel:
-            return _in_terminal(plan, given)
-        with naming_errors(lambda: hints_for_handle(plan, MAGIC)):
-            if given.command == "status" and plan in self._cards:
-                self._cards[plan].show_again()
-            card = self._cards.get(plan)
-            if not card and given.command not in ("diff", "log", "pause", "stop"):
-                card = self._card(plan, asker, PlanCell())
-            starts = given.command == "approve" or (command.runs and given.command != "wait")
-            if card and starts and not plan.busy and not os.path.isfile(given.name):
-                card.require_unedited(given.command)
-            try:
-                with card.deciding if card else nullcontext():
-                    said = card.act(given) if card else command.act(plan, given)
-            finally:
-                if card:
-                    card.clear_answer()
-                    card.refresh(surely=True)
-        if command.once:
-            self._comment_out(asker, line)
-        if card and command.runs:
-            self._finish(card, given)
-        if said and isinstance(said, str):
-            print(visible(said))
-        elif given.command != "status":
-            print(visible(outcome(plan.view(), given.command, MAGIC)))
-        return None
-
-    def _finish(self, card: "Card", given: Options) -> None:
-        from dsh_notebook.ui.hints import MAGIC, hints_for
-
-        if given.background:
-            return
-        try:
-            while card.plan.wait(0.5).status == "running":
-                if caller(self.shell).in_lab:
-                    say_busy(self.shell)
-        except KeyboardInterrupt:
-            if card.plan.busy and card.plan.view().status == "running":
-                card.plan.stop()
-                card.plan.wait()
-            raise
-        finally:
-            view = card.refresh(surely=True)
-        if view.status != "done":
-            beside = card.caller.interactive and card.caller == caller(self.shell)
-            reason = hints_for(view, MAGIC).named(" ".join(view.reason.split()))
-            reason = "Its card says why." if beside else reason
-            raise PlanNotDone(
-                f"{view.name} was {view.status}, so later cells were not run. {reason}"
-            )
-
-    def _card(self, plan: "PlanHandle", asker: Caller, cell: "PlanCell") -> "Card":
-        from dsh_notebook.notebook.card import Card
-
-        control = CONTROL_MESSAGE if listen(self.shell, self._deliver) else ""
-        self._cards[plan] = Card(plan, asker, control, self.batch, cell)
-        return self._cards[plan]
-
-    def _deliver(self, message: dict[str, Any]) -> None:
-        for card in list(self._cards.values()):
-            if card.name == message["card"]:
-                card.receive(message)
-
-    def _comment_out(self, asker: Caller, line: str) -> None:
-        count = self.shell.execution_count
-        source = self._commented[1] if self._commented[0] == count else asker.source
-        pattern = rf"^([ \t]*)(%?plan\s+{re.escape(line.strip())})[^\S\n]*$"
-        commented = re.sub(
-            pattern,
-            lambda found: f"{found[1]}{'pass  ' if found[1] else ''}# {found[2]}",
-            source,
-            count=1,
-            flags=re.MULTILINE,
-        )
-        if commented != source:
-            self._commented = (count, commented)
-            replace_cell(self.shell, asker, commented)
-
-
-def _in_terminal(plan: "PlanHandle", given: Options) -> None:
-    from dsh_notebook.cli.program import perform
-
-    if perform(plan, given):
-        raise PlanNotDone("The plan is not done.")
-
-
-def _unapproved(needs_unconfined: bool, asker: Caller, despite_yes: bool) -> str:
-    if despite_yes:
-        return (
-            "Later cells were not run: another cell has a different plan with this title, "
-            "so --yes does not apply. Change the title, or approve it on its card."
-        )
-    extra = " --unconfined" if needs_unconfined else ""
-    if asker.interactive:
-        return f"Later cells were not run, as the plan needed approval (its card, or --yes{extra})."
-    return (
-        f"This plan is not approved, and no one is here to click. Read it, then add --yes{extra}."
-    )
+        args = parser.parse_args(words_of(line), Options(command="run"))
+        args.unconfined |= self.unconfined
+        args.yes |= self.yes
+        args.dask, args.variables = args.dask or self.dask, self.shell.user_ns
+        args.again = False if self.again < 0 else self.again or True
+        return args

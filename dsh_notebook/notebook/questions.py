@@ -23,15 +23,15 @@ def confirms(kernel: Any, question: str) -> bool:
         return answer in _YES
     # This front end does not say which box was used, so ask for what no other box shows.
     code = str(1000 + secrets.randbelow(9000))
-    doubt = "That answer may have been meant for an interrupted question."
-    return _ask(kernel, f"{doubt} {question} Type {code} for yes: ")[0] == code
+    warning = "That answer may have been meant for an interrupted question."
+    return _ask(kernel, f"{warning} {question} Type {code} for yes: ")[0] == code
 
 
 def _ask(kernel: Any, prompt: str) -> tuple[str, bool]:
     """The answer, and whether the front end said that it belongs to this prompt."""
     global _box_left_open
     try:
-        with _own_replies(kernel) as matched:
+        with _filter_replies(kernel) as matched:
             return input(prompt).strip().lower(), bool(matched)
     except KeyboardInterrupt:
         _box_left_open = True
@@ -39,20 +39,20 @@ def _ask(kernel: Any, prompt: str) -> tuple[str, bool]:
 
 
 @contextmanager
-def _own_replies(kernel: Any) -> Iterator[list[str]]:
+def _filter_replies(kernel: Any) -> Iterator[list[str]]:
     """Drop the replies to other requests. Gives a list that takes the id of a reply to ours."""
     session = kernel.session
     send, receive = session.send, session.recv
     ours = {kernel.get_parent("shell").get("header", {}).get("msg_id")}
     matched: list[str] = []
 
-    def noting(socket: Any, *arguments: Any, **options: Any) -> Any:
+    def send_and_record(socket: Any, *arguments: Any, **options: Any) -> Any:
         message = send(socket, *arguments, **options)
         if socket is kernel.stdin_socket:
             ours.add(message["header"]["msg_id"])
         return message
 
-    def filtering(socket: Any, *arguments: Any, **options: Any) -> Any:
+    def receive_filtered(socket: Any, *arguments: Any, **options: Any) -> Any:
         identity, reply = receive(socket, *arguments, **options)
         if socket is kernel.stdin_socket and reply:
             parent = reply.get("parent_header") or {}
@@ -62,7 +62,7 @@ def _own_replies(kernel: Any) -> Iterator[list[str]]:
                 matched.append(reply["msg_id"])
         return identity, reply
 
-    session.send, session.recv = noting, filtering
+    session.send, session.recv = send_and_record, receive_filtered
     try:
         yield matched
     finally:

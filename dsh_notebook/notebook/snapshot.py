@@ -25,10 +25,10 @@ def as_html(tree: Node | str) -> str:
     styles = [_styles().get(name, "") for name in attributes.get("class", "").split()]
     if any(styles):
         attributes["style"] = " ".join(styles)
-    spelled = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())
+    written = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())
     # The spaces keep chips apart where a sanitizer drops the layout.
     gap = " " if "dsh-line" in attributes.get("class", "") else ""
-    return f"<{tree.tag}{spelled}>{gap.join(map(as_html, tree.children))}</{tree.tag}>"
+    return f"<{tree.tag}{written}>{gap.join(map(as_html, tree.children))}</{tree.tag}>"
 
 
 def results_markdown(view: PlanView) -> str:

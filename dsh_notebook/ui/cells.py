@@ -9,9 +9,15 @@ from msgspec import Struct
 
 from dsh_notebook.engine.views import PlanView
 from dsh_notebook.ui.hints import MAGIC, hints_for
-from dsh_notebook.ui.plan_cells import PLAN_CELL, Cell, holders, namesakes, plan_texts
+from dsh_notebook.ui.plan_cells import (
+    PLAN_CELL,
+    Cell,
+    cells_with_same_title,
+    cells_with_text,
+    plan_texts,
+)
 from dsh_notebook.ui.results import OUT_OF_DATE, Attachments, out_of_date, result, withdrawn
-from dsh_notebook.ui.text import literal, visible
+from dsh_notebook.ui.text import escape_md, printable
 
 SHOWN_TYPE = "application/vnd.dsh.shown+json"
 DISPLACED = (
@@ -22,8 +28,8 @@ _HARMLESS = re.compile(r"\s--background\b|\s--dask[\s=]+[^\s-]\S*")
 _EDITED = "*The next cell is your edit of an earlier result. It is left alone, and is not current.*"
 
 
-class Shown(Struct, frozen=True):
-    """A plan as a notebook holds it."""
+class ShownPlan(Struct, frozen=True):
+    """A plan's view, with the text that identifies its cell."""
 
     view: PlanView
     text: str
@@ -51,13 +57,13 @@ Change = Edit | CardEdit
 
 
 def edits(
-    shown: Shown, cells: Sequence[Cell], origin: str, own: str = ""
+    shown: ShownPlan, cells: Sequence[Cell], origin: str, own: str = ""
 ) -> tuple[str, list[Change]]:
     """The cell that holds the plan (or else `origin`, which showed it), and the edits.
 
     `own` is the cell that the text came from. It keeps its results while it is being edited.
     """
-    slug, others = shown.view.slug, rivals(shown, cells, own)
+    slug, others = shown.view.slug, conflicting_cells(shown, cells, own)
     holder = _holding(cells, shown.text, origin)
     found: list[Change] = []
     if holder is None and shown.replaces:
@@ -72,13 +78,15 @@ def edits(
     found += outdated_results(cells, slug, others, DISPLACED)
     results = list(_results(shown.view, cells, holder or origin, others))
     if holder is None and all(cell["id"] != origin for cell in cells):  # the user deleted it
-        results = [edit for edit in results if not is_mere_addition(edit)]
+        results = [edit for edit in results if not is_addition(edit)]
     return holder or origin, [*found, *results]
 
 
-def rivals(shown: Shown, cells: Sequence[Cell], own: str) -> list[str]:
+def conflicting_cells(shown: ShownPlan, cells: Sequence[Cell], own: str) -> list[str]:
     """The cells, other than `own`, that hold another text under this plan's name."""
-    return [name for name in namesakes(cells, shown.text, *shown.replaces) if name != own]
+    return [
+        name for name in cells_with_same_title(cells, shown.text, *shown.replaces) if name != own
+    ]
 
 
 def apply(changes: Sequence[Change], cells: list[Cell]) -> None:
@@ -98,7 +106,7 @@ def apply(changes: Sequence[Change], cells: list[Cell]) -> None:
 def _replace_card(cell: Cell, edit: CardEdit) -> None:
     kept = []
     for output in cell["outputs"]:
-        mark = _mark(output)
+        mark = _metadata(output)
         if mark.get("plan") != edit.plan:
             kept.append(output)
         elif mark.get("part") == "card":
@@ -108,7 +116,7 @@ def _replace_card(cell: Cell, edit: CardEdit) -> None:
 
 def _holding(cells: Sequence[Cell], text: str, origin: str) -> str | None:
     """The id of the `%%plan` cell with this text."""
-    found = holders(cells, text)
+    found = cells_with_text(cells, text)
     return origin if origin in found else next(iter(found), None)
 
 
@@ -135,7 +143,7 @@ def _results(
     view: PlanView, cells: Sequence[Cell], holder: str, others: Collection[str]
 ) -> Iterator[Edit]:
     by_id, plan_cells = {cell["id"]: cell for cell in cells}, plan_texts(cells)
-    theirs = {cell["id"] for cell in cells if _mark(cell).get("under") in others}
+    theirs = {cell["id"] for cell in cells if _metadata(cell).get("under") in others}
     hints = hints_for(view, MAGIC)
     before = {later["id"]: cell["id"] for cell, later in pairwise(cells)}
     after, current = holder, set()
@@ -144,7 +152,7 @@ def _results(
         apart = _id(view.slug, step.step.key, holder)
         if name in theirs or apart in by_id:
             name = apart
-        while name in by_id and not _untouched(by_id[name]):
+        while name in by_id and not _is_unedited(by_id[name]):
             name, edited = _id(view.slug, name), by_id[name]
         old = by_id.get(name)
         current.add(name)
@@ -157,70 +165,70 @@ def _results(
         else:
             continue
         if edited:
-            if old is None and _mark(edited).get("digest") == _id(edited["id"], source):
+            if old is None and _metadata(edited).get("digest") == _id(edited["id"], source):
                 after = edited["id"]  # what the user edited is still the result
                 continue
             source, after = f"{source}\n\n{_EDITED}", before.get(edited["id"], after)
         if old is None or old["source"] != source:
             # It stays where it is, which may be under another cell with the same text.
-            under = _mark(old).get("under", "") if old else ""
+            under = _metadata(old).get("under", "") if old else ""
             new = _result_cell(name, source, view.slug, under if under in plan_cells else holder)
             new |= {} if attachments is None else {"attachments": attachments}
             yield Edit(name, old["source"] if old else None, new, after)
         after = edited["id"] if edited else name
     for left in cells:
-        owner = _mark(left)
+        owner = _metadata(left)
         ours = owner.get("plan") == view.slug or owner.get("under") == holder
-        if ours and left["id"] not in current | theirs and _untouched(left):
+        if ours and left["id"] not in current | theirs and _is_unedited(left):
             yield Edit(left["id"], left["source"], None)
 
 
-def is_mere_addition(edit: Edit) -> bool:
-    """Whether it adds a result, and corrects nothing that the notebook says."""
+def is_addition(edit: Edit) -> bool:
+    """Whether the edit only adds a result, rather than correcting one."""
     return edit.old is None and not (edit.cell and edit.cell["source"].endswith(_EDITED))
 
 
 def outdated_results(
     cells: Sequence[Cell], plan: str, under: Collection[str] | None, why: str
 ) -> Iterator[Edit]:
-    """Withdraw the results that belong to these `%%plan` cells; with None, all of the plan's."""
+    """Mark the results of the `%%plan` cells `under` as stale; with None, all of the plan's."""
     ids = [cell["id"] for cell in cells]
     for place, cell in enumerate(cells):
-        mark, name, source = _mark(cell), cell["id"], cell["source"]
+        mark, name, source = _metadata(cell), cell["id"], cell["source"]
         if mark.get("plan") != plan or (under is not None and mark.get("under") not in under):
             continue
         title, holder = source.partition("\n")[0], mark.get("under", "")
-        if _untouched(cell):
+        if _is_unedited(cell):
             earlier = source.removesuffix(f"\n\n{_EDITED}")
-            new = out_of_date(title, literal(why), earlier) + source[len(earlier) :]
+            new = out_of_date(title, escape_md(why), earlier) + source[len(earlier) :]
             if new != source:
                 yield Edit(name, source, _result_cell(name, new, plan, holder))
         elif name.startswith("dsh-") and (notice := _id(plan, name)) not in ids:
             title = title if title.startswith("#### ") else "#### Result"
-            new = f"{out_of_date(title, literal(why), '')}\n\n{_EDITED}"
+            new = f"{out_of_date(title, escape_md(why), '')}\n\n{_EDITED}"
             yield Edit(notice, None, _result_cell(notice, new, plan, holder), ids[place - 1])
 
 
 def saved_cards(cell: Cell) -> dict[str, str]:
     """The text of the cards among a cell's outputs, by their plan."""
     return {
-        _mark(output)["plan"]: "".join(output["data"].get("text/plain", ""))
+        _metadata(output)["plan"]: "".join(output["data"].get("text/plain", ""))
         for output in cell.get("outputs", ())
-        if _mark(output).get("part") == "card"
+        if _metadata(output).get("part") == "card"
     }
 
 
 def outdated_card(cell: Cell, plan: str, why: str) -> list[CardEdit]:
     bundle = card_notice(why)
-    is_told = saved_cards(cell).get(plan) in (None, bundle["text/plain"])
-    return [] if is_told else [CardEdit(cell["id"], plan, bundle)]
+    is_current = saved_cards(cell).get(plan) in (None, bundle["text/plain"])
+    return [] if is_current else [CardEdit(cell["id"], plan, bundle)]
 
 
 def card_notice(why: str) -> dict[str, str]:
-    """The output that stands in for a card which no longer holds."""
+    """The output that replaces a stale card."""
     return {
-        "text/markdown": f"{OUT_OF_DATE} {literal(why)}",
-        "text/plain": f"○ Out of date. {visible(why)}",
+        "text/markdown": f"{OUT_OF_DATE} {escape_md(why)}",
+        "text/plain": f"○ Out of date. {printable(why)}",
     }
 
 
@@ -229,13 +237,13 @@ def _result_cell(name: str, source: str, plan: str, under: str) -> Cell:
     return {"id": name, "cell_type": "markdown", "source": source, "metadata": {"dsh": mark}}
 
 
-def _mark(cell_or_output: Cell) -> dict[str, str]:
+def _metadata(cell_or_output: Cell) -> dict[str, str]:
     return dict(cell_or_output.get("metadata", {}).get("dsh", {}))
 
 
-def _untouched(cell: Cell) -> bool:
+def _is_unedited(cell: Cell) -> bool:
     """Whether we wrote exactly this cell. A pasted copy has another id, so it is the user's."""
-    return bool(_mark(cell).get("digest") == _id(cell["id"], cell["source"]))
+    return bool(_metadata(cell).get("digest") == _id(cell["id"], cell["source"]))
 
 
 def _id(*parts: str) -> str:

@@ -1,4 +1,4 @@
-"""What works on this machine, found by trying it, and how to mend what does not."""
+"""What works on this machine, found by trying it, and how to fix what does not."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ from dsh_notebook.storage import home
 Finding = tuple[bool, str]
 
 
-def examine(patches: Sequence[Path]) -> str:
+def diagnose(patches: Sequence[Path]) -> str:
     config = load_config(patches)
     findings = {
         "Settings": (not config.warnings, " ".join(config.warnings) or str(home())),
@@ -29,7 +29,7 @@ def examine(patches: Sequence[Path]) -> str:
         "Widgets": _widgets(),
     }
     return "\n".join(
-        f"{'✓' if works else '✕'} {name:<9} {said}" for name, (works, said) in findings.items()
+        f"{'✓' if works else '✕'} {name:<9} {text}" for name, (works, text) in findings.items()
     )
 
 
@@ -48,8 +48,10 @@ def _model(config: Config) -> Finding:
 
 def _sandbox() -> Finding:
     confinement = probe()
-    remedy = " A sandbox needs macOS, or Linux 5.13 or later with Landlock (on Windows, WSL 2)."
-    return confinement.enforced, confinement.description + remedy * (not confinement.enforced)
+    if confinement.enforced:
+        return True, confinement.description
+    remedy = "A sandbox needs macOS, or Linux 5.13 or later with Landlock (on Windows, WSL 2)."
+    return False, f"{confinement.description} {remedy}"
 
 
 def _interpreter(language: Language, config: Config) -> Finding:

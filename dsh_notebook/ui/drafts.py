@@ -11,57 +11,58 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.plan.markdown import headings
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.state import catalog
-from dsh_notebook.ui.commands import Options, chosen_plan
-from dsh_notebook.ui.hints import TERMINAL, hints_for_handle, naming_errors
-from dsh_notebook.ui.text import visible
+from dsh_notebook.ui.commands import Options
+from dsh_notebook.ui.hints import TERMINAL, hints_for, hints_in_errors
+from dsh_notebook.ui.lookup import plan_from_option
+from dsh_notebook.ui.text import printable
 
 Echo = Callable[[str], None]
 
 
-def draft(given: Options, offered: dict[str, object], echo: Echo) -> PlanHandle:
+def draft(args: Options, offered: dict[str, object], echo: Echo) -> PlanHandle:
     """Draft a plan, and save it as the latest."""
-    text = draft_plan(given.name, variables=offered, patches=given.patch, on_text=echo)
-    return load_plan(_with_free_name(text, given), patches=given.patch, variables=given.variables)
+    text = draft_plan(args.name, variables=offered, patches=args.patch, on_text=echo)
+    return load_plan(_with_free_name(text, args), patches=args.patch, variables=args.variables)
 
 
-def revise(plan: PlanHandle, given: Options, offered: dict[str, object], echo: Echo) -> str:
+def revise(plan: PlanHandle, args: Options, offered: dict[str, object], echo: Echo) -> str:
     """The plan's new text. Nothing is changed yet."""
     if plan.view().status == "running":
         raise DshError("The plan is running. `stop` it, or `wait` for it, before you revise it.")
     old = plan.text
-    new = draft_plan(given.name, revise=old, variables=offered, patches=given.patch, on_text=echo)
-    if chosen_plan(given).text != old:
+    new = draft_plan(args.name, revise=old, variables=offered, patches=args.patch, on_text=echo)
+    if plan_from_option(args).text != old:
         raise DshError("The plan was edited meanwhile, so it is left alone. Revise it again.")
     return new
 
 
-def difference(old: str, new: str) -> str:
+def unified_diff(old: str, new: str) -> str:
     lines = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="")
     return "\n".join(list(lines)[2:])
 
 
-def draft_file(given: Options) -> str:
-    plan = draft(given, {}, _echo)
+def draft_file(args: Options) -> str:
+    plan = draft(args, {}, _echo)
     name = catalog.plan_file(Path(), plan.slug)
     return f"{plan.text}\nSaved as {name}. Read it, then: dsh-notebook run {name}"
 
 
-def revise_file(given: Options) -> str:
-    plan = chosen_plan(given)
-    with naming_errors(lambda: hints_for_handle(plan, TERMINAL)):
-        old, new = plan.text, revise(plan, given, {}, _echo)
-        print(visible(difference(old, new)), end="\n\n")
+def revise_file(args: Options) -> str:
+    plan = plan_from_option(args)
+    with hints_in_errors(lambda: hints_for(plan, TERMINAL)):
+        old, new = plan.text, revise(plan, args, {}, _echo)
+        print(printable(unified_diff(old, new)), end="\n\n")
         plan.rewrite(new)
     return f"Revised, and not approved. The earlier text is in .plan-{plan.slug}/backups."
 
 
 def _echo(text: str) -> None:
-    print(visible(text), end="", file=sys.stderr, flush=True)
+    print(printable(text), end="", file=sys.stderr, flush=True)
 
 
-def _with_free_name(text: str, given: Options) -> str:
+def _with_free_name(text: str, args: Options) -> str:
     """A draft with another plan's name would take over its file and its state."""
-    plan, lines = read_plan(text, given.patch), text.split("\n")
+    plan, lines = read_plan(text, args.patch), text.split("\n")
     title = next(index for index, level, _ in headings(lines) if level == 1)
     numbers = count(2)
     while True:

@@ -1,38 +1,35 @@
-"""The harness's commands. What they need is imported when they are used."""
+"""The commands for configuration, plugins, sessions and recordings. Their imports are lazy."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dsh_notebook.errors import BadInput, plain_errors
 from dsh_notebook.storage import home, save
+from dsh_notebook.ui.commands import Options
 from dsh_notebook.ui.text import counted
-
-if TYPE_CHECKING:
-    from dsh_notebook.ui.commands import Options
 
 SESSIONS_USAGE = "[show [ID] | export ID FILE | fork ID NAME [TURN]]"
 PLUGINS_USAGE = "[run|stop|rollback NAME]"
 
 
-def config(given: "Options") -> str:
+def config(args: Options) -> str:
     from dsh_notebook.harness.config import load_config
     from dsh_notebook.harness.dump import dump
 
-    return dump(load_config(given.patch))
+    return dump(load_config(args.patch))
 
 
-def patch(given: "Options") -> str:
+def patch(args: Options) -> str:
     """A kernel keeps its patches in the environment, where the commands that it starts see them."""
     from dsh_notebook.harness.config import named_patches
 
-    if given.name:
-        return _add_patch(None if given.name == "off" else Path(given.name).expanduser().absolute())
+    if args.name:
+        return _add_patch(None if args.name == "off" else Path(args.name).expanduser().absolute())
     return "\n".join(named_patches()) or "No patch is applied in this notebook."
 
 
 def patch_text(text: str, cell_id: str) -> str:
-    """It takes the place of the patch that its cell held before."""
+    """Apply a `%%dsh patch` cell, replacing the patch that the cell held before."""
     from dsh_notebook.state.store import digest_of
 
     place = home() / "patches" / digest_of(cell_id or text)
@@ -46,18 +43,20 @@ def _add_patch(path: Path | None, replaces: Path | None = None) -> str:
 
     kept = [n for n in named_patches() if n != str(path) and Path(n).parent != replaces]
     names = [*kept, str(path)] if path else []
-    return "\n".join([f"Patches in force: {len(names)}.", *_try(PATCHES, os.pathsep.join(names))])
+    return "\n".join(
+        [f"Patches in force: {len(names)}.", *_set_if_valid(PATCHES, os.pathsep.join(names))]
+    )
 
 
-def profile(given: "Options") -> str:
+def profile(args: Options) -> str:
     from dsh_notebook.harness.config import PROFILE
 
-    warnings = _try(PROFILE, "" if given.name == "off" else given.name) if given.name else ()
+    warnings = _set_if_valid(PROFILE, "" if args.name == "off" else args.name) if args.name else ()
     return "\n".join([f"Profile: {os.environ.get(PROFILE) or 'none'}.", *warnings])
 
 
-def _try(variable: str, value: str) -> tuple[str, ...]:
-    """Set a variable, unless the configuration would then not load. Returns its warnings."""
+def _set_if_valid(variable: str, value: str) -> tuple[str, ...]:
+    """Set an environment variable if the configuration then loads, and return its warnings."""
     from dsh_notebook.harness.runtime import load_runtime
     from dsh_notebook.plan.checks import available_checks
 
@@ -71,25 +70,25 @@ def _try(variable: str, value: str) -> tuple[str, ...]:
     return loaded.config.warnings
 
 
-def plugins(given: "Options") -> str:
+def plugins(args: Options) -> str:
     from dsh_notebook.agent import cell_plugins
 
-    match given.words:
+    match args.words:
         case []:
-            return cell_plugins.listing(given.patch)
+            return cell_plugins.listing(args.patch)
         case ["run" | "stop" | "rollback" as action, name]:
             return str(getattr(cell_plugins, action)(name))
     raise BadInput(f"Use: plugins {PLUGINS_USAGE}")
 
 
 @plain_errors()
-def sessions(given: "Options") -> str:
+def sessions(args: Options) -> str:
     from dsh_notebook.agent import sessions as logs
     from dsh_notebook.harness.log import read_events
     from dsh_notebook.harness.transcripts import transcript
 
     folder = Path.cwd().resolve()
-    match given.words:
+    match args.words:
         case [] | ["list"]:
             return logs.listing(folder)
         case ["show", *name] if len(name) < 2:
@@ -111,12 +110,12 @@ def sessions(given: "Options") -> str:
 
 
 @plain_errors()
-def record(given: "Options") -> str:
+def record(args: Options) -> str:
     from dsh_notebook.agent.sessions import logs_of
     from dsh_notebook.harness import recording
     from dsh_notebook.models.replay import DEFAULT_FILE
 
-    file, *names = given.words or [DEFAULT_FILE]
+    file, *names = args.words or [DEFAULT_FILE]
     if not f".{os.path.basename(file)}".endswith(f".{DEFAULT_FILE}"):
         raise BadInput(
             f"Give the file first, with a name such as lesson.{DEFAULT_FILE}. "
@@ -127,13 +126,13 @@ def record(given: "Options") -> str:
     return f"Recorded {counted(count, 'answer')} in {file}. `%dsh replay {file}` plays them."
 
 
-def replay(given: "Options") -> str:
+def replay(args: Options) -> str:
     from dsh_notebook.models.replay import DEFAULT_FILE, SELECTED, load
 
-    if given.name == "off":
+    if args.name == "off":
         os.environ.pop(SELECTED, None)
         return "Replies come from a live model."
-    path = os.path.abspath(os.path.expanduser(given.name or DEFAULT_FILE))
+    path = os.path.abspath(os.path.expanduser(args.name or DEFAULT_FILE))
     models = ", ".join(load(path).models)
     os.environ[SELECTED] = path
     return f"Replies are recorded ones, from {models}. Tools and checks run for real."

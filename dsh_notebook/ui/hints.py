@@ -7,13 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_notebook.api import PlanHandle, read_plan
+from dsh_notebook.api import PlanHandle
 from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.i18n import msg
 from dsh_notebook.plan.parser import slugify
-from dsh_notebook.state.catalog import find_journal, slug_in
-from dsh_notebook.storage import read_text
-from dsh_notebook.ui.commands import COMMANDS, Options, find_plan
+from dsh_notebook.ui.commands import COMMANDS
 from dsh_notebook.ui.text import joined
 
 MAGIC, TERMINAL = "%plan", "dsh-notebook"
@@ -28,8 +27,8 @@ class Hints(NamedTuple):
     def command(self, name: str, *arguments: object) -> str:
         return " ".join(map(str, (self.program, name, self.plan, *arguments)))
 
-    def named(self, message: str, but: tuple[str, ...] = _NOUNS) -> str:
-        """Complete the commands that a message has in backticks, apart from bare words in `but`."""
+    def expand(self, message: str, but: tuple[str, ...] = _NOUNS) -> str:
+        """Turn `undo 2` into `%plan undo sales 2`, except for the bare words in `but`."""
 
         def complete(found: re.Match[str]) -> str:
             name, arguments = found[1], found[2].split()
@@ -40,34 +39,12 @@ class Hints(NamedTuple):
         return _COMMAND.sub(complete, message)
 
 
-def hints_for(view: PlanView, program: str) -> Hints:
-    return Hints(program, _argument(view.folder, view.slug, view.name))
+def hints_for(plan: PlanView | PlanHandle, program: str) -> Hints:
+    return Hints(program, plan_argument(plan.folder, plan.slug, plan.name))
 
 
-def hints_for_handle(plan: PlanHandle, program: str) -> Hints:
-    """Needs no view, which a damaged plan cannot give."""
-    return Hints(program, _argument(plan.folder, plan.slug, plan.name))
-
-
-def hints_for_text(text: str, program: str) -> Hints:
-    plan = read_plan(text, ())
-    return Hints(program, _argument(Path(), slug_in(Path(), plan), plan.name))
-
-
-def found_plan(given: Options, program: str) -> PlanHandle:
-    """The plan that a command means. Where it cannot be opened, the way out names it."""
-
-    def hints() -> Hints:
-        if (path := Path(given.name).expanduser()).is_file():
-            return hints_for_text(read_text(path), program)
-        journal = find_journal(Path().resolve(), given.name)
-        return Hints(program, _argument(journal.folder, journal.slug, journal.name()))
-
-    with naming_errors(hints):
-        return find_plan(given)
-
-
-def _argument(folder: Path, slug: str, name: str) -> str:
+def plan_argument(folder: Path, slug: str, name: str) -> str:
+    """What to type to mean this plan and no other."""
     if slugify(slug) != slug:  # it is too long to be looked up
         return shlex.quote(name)
     # A number would be read as a step, and a plan with a longer slug may have this one as its name.
@@ -78,17 +55,17 @@ def _argument(folder: Path, slug: str, name: str) -> str:
 
 def next_commands(view: PlanView, program: str, quote: str = "") -> str:
     hints = hints_for(view, program)
-    commands = (f"{quote}{hints.command(name)}{quote}" for name in view.commands)
-    return f"Commands: {joined(*commands)}" if view.commands else ""
+    commands = joined(*(f"{quote}{hints.command(name)}{quote}" for name in view.commands))
+    return msg("Commands: {commands}", commands=commands) if commands else ""
 
 
 @contextmanager
-def naming_errors(hints: Callable[[], Hints]) -> Iterator[None]:
-    """Complete the commands that an error suggests."""
+def hints_in_errors(hints: Callable[[], Hints]) -> Iterator[None]:
+    """Expand the commands that an error suggests."""
     try:
         yield
     except DshError as error:
         if not isinstance(error, BadInput):  # its backticks hold fields, such as `stop`
             with suppress(DshError):
-                error.args = (hints().named(str(error), but=()),)
+                error.args = (hints().expand(str(error), but=()),)
         raise

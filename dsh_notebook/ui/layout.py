@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from dsh_notebook.engine.views import ItemsView, PlanView, SplitView, StepView
+from dsh_notebook.i18n import join, msg, plural, translate
 from dsh_notebook.models.replay import HOST as RECORDED_HOST
 from dsh_notebook.plan.checks import describe
 from dsh_notebook.plan.fields import FIELDS, given_fields
@@ -13,24 +14,38 @@ from dsh_notebook.plan.model import Step
 from dsh_notebook.text import duration, short_list
 from dsh_notebook.ui.commands import COMMANDS
 from dsh_notebook.ui.hints import MAGIC, Hints, hints_for
-from dsh_notebook.ui.language import tr
-from dsh_notebook.ui.text import counted, joined, uncoloured
-from dsh_notebook.ui.tree import Node, node, optional
+from dsh_notebook.ui.text import joined, strip_colours
+from dsh_notebook.ui.tree import Node, node, optional, translated
 
 MARKS = {"todo": "○", "running": "◐", "ok": "✓", "failed": "✕"}
-_STEP_STATES = {"todo": "to do", "running": "running", "ok": "verified", "failed": "failed"}
+_STEP_STATUSES = {
+    "todo": msg("to do"),
+    "running": msg("running"),
+    "ok": msg("verified"),
+    "failed": msg("failed"),
+}
+_PLAN_STATUSES = {
+    "ready": msg("Ready"),
+    "running": msg("Running"),
+    "paused": msg("Paused"),
+    "stopped": msg("Stopped"),
+    "done": msg("Done"),
+}
 _TONES = {"running": "busy", "ok": "good", "done": "good", "failed": "bad", "stopped": "bad"}
-_ACCESS = {
-    "read": "Reads its inputs and runs no code. No network.",
-    "read-shell": "Runs code and changes no file. No network.",
-    "write": "Runs code and writes only its outputs. No network.",
-    "full": "Runs code, uses the network, and may change any file that it sees.",
+_ACCESS = {  # the chip, and the row among the details
+    "read": (msg("read access"), msg("Reads its inputs and runs no code. No network.")),
+    "read-shell": (msg("read-shell access"), msg("Runs code and changes no file. No network.")),
+    "write": (msg("write access"), msg("Runs code and writes only its outputs. No network.")),
+    "full": (
+        msg("full access"),
+        msg("Runs code, uses the network, and may change any file that it sees."),
+    ),
 }
 _MOST_LISTED = 10
 
 
 class Live(NamedTuple):
-    """What only a live card knows of a step."""
+    """What a live card adds to a step."""
 
     seconds_left: float | None = None
     controls: tuple[Node, ...] = ()
@@ -42,66 +57,63 @@ def layout(
     elapsed: float | None = None,
     live: Mapping[int, Live] = {},
     program: str = MAGIC,
+    language: str = "en",
 ) -> Node:
-    """The whole plan, with the front end's own controls at its foot."""
-    verified = sum(step.status == "ok" for step in view.steps)
+    """The whole plan, with the front end's own controls at the bottom."""
     hints = hints_for(view, program)
     tone = _TONES.get(view.status, "warn") if view.approved else "warn"
-    return node(
+    title = node(".line", node("span.name", view.name), node(f"span.chip.{tone}", _status(view)))
+    steps = (
+        _step(step, view.approved, live.get(step.step.number, Live()), hints, language)
+        for step in view.steps
+    )
+    scrolls = view.approved and len(view.steps) > _MOST_LISTED
+    bar = node("progress.bar", value=str(_verified(view)), max=str(len(view.steps)))
+    lessons = msg("Lessons ({n})", n=len(view.lessons))
+    card = node(
         ".card",
-        node(
-            ".head",
-            node(
-                ".line", node("span.name", view.name), node(f"span.chip.{tone}", tr(_status(view)))
-            ),
-            optional(".prose", view.objective),
-        ),
-        node("progress.bar", value=str(verified), max=str(len(view.steps)))
-        if view.status == "running"
-        else None,
-        _box("Changed since you approved it", diff(view.changes)) if view.changes else None,
-        node(
-            ".steps.scroll" if view.approved and len(view.steps) > _MOST_LISTED else ".steps",
-            *(
-                _step(step, view.approved, live.get(step.step.number, Live()), hints)
-                for step in view.steps
-            ),
-        ),
+        node(".head", title, optional(".prose", view.objective)),
+        bar if view.status == "running" else None,
+        _box(msg("Changed since you approved it"), diff(view.changes)) if view.changes else None,
+        node(".steps.scroll" if scrolls else ".steps", *steps),
         *(_box(title, _prose(text)) for title, text in view.panels.items()),
         _split(view.split) if view.split else None,
         node(
             ".foot",
             None if view.approved else _terms(view),
-            *(node(".callout.warn", *_worded(hints.named(notice))) for notice in view.notices),
-            node(".prose", *_worded(hints.named(tr(view.reason))), role="status"),
+            *(node(".callout.warn", *_message(text, hints, language)) for text in view.notices),
+            node(".prose", *_message(view.reason, hints, language), role="status"),
             *controls,
-            _folded(f"Lessons ({len(view.lessons)})", *map(_prose, view.lessons))
-            if view.lessons
-            else None,
-            _folded("What was approved", _terms(view)) if view.approved else None,
-            node(".muted", tr(totals(view, elapsed))),
+            _folded(lessons, *map(_prose, view.lessons)) if view.lessons else None,
+            _folded(msg("What was approved"), _terms(view)) if view.approved else None,
+            node(".muted", totals(view, elapsed)),
         ),
     )
+    return translated(card, language)
 
 
-def seen(view: PlanView) -> str:
-    """A digest of all that a decision about the plan, as it is shown, rests on."""
+def view_digest(view: PlanView) -> str:
+    """A digest of everything shown that a user's decision depends on."""
     steps = [(s.step, s.status, s.model, s.outside, s.undeclared) for s in view.steps]
     terms = (view.objective, view.hosts, view.confinement, view.approved, sorted(view.notices))
-    standing = (view.status, view.reason, view.split)
-    return sha256(ascii((steps, terms, standing)).encode()).hexdigest()[:16]
+    status = (view.status, view.reason, view.split)
+    return sha256(ascii((steps, terms, status)).encode()).hexdigest()[:16]
 
 
 def is_out_of_date(view: PlanView) -> bool:
-    """It has run, and a step's note tells why its result no longer holds."""
+    """Whether the plan has run before, and one of its results is now stale."""
     stale = any(step.status == "todo" and step.note for step in view.steps)
     return stale and view.status == "ready" and "forget" in view.commands
 
 
 def _status(view: PlanView) -> str:
     if not view.approved:
-        return "Needs approval"
-    return "Out of date" if is_out_of_date(view) else view.status.capitalize()
+        return msg("Needs approval")
+    return msg("Out of date") if is_out_of_date(view) else _PLAN_STATUSES[view.status]
+
+
+def _verified(view: PlanView) -> int:
+    return sum(step.status == "ok" for step in view.steps)
 
 
 def mark(view: StepView) -> str:
@@ -109,40 +121,44 @@ def mark(view: StepView) -> str:
 
 
 def totals(view: PlanView, elapsed: float | None = None) -> str:
-    verified = sum(step.status == "ok" for step in view.steps)
-    usage = view.usage
-    return joined(
-        f"{verified} of {counted(len(view.steps), 'step')} verified",
-        duration(elapsed) if elapsed and elapsed >= 0.5 else "",
-        counted(usage.requests, "model request") if usage.requests else "",
-        counted(usage.tokens, "token") if usage.requests else "",
-        "recorded replies" if usage.requests and RECORDED_HOST in view.hosts else "",
-    )
+    usage, steps, ok = view.usage, len(view.steps), _verified(view)
+    parts: list[str] = [
+        plural("{ok} of {n:,} step verified", "{ok} of {n:,} steps verified", steps, ok=ok)
+    ]
+    if elapsed and elapsed >= 0.5:
+        parts.append(duration(elapsed))
+    if usage.requests:
+        parts.append(plural("{n:,} model request", "{n:,} model requests", usage.requests))
+        parts.append(plural("{n:,} token", "{n:,} tokens", usage.tokens))
+        if RECORDED_HOST in view.hosts:
+            parts.append(msg("recorded replies"))
+    return joined(*parts)
 
 
 def outcome(view: PlanView, command: str, program: str) -> str:
-    """One line on where a command has left the plan."""
+    """One line on the plan's status after a command."""
     if view.status == "running" and command in ("pause", "stop"):
         return f"{view.name}: asked to {command}."
     state = "approved" if command == "approve" else view.status if view.approved else "not approved"
-    reason = hints_for(view, program).named(view.reason)
+    reason = hints_for(view, program).expand(view.reason)
     return f"{view.name}: {state}. {totals(view)}. {reason}".rstrip()
 
 
 def run_report(view: PlanView, command: str, program: str) -> str:
-    """The outcome of a run, under every warning."""
+    """Every warning, and then the outcome of the run."""
     warnings = [notice for notice in view.notices if notice not in view.reason]
     for each in view.steps:
         warnings += [f"Step {each.step.number} ({each.step.title}): {w}" for w in each.warnings]
     hints = hints_for(view, program)
-    return "\n".join([*(f"⚠ {hints.named(w)}" for w in warnings), outcome(view, command, program)])
+    return "\n".join([*(f"⚠ {hints.expand(w)}" for w in warnings), outcome(view, command, program)])
 
 
 def items_line(items: ItemsView) -> str:
+    total, ok = items.total, items.ok
     return joined(
-        f"{items.ok:,} of {counted(items.total, 'item')} verified",
-        f"{items.failed:,} failed" if items.failed else "",
-        f"{len(items.skipped):,} skipped" if items.skipped else "",
+        plural("{ok:,} of {n:,} item verified", "{ok:,} of {n:,} items verified", total, ok=ok),
+        msg("{n:,} failed", n=items.failed) if items.failed else "",
+        msg("{n:,} skipped", n=len(items.skipped)) if items.skipped else "",
     )
 
 
@@ -152,42 +168,41 @@ def diff(text: str) -> Node:
     return node("pre.code", *(node(f"span{tones.get(line[0], '')}", line) for line in lines))
 
 
-def _step(view: StepView, approved: bool, live: Live, hints: Hints) -> Node:
+def _step(view: StepView, approved: bool, live: Live, hints: Hints, language: str) -> Node:
     step, report = view.step, view.report
     tone = _TONES.get(view.status, "plain")
-    checks = report.checks if report else ()
-    # It quotes the step's own output, where a bare word is no command.
-    failure = hints.named(uncoloured(view.failure or "").strip(), but=tuple(COMMANDS))
+    checks = (
+        node(
+            ".line",
+            node("span.ink-good", "✓") if result.passed else node("span.ink-bad", "✕"),
+            node("span.mono", result.check),
+            optional("span.muted", result.detail),
+        )
+        for result in (report.checks if report else ())
+    )
+    # A failure quotes the step's own output, where a bare word is not a command.
+    failure = hints.expand(strip_colours(view.failure or "").strip(), but=tuple(COMMANDS))
+    warnings = (join(" ", ["⚠", warning]) for warning in view.warnings)
+    asked = report.open_questions if report else ""
+    scope = _scope(step, view.outside, () if approved else view.undeclared)
     return node(
         ".step",
         node(
             ".line",
-            node(f"span.mark.ink-{tone}", mark(view), title=tr(_STEP_STATES[view.status])),
+            node(f"span.mark.ink-{tone}", mark(view), title=_STEP_STATUSES[view.status]),
             node("span.title", f"{step.number}. {step.title}"),
             *_chips(view),
         ),
         node(
             ".body",
-            optional(".muted", tr(view.note)),
+            optional(".muted", view.note),
             _items(view.items, live.seconds_left) if view.items else None,
-            optional(".callout.bad", *_worded(failure)) if view.status != "ok" else None,
-            *(node(".callout.warn", *_worded(f"⚠ {hints.named(tr(w))}")) for w in view.warnings),
-            optional("pre.code.live", "\n".join(uncoloured(view.live).splitlines()[-8:])),
-            *(
-                node(
-                    ".line",
-                    node("span.ink-good", "✓") if result.passed else node("span.ink-bad", "✕"),
-                    node("span.mono", result.check),
-                    optional("span.muted", result.detail),
-                )
-                for result in checks
-            ),
-            node(".callout.warn", tr(f"The model asks: {report.open_questions}"))
-            if report and report.open_questions
-            else None,
-            _folded("Details", _scope(step, view.outside))
-            if approved
-            else _scope(step, view.outside, view.undeclared),
+            optional(".callout.bad", *_code_spans(failure)) if view.status != "ok" else None,
+            *(node(".callout.warn", *_message(text, hints, language)) for text in warnings),
+            optional("pre.code.live", "\n".join(strip_colours(view.live).splitlines()[-8:])),
+            *checks,
+            node(".callout.warn", msg("The model asks: {text}", text=asked)) if asked else None,
+            _folded(msg("Details"), scope) if approved else scope,
             *live.controls,
         ),
         key=step.key,
@@ -197,97 +212,103 @@ def _step(view: StepView, approved: bool, live: Live, hints: Hints) -> Node:
 def _chips(view: StepView) -> Iterable[Node]:
     step = view.step
     if view.edited:
-        yield node("span.chip.warn", tr("Edited by you"))
-    yield node("span.chip", f"run: {step.run}" if step.run else view.model or "model")
-    yield node(
-        "span.chip.warn" if step.access == "full" else "span.chip", tr(f"{step.access} access")
-    )
-    for text in (
-        view.needs and f"after {short_list([str(number) for number in view.needs])}",
-        *(chip(value) for key, value in given_fields(step).items() if (chip := FIELDS[key].chip)),
-        view.tokens and f"{view.tokens:,} of {view.token_limit:,} tokens",
-        view.attempts > 1 and f"attempt {view.attempts}",
-        view.report and duration(view.report.seconds),
-    ):
-        if isinstance(text, str):
-            yield node("span.chip", tr(text))
+        yield node("span.chip.warn", msg("Edited by you"))
+    yield node("span.chip", f"run: {step.run}" if step.run else view.model or msg("model"))
+    yield node("span.chip.warn" if step.access == "full" else "span.chip", _ACCESS[step.access][0])
+    if view.needs:
+        yield node("span.chip", msg("after {steps}", steps=short_list([*map(str, view.needs)])))
+    for key, value in given_fields(step).items():
+        if chip := FIELDS[key].chip:
+            yield node("span.chip", chip(value))
+    if view.tokens:
+        tokens = msg("{n:,} of {limit:,} tokens", n=view.tokens, limit=view.token_limit)
+        yield node("span.chip", tokens)
+    if view.attempts > 1:
+        yield node("span.chip", msg("attempt {n}", n=view.attempts))
+    if view.report:
+        yield node("span.chip", duration(view.report.seconds))
 
 
 def _scope(step: Step, outside: tuple[str, ...] = (), undeclared: tuple[str, ...] = ()) -> Node:
-    """All that a step may do."""
-    reads = [node("span.mono", name) for name in step.inputs if name not in outside]
-    reads += [
-        node("span.mono.warn", tr(f"{name} (outside the folder, read-only)")) for name in outside
-    ]
-    if step.whole_folder:
-        reads.insert(0, node("span", tr("The whole folder.")))
+    """Everything that a step is allowed to do."""
+    reads = [node("span", msg("The whole folder."))] if step.whole_folder else []
+    reads += [node("span.mono", name) for name in step.inputs if name not in outside]
+    for name in outside:
+        reads += [node("span.mono.warn", msg("{name} (outside the folder, read-only)", name=name))]
+    instructions = "" if step.run else step.instructions.strip()
     return _table(
-        ("Access", _prose(tr(_ACCESS[step.access]))),
+        (msg("Access"), _prose(_ACCESS[step.access][1])),
         *(
             (FIELDS[key].label, node(".mono", FIELDS[key].format(value)))
             for key, value in given_fields(step).items()
             if FIELDS[key].label
         ),
-        ("Reads", optional(".line", *reads)),
-        ("Model sees", _names(undeclared) if undeclared else None),
-        ("Writes", optional(".line", *(node("span.mono", name) for name in step.outputs))),
-        ("Checks", optional("", *(node(".mono", describe(check)) for check in step.checks))),
-        ("Instructions", None if step.run else optional("pre.quote", step.instructions.strip())),
-        ("Code", optional("pre.code", step.code.strip("\n"))),
+        (msg("Reads"), optional(".line", *reads)),
+        (msg("Model sees"), _undeclared(undeclared) if undeclared else None),
+        (msg("Writes"), optional(".line", *(node("span.mono", name) for name in step.outputs))),
+        (msg("Checks"), optional("", *(node(".mono", describe(check)) for check in step.checks))),
+        (msg("Instructions"), optional("pre.quote", instructions)),
+        (msg("Code"), optional("pre.code", step.code.strip("\n"))),
     )
 
 
-def _names(undeclared: tuple[str, ...]) -> Node:
-    why = f"{counted(len(undeclared), 'file')}, as the step declares no inputs:"
-    names = "\n".join(name.replace("\n", r"\n") for name in undeclared)
-    return node("", _prose(tr(why)), node("pre.code.names", names, tabindex="0"))
+def _undeclared(files: tuple[str, ...]) -> Node:
+    why = plural(
+        "{n:,} file, as the step declares no inputs:",
+        "{n:,} files, as the step declares no inputs:",
+        len(files),
+    )
+    names = "\n".join(name.replace("\n", r"\n") for name in files)
+    return node("", _prose(why), node("pre.code.names", names, tabindex="0"))
 
 
 def _items(items: ItemsView, seconds_left: float | None) -> Node:
-    left = f"about {duration(seconds_left)} left" if seconds_left else ""
+    left = msg("about {time} left", time=duration(seconds_left)) if seconds_left else ""
     failed = list(items.causes.items())
     return node(
         ".items",
         node("progress.bar", value=str(items.ok), max=str(items.total)),
-        node(".muted", tr(joined(items_line(items), left))),
+        node(".muted", joined(items_line(items), left)),
         *(node(".callout.bad", f"{item}: {cause}") for item, cause in failed[:_MOST_LISTED]),
     )
 
 
 def _split(split: SplitView) -> Node:
-    return _box(
-        f"The model proposes to split step {split.step}",
-        *(
-            node(".part", node(".title", f"{split.step}.{index} {part.title}"), _scope(part))
-            for index, part in enumerate(split.parts, 1)
-        ),
+    parts = (
+        node(".part", node(".title", f"{split.step}.{index} {part.title}"), _scope(part))
+        for index, part in enumerate(split.parts, 1)
     )
+    return _box(msg("The model proposes to split step {step}", step=split.step), *parts)
 
 
 def _terms(view: PlanView) -> Node:
-    confinement = " ".join(map(tr, re.split(r"(?<=\.) (?=[A-Z])", view.confinement)))
+    tone = ".callout.bad" if view.needs_unconfined else ""
     return _table(
-        ("Folder", node(".mono", str(view.folder))),
-        ("Data goes to", _prose(", ".join(view.hosts) or tr("No model."))),
-        ("Confinement", node(".callout.bad" if view.needs_unconfined else "", confinement)),
+        (msg("Folder"), node(".mono", str(view.folder))),
+        (msg("Data goes to"), _prose(", ".join(view.hosts) or msg("No model."))),
+        (msg("Confinement"), node(tone, view.confinement)),
     )
 
 
 def _table(*rows: tuple[str, Node | None]) -> Node:
-    cells = [(node(".label", tr(label)), node(".value", value)) for label, value in rows if value]
+    cells = [(node(".label", label), node(".value", value)) for label, value in rows if value]
     return node(".table", *(node(".row", *pair) for pair in cells))
 
 
 def _box(title: str, *children: Node) -> Node:
-    return node(".box", node(".title", tr(title)), *children)
+    return node(".box", node(".title", title), *children)
 
 
 def _folded(title: str, *children: Node) -> Node:
-    return node("details.fold", node("summary.muted", tr(title)), *children, key=title.split()[0])
+    return node("details.fold", node("summary.muted", title), *children, key=title.split()[0])
 
 
-def _worded(text: str) -> list[Node | str]:
-    """One of our messages, with the commands in its backticks set apart."""
+def _message(text: str, hints: Hints, language: str) -> list[Node | str]:
+    """A message that may suggest commands. It is translated first, as expanding them edits it."""
+    return _code_spans(hints.expand(translate(text, language)))
+
+
+def _code_spans(text: str) -> list[Node | str]:
     pieces = re.split(r"`([^`\n]+)`", text)
     return [node("span.word", piece) if n % 2 else piece for n, piece in enumerate(pieces)]
 

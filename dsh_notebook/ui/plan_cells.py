@@ -1,4 +1,4 @@
-"""Finding the `%%plan` cells that hold a plan, or another text under its name."""
+"""Finding the `%%plan` cells that hold a plan, or a different plan with its title."""
 
 import re
 from collections.abc import Sequence
@@ -33,15 +33,15 @@ def title_of(text: str) -> str:
     return next((title for _, level, title in headings(_lines(text)) if level == 1), "")
 
 
-def holders(cells: Sequence[Cell], *texts: str) -> list[str]:
+def cells_with_text(cells: Sequence[Cell], *texts: str) -> list[str]:
     """The cells that hold one of these texts."""
     found = plan_texts(cells).items()
     return [name for name, held in found if any(is_same(held, text) for text in texts)]
 
 
-def namesakes(cells: Sequence[Cell], text: str, *earlier: str) -> list[str]:
+def cells_with_same_title(cells: Sequence[Cell], text: str, *earlier: str) -> list[str]:
     """The cells with this plan's title, but with neither its text nor an earlier one."""
-    title, same = title_of(text), holders(cells, text, *earlier)
+    title, same = title_of(text), cells_with_text(cells, text, *earlier)
     found = plan_texts(cells).items()
     return [name for name, held in found if name not in same and title_of(held) == title]
 

@@ -8,18 +8,18 @@ from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
 from dsh_notebook.files.previews import kind_of, table_head
 from dsh_notebook.state.records import Report
-from dsh_notebook.text import duration, one_line
+from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.hints import Hints
 from dsh_notebook.ui.layout import items_line
-from dsh_notebook.ui.text import counted, fenced, joined, literal, uncoloured
+from dsh_notebook.ui.text import counted, escape_md, fenced, joined, strip_colours
 
 Attachments = dict[str, dict[str, str]]  # name to media type to base64, as a notebook keeps them
 
 PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 PICTURE_BYTES = 2_000_000
 MOST_FILES, ROWS, COLUMNS, CELL_CHARACTERS, TEXT_CHARACTERS = 6, 12, 12, 80, 2_000
+MOST_NAMES = 20
 OUT_OF_DATE = "**○ Out of date.**"
-_EDITED = "Edited by you"
 _EARLIER = "<details><summary>Its earlier result</summary>"
 
 
@@ -28,11 +28,9 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
     report = view.report or Report()
     attachments: Attachments = {}
     warnings = _warnings(view, hints)
-    verdict = _verdict(view, report)
-    if view.edited and (told := next((w for w in warnings if w.startswith(f"⚠ {_EDITED}")), "")):
-        warnings.remove(told)
-        verdict = f"**✎ {_EDITED}**{told.removeprefix(f'⚠ {_EDITED}')} Yours passed the checks."
-    parts = [_heading(view), verdict, *warnings]
+    if view.edited:  # the first warning is then about the edit, which the verdict reports
+        del warnings[:1]
+    parts = [_heading(view), _verdict(view, report), *warnings]
     before = " before your edit" if view.edited else ""
     for label, words in (
         ("The model's summary", report.summary),
@@ -40,23 +38,25 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
         ("Its open questions", report.open_questions),
     ):
         if words:
-            parts.append(f"> **{label}**{before} (its own words, not checked): {literal(words)}")
+            parts.append(f"> **{label}**{before} (its own words, not checked): {escape_md(words)}")
     for name, path in list(view.outputs.items())[:MOST_FILES]:
-        title = joined(f"**{literal(name)}**", "your version" if name in view.edited else "")
+        title = joined(f"**{escape_md(name)}**", "your version" if name in view.edited else "")
         parts += _preview(title, name, path, attachments)
     if (more := len(view.outputs) - MOST_FILES) > 0:
         parts.append(f"And {counted(more, 'more file')}.")
     if report.printed.strip():
-        parts += [f"**Printed**{before}", fenced(uncoloured(report.printed))]
+        parts += [f"**Printed**{before}", fenced(strip_colours(report.printed))]
     passed = [
-        f"<code>{literal(each.check)}</code> {literal(each.detail)}" for each in report.checks
+        f"<code>{escape_md(each.check)}</code> {escape_md(each.detail)}" for each in report.checks
     ]
-    passed += ["Its declared outputs were written."] * bool(view.step.outputs)
-    passed += ["Its code ended without an error."] * bool(view.step.run)
+    if view.step.outputs:
+        passed.append("Its declared outputs were written.")
+    if view.step.run:
+        passed.append("Its code ended without an error.")
     parts.append("<br>\n✓ ".join(["**Checks that passed**", *passed]))
     if view.transcripts and hints:
         command = hints.command("log", view.step.number)
-        parts.append(f"**Transcript:** <code>{literal(command)}</code>")
+        parts.append(f"**Transcript:** <code>{escape_md(command)}</code>")
     if report.code:
         blocks = [fenced(code.source, code.language) for code in report.code]
         label = "The code from before your edit" if view.edited else "The code that ran"
@@ -67,12 +67,12 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
 def withdrawn(view: StepView, earlier: str, hints: Hints) -> str:
     """The source of a step's cell once it is no longer verified."""
     state = {"running": "It is running again.", "failed": "It failed when it ran again."}
-    why = state.get(view.status, literal(view.note) or "It has to run again.")
+    why = state.get(view.status, escape_md(view.note) or "It has to run again.")
     return out_of_date(_heading(view), "<br>\n".join([why, *_warnings(view, hints)]), earlier)
 
 
 def out_of_date(title: str, why: str, earlier: str) -> str:
-    """The result in the source `earlier` is folded away. `title` and `why` are Markdown."""
+    """A notice, with the result in `earlier` folded below it. `title` and `why` are Markdown."""
     body = "".join(earlier.split("\n\n", 2)[2:])
     if body and not body.startswith(_EARLIER):
         body = f"{_EARLIER}\n\n{body}\n\n</details>"
@@ -84,17 +84,17 @@ def is_withdrawn(source: str) -> bool:
 
 
 def _heading(view: StepView) -> str:
-    return f"#### {view.step.number}. {literal(view.step.title)}"
+    return f"#### {view.step.number}. {escape_md(view.step.title)}"
 
 
 def _warnings(view: StepView, hints: Hints | None) -> list[str]:
-    return [f"⚠ {literal(hints.named(text) if hints else text)}" for text in view.warnings]
+    return [f"⚠ {escape_md(hints.expand(text) if hints else text)}" for text in view.warnings]
 
 
 def _verdict(view: StepView, report: Report) -> str:
     if view.edited:
-        items = items_line(view.items) if view.items else ""
-        return joined(f"**✎ {_EDITED}**", "your version passed the checks", items)
+        names = escape_md(short_list(view.edited, MOST_NAMES))
+        return f"**✎ Edited by you**, so not as the step made it: {names}. Yours passed the checks."
     tokens = report.usage.tokens
     costs = joined(
         counted(report.attempts, "attempt") if report.attempts > 1 else "",
@@ -103,7 +103,7 @@ def _verdict(view: StepView, report: Report) -> str:
     )
     return joined(
         "**✓ Verified**",
-        literal(report.model) or "no model",
+        escape_md(report.model) or "no model",
         f"{items_line(view.items)}; the report is that of the first" if view.items else costs,
     )
 
@@ -122,7 +122,7 @@ def _preview(title: str, name: str, path: Path, attachments: Attachments) -> lis
         if suffix in (".md", ".txt", ".json"):
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(TEXT_CHARACTERS) + (" …" if file.read(1) else "")
-            quoted = f"> <span></span>{literal(text)}"
+            quoted = f"> <span></span>{escape_md(text)}"
             return [title, fenced(text, "json") if suffix == ".json" else quoted]
     except (OSError, DshError):
         return [joined(title, "no preview")]
@@ -135,9 +135,8 @@ def _table(title: str, header: list[str], rows: list[list[str]], more: bool) -> 
         return [title]
 
     def line(cells: list[str]) -> str:
-        return (
-            f"| {' | '.join(literal(one_line(cell, CELL_CHARACTERS)) for cell in cells[:width])} |"
-        )
+        texts = (escape_md(one_line(cell, CELL_CHARACTERS)) for cell in cells[:width])
+        return f"| {' | '.join(texts)} |"
 
     caption = joined(
         title,

@@ -12,9 +12,9 @@ from dsh_notebook.plan.parser import slugify
 from dsh_notebook.ui.cells import (
     CardEdit,
     Change,
-    Shown,
+    ShownPlan,
     edits,
-    is_mere_addition,
+    is_addition,
     outdated_card,
     outdated_results,
     saved_cards,
@@ -34,10 +34,10 @@ def plans_in(cells: Sequence[Cell]) -> set[str]:
     }
 
 
-def stored(
+def stored_plan(
     folder: Path, slug: str, variables: Mapping[str, object], patches: Sequence[Path] = ()
-) -> Shown | None:
-    """The steps that can be judged from the plan's state. None where there is none to read."""
+) -> ShownPlan | None:
+    """A plan read from disk, without the steps that depend on variables this kernel lacks."""
     if slug not in (path.name.removeprefix(".plan-") for path in folder.glob(".plan-*")):
         return None
     try:
@@ -50,17 +50,17 @@ def stored(
         if unknown.intersection(step.needs) or any(v not in variables for v in step.step.vars):
             unknown.add(step.step.number)
     known = tuple(step for step in view.steps if step.step.number not in unknown)
-    return Shown(replace(view, steps=known), plan.text)
+    return ShownPlan(replace(view, steps=known), plan.text)
 
 
-def corrections(shown: Shown, cells: Sequence[Cell]) -> list[Change]:
-    """Take back what no longer holds. Only the plan's own card adds or restores a result."""
+def corrections(shown: ShownPlan, cells: Sequence[Cell]) -> list[Change]:
+    """Mark stale results and cards. Only a live card adds or restores a result."""
     view = shown.view
     changes = [
         change
         for change in edits(shown, cells, "")[1]
         if isinstance(change, CardEdit)
-        or not (change.cell is None or is_withdrawn(change.old or "") or is_mere_addition(change))
+        or not (change.cell is None or is_withdrawn(change.old or "") or is_addition(change))
     ]
     stale = {step.step.number: step for step in view.steps if step.status != "ok"}
     for cell in cells:
@@ -72,7 +72,7 @@ def corrections(shown: Shown, cells: Sequence[Cell]) -> list[Change]:
 
 
 def after_failed_load(cells: Sequence[Cell], failed: str) -> list[Change]:
-    """Take back the results of the `%%plan` cell with the id `failed`."""
+    """Mark the results of the `%%plan` cell with the id `failed` as stale."""
     others = plan_texts(cells)
     slug = slugify(title_of(others.pop(failed, "")))
     marks = (cell["metadata"].get("dsh", {}) for cell in cells)

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from textwrap import indent
 from typing import NamedTuple
 
-from dsh_notebook.ui.text import visible
+from dsh_notebook.i18n import translate
+from dsh_notebook.ui.text import printable
 
 
 class Node(NamedTuple):
-    """Its strings are only ever text: no renderer reads them as markup."""
+    """An HTML element. Its strings are text, which no renderer reads as markup."""
 
     tag: str
     attributes: dict[str, str]
@@ -20,13 +21,25 @@ def node(selector: str, *children: Node | str | None, **attributes: str) -> Node
     tag, *classes = selector.split(".")
     if classes:
         attributes["class"] = " ".join(f"dsh-{name}" for name in classes)
-    kept = [visible(child) if isinstance(child, str) else child for child in children if child]
+    kept = [printable(child) if isinstance(child, str) else child for child in children if child]
     return Node(tag or "div", attributes, kept)
 
 
 def optional(selector: str, *children: Node | str | None) -> Node | None:
     """A node, unless it would be empty."""
     return node(selector, *children) if any(children) else None
+
+
+def translated(tree: Node, language: str) -> Node:
+    """The tree with every message in it translated."""
+    if language == "en":
+        return tree
+    attributes = {name: translate(value, language) for name, value in tree.attributes.items()}
+    children = [
+        translate(child, language) if isinstance(child, str) else translated(child, language)
+        for child in tree.children
+    ]
+    return Node(tree.tag, attributes, children)
 
 
 def as_text(tree: Node | str) -> str:

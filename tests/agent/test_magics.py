@@ -63,7 +63,7 @@ def test_a_stream_shows_while_an_update_of_the_one_before_is_due(kernel):
     cell = kernel.run(
         "from dsh_notebook.notebook import agent_magics\n"
         "agent_magics.PACE_S = 600\n"
-        "screen = agent_magics.Screen(can_update=True)\n"
+        "screen = agent_magics.StreamingOutput(can_update=True)\n"
         "screen.stream('Fir'); screen.stream('st'); screen.say('First.'); screen.stream('Sec')"
     )
     assert cell.shown() == "First.\nSec"

@@ -15,7 +15,7 @@ from scenes import TOTALS, WEATHER, copying, weather_model, worker, write_notebo
 
 from dsh_notebook import load_plan
 from dsh_notebook.notebook.snapshot import as_html
-from dsh_notebook.ui.layout import layout, seen
+from dsh_notebook.ui.layout import layout, view_digest
 from dsh_notebook.ui.tree import as_text
 
 PROGRAM = [sys.executable, "-m", "dsh_notebook"]
@@ -106,7 +106,16 @@ def test_approval_is_about_every_file_that_a_model_sees_unasked(folder):
     assert set(names) <= set(as_text(layout(more)).split())
     assert "<details" not in (html := as_html(layout(more)))
     assert html.count("&lt;b&gt;") == 5_000
-    assert len({seen(view), seen(more), seen(replace(view, notices=("It removes a.",)))}) == 3
+    assert (
+        len(
+            {
+                view_digest(view),
+                view_digest(more),
+                view_digest(replace(view, notices=("It removes a.",))),
+            }
+        )
+        == 3
+    )
 
 
 @pytest.mark.parametrize("fault", ["a typo", "a missing input", "a wrong option"])

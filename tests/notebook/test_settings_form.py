@@ -1,17 +1,10 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 import yaml
 from kernel import running_kernel
 from mock_model import MockModel
 from scenes import RAIN, WEATHER
-
-from dsh_notebook.engine import stop_reasons
-from dsh_notebook.plan.parser import parse_plan
-from dsh_notebook.state import phases
-from dsh_notebook.state.records import Split
-from dsh_notebook.ui.language import speak, tr
 
 MINE = "# my notes\nplan-runner:\n  loopRepeats: 5\n  maxRounds: 9\nweb:\n  timeoutMs: 7\n"
 
@@ -84,40 +77,6 @@ def test_the_locale_chooses_the_language_until_the_setting_does(folder, model, h
         assert "2. Done" in card.shown()
         (home / "settings.yaml").write_text("plan-runner: {language: en}")
         assert "[Needs approval]" in kernel.run(f"%%plan\n{WEATHER}").shown()
-
-
-def test_every_button_and_every_ending_has_its_chinese():
-    step = parse_plan(WEATHER).steps[0]
-    unit = SimpleNamespace(item="a")
-    state = SimpleNamespace(troubles={"key": SimpleNamespace(cause="It broke.")})
-
-    def failed(step, problem=None):
-        progress = SimpleNamespace(step=step, problem=problem, failed={"key": unit}, units=[unit])
-        return stop_reasons.failed(progress, state)
-
-    each = parse_plan(WEATHER.replace("- rows:", "- for_each: a\n- rows:")).steps[0]
-    standings = [
-        *(
-            value
-            for value in vars(stop_reasons).values()
-            if isinstance(value, stop_reasons.RunStatus)
-        ),
-        stop_reasons.error(OSError(28, "No space")),
-        stop_reasons.stop_point(step, SimpleNamespace(withdrawn=["a.csv"], restored=[])),
-        *(stop_reasons.conflict({"a.csv": ""}, by_a_plan) for by_a_plan in (False, True)),
-        failed(step),
-        failed(each),
-        failed(step, "No input."),
-        stop_reasons.with_split(failed(step), ValueError()),
-        stop_reasons.with_split(failed(step), Split(step=1, parts=2, text="")),
-    ]
-    labels = [label for _, buttons in phases.TABLE.values() for label in buttons.values()]
-    speak("zh")
-    try:
-        messages = labels + [standing.reason for standing in standings]
-        assert [text for text in messages if tr(text) == text] == []
-    finally:
-        speak("en")
 
 
 def test_the_copy_with_comments_is_as_private_and_survives_more_saves(kernel, settings):

@@ -13,10 +13,10 @@ from dsh_notebook.models.types import Usage
 from dsh_notebook.notebook.snapshot import as_html
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.state.records import Report
-from dsh_notebook.ui.cells import Shown, apply, edits
+from dsh_notebook.ui.cells import ShownPlan, apply, edits
 from dsh_notebook.ui.layout import layout
 from dsh_notebook.ui.results import result
-from dsh_notebook.ui.text import fenced, literal, visible
+from dsh_notebook.ui.text import escape_md, fenced, printable
 from dsh_notebook.ui.tree import as_text
 
 PLAN = parse_plan(WEATHER)
@@ -69,10 +69,10 @@ def rendered(markdown):
 
 @given(texts)
 def test_text_stays_text_in_markdown(text):
-    page = rendered(f"Label: {literal(text)}.")
-    assert page.text == f"Label: {visible(text).strip()}.\n"
+    page = rendered(f"Label: {escape_md(text)}.")
+    assert page.text == f"Label: {printable(text).strip()}.\n"
     assert page.tags <= {"p", "br", "span"}
-    assert not any(start in literal(text) for start in ("://", "www.", "@", "$", "\\"))
+    assert not any(start in escape_md(text) for start in ("://", "www.", "@", "$", "\\"))
     assert rendered(fenced(text)).tags == {"pre", "code"}
 
 
@@ -91,7 +91,7 @@ def test_edited_cells_survive_and_the_rest_tell_the_truth(history):
     cells = [code_cell("plan", f"%%plan\n{WEATHER}"), code_cell("last", "1")]
     edited = {}
     for *summaries, chosen in history:
-        synced(cells, Shown(view(*summaries), WEATHER))
+        synced(cells, ShownPlan(view(*summaries), WEATHER))
         sources = {cell["id"]: cell["source"] for cell in cells}
         assert edited.items() <= sources.items()
         assert (cells[0]["id"], cells[-1]["id"]) == ("plan", "last")
@@ -109,21 +109,23 @@ def test_edited_cells_survive_and_the_rest_tell_the_truth(history):
 
 
 def test_a_removed_step_loses_its_cell_but_a_pasted_copy_stays():
-    cells = synced([code_cell("plan", f"%%plan\n{WEATHER}")], Shown(view("one", "two"), WEATHER))
+    cells = synced(
+        [code_cell("plan", f"%%plan\n{WEATHER}")], ShownPlan(view("one", "two"), WEATHER)
+    )
     cells.append(cells[2] | {"id": "pasted"})
-    synced(cells, Shown(view("one"), WEATHER))
+    synced(cells, ShownPlan(view("one"), WEATHER))
     assert [cell["id"] for cell in cells[2:]] == ["pasted"]
 
 
 def test_results_do_not_return_once_the_plan_s_cell_is_deleted():
-    cells = synced([code_cell("last", "1")], Shown(view("one", None), WEATHER))
+    cells = synced([code_cell("last", "1")], ShownPlan(view("one", None), WEATHER))
     assert [cell["id"] for cell in cells] == ["last"]
 
 
 @pytest.mark.parametrize("typed", ["", "\nMy unsaved idea."])
 def test_a_rewrite_drops_consent_and_spares_an_edited_cell(typed):
     source = f"%%plan --yes --dask client --unconfined\n{WEATHER}{typed}"
-    shown = Shown(view(), "# New\n", (WEATHER,))
+    shown = ShownPlan(view(), "# New\n", (WEATHER,))
     sources = [cell["source"] for cell in synced([code_cell("plan", source)], shown)]
     assert sources == ([source, "%%plan\n# New"] if typed else ["%%plan --dask client\n# New"])
 

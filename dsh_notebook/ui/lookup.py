@@ -1,0 +1,53 @@
+"""Finding the plan that a command line names."""
+
+from pathlib import Path
+from typing import Any
+
+from dsh_notebook.api import PlanHandle, load_plan, open_plan, read_plan
+from dsh_notebook.state.catalog import find_journal, slug_in
+from dsh_notebook.storage import read_text
+from dsh_notebook.ui.commands import Options
+from dsh_notebook.ui.hints import Hints, hints_in_errors, plan_argument
+
+
+def find_plan(args: Options, program: str) -> PlanHandle:
+    """The plan in a Markdown file, the named one, or the latest."""
+
+    def hints() -> Hints:
+        if (path := Path(args.name).expanduser()).is_file():
+            return hints_for_text(read_text(path), program)
+        journal = find_journal(Path().resolve(), args.name)
+        return Hints(program, plan_argument(journal.folder, journal.slug, journal.name()))
+
+    with hints_in_errors(hints):
+        return _open(args)
+
+
+def plan_from_option(args: Options) -> PlanHandle:
+    """The plan that `--plan` names, for a command whose own words mean something else."""
+    return _open(Options(name=args.plan, patch=args.patch, variables=args.variables))
+
+
+def _open(args: Options) -> PlanHandle:
+    dask = cluster_of(args)
+    common: dict[str, Any] = {"patches": args.patch, "variables": args.variables, "dask": dask}
+    path = Path(args.name).expanduser()
+    if path.suffix.lower() not in (".md", ".markdown", ".txt"):
+        return open_plan(args.name, **common)
+    text = read_text(path)
+    if not isinstance(args.again, bool):  # refuse a wrong STEP before anything is saved
+        read_plan(text, args.patch).step(args.again)
+    return load_plan(text, source=path, **common)
+
+
+def cluster_of(args: Options) -> object:
+    """Without --dask, `run` uses no cluster, and other commands keep that of an open plan."""
+    if not args.dask:
+        return "" if args.command == "run" else None
+    named = args.variables.get(args.dask)
+    return args.dask if named is None else named
+
+
+def hints_for_text(text: str, program: str) -> Hints:
+    plan = read_plan(text, ())
+    return Hints(program, plan_argument(Path(), slug_in(Path(), plan), plan.name))

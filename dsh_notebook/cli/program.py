@@ -3,8 +3,10 @@
 A command's code is imported only when that command is used.
 """
 
+import gc
 import os
 import sys
+import threading
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +17,7 @@ from dsh_notebook.ui.text import printable
 from dsh_notebook.ui.utilities import DSH_UTILITIES, PLAN_UTILITIES
 
 if TYPE_CHECKING:
+    from dsh_notebook.api import PlanHandle
     from dsh_notebook.engine.views import PlanView
 
 
@@ -68,11 +71,10 @@ def _main(words: list[str]) -> int:
                 view, problem = run_notebook(Path(args.name).expanduser(), args)
                 failed, reason = bool(problem), problem if not view or view.status == "done" else ""
             else:
+                plan = _open_plan(args)
                 from dsh_notebook.cli.plan_commands import perform
-                from dsh_notebook.ui.hints import TERMINAL
-                from dsh_notebook.ui.lookup import find_plan
 
-                view = perform(plan := find_plan(args, TERMINAL), args)
+                view = perform(plan, args)
                 failed, reason = COMMANDS[args.command].runs and view.status != "done", ""
         if args.json:
             _print_json(view, reason)
@@ -85,6 +87,26 @@ def _main(words: list[str]) -> int:
                 view = plan.view() if plan else None
             _print_json(view, cause)
         return 2 if isinstance(error, BadInput) else 1
+
+
+def _open_plan(args: Options) -> "PlanHandle":
+    """Most of a short command's time goes on these imports and on probing the sandbox."""
+    gc.disable()  # imports make many objects and little garbage
+    try:
+        from dsh_notebook.sandbox.confinement import probe
+
+        def probe_ahead() -> None:
+            with suppress(DshError, OSError):  # raised again where the result is needed
+                probe()
+
+        threading.Thread(target=probe_ahead, name="dsh-probe").start()
+        from dsh_notebook.ui.hints import TERMINAL
+        from dsh_notebook.ui.lookup import find_plan
+
+        return find_plan(args, TERMINAL)
+    finally:
+        gc.freeze()  # so that no later collection walks them, not even the one at exit
+        gc.enable()
 
 
 def _print_json(view: "PlanView | None", problem: str) -> None:

@@ -1,6 +1,7 @@
 """Carrying out a command on a plan in a terminal, and asking for approval there."""
 
 import sys
+from contextlib import nullcontext
 
 from dsh_notebook.api import PlanHandle
 from dsh_notebook.cli.progress import progress
@@ -22,7 +23,8 @@ def _act(plan: PlanHandle, args: Options) -> PlanView:
     if args.command == "approve" and not (view := plan.view()).approved:
         print(as_text(layout(view, program=TERMINAL)), end="\n\n")
     output = COMMANDS[args.command].act(plan, args)
-    view = plan.view()
+    with plan.reusing_graph() if args.command == "status" else nullcontext():
+        view = plan.view()
     if COMMANDS[args.command].rewrites or args.command == "status":
         _print_plan(view)
     elif output and isinstance(output, str):
@@ -33,11 +35,14 @@ def _act(plan: PlanHandle, args: Options) -> PlanView:
 
 
 def _run(plan: PlanHandle, args: Options) -> PlanView:
-    if args.command == "run" and not _approve(plan, args):
+    if args.command == "run" and not args.yes and not _approve(plan, args):
         return plan.view()
     with progress(sys.stdout) as show:
         try:
-            COMMANDS[args.command].act(plan, args)
+            with plan.reusing_graph() if args.yes else nullcontext():
+                if args.yes:
+                    plan.approve(args.unconfined)
+                COMMANDS[args.command].act(plan, args)
             while (view := plan.wait(0.1 if plan.busy else 1)).status == "running":
                 show(view)
         except KeyboardInterrupt:
@@ -54,9 +59,7 @@ def _run(plan: PlanHandle, args: Options) -> PlanView:
 
 
 def _approve(plan: PlanHandle, args: Options) -> bool:
-    if args.yes:
-        plan.approve(args.unconfined)
-    elif not (view := plan.view()).approved:
+    if not (view := plan.view()).approved:
         if not ask_approval(view, args.unconfined):
             return False
         if view_digest(plan.view()) != view_digest(view):

@@ -6,7 +6,6 @@ A command's code is imported only when that command is used.
 import gc
 import os
 import sys
-import threading
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -93,13 +92,9 @@ def _open_plan(args: Options) -> "PlanHandle":
     """Most of a short command's time goes on these imports and on probing the sandbox."""
     gc.disable()  # imports make many objects and little garbage
     try:
-        from dsh_notebook.sandbox.confinement import probe
+        from dsh_notebook.sandbox.confinement import probe_in_background
 
-        def probe_ahead() -> None:
-            with suppress(DshError, OSError):  # raised again where the result is needed
-                probe()
-
-        threading.Thread(target=probe_ahead, name="dsh-probe").start()
+        probe_in_background()
         from dsh_notebook.ui.hints import TERMINAL
         from dsh_notebook.ui.lookup import find_plan
 

@@ -46,15 +46,16 @@ class PlanCommands:
                 raise
             if not self._caller.in_kernel:
                 return _in_terminal(plan, args)
-            card = self._approve_and_show(plan, args, before.get(plan, text))
-            view = plan.view()
-            if not view.approved:
-                raise PlanNotDone(self._why_unapproved(view.needs_unconfined, args.yes))
-            try:
-                if view.status != "running":
-                    card.act(args)
-            finally:
-                card.refresh()
+            with plan.reusing_graph():
+                card = self._approve_and_show(plan, args, before.get(plan, text))
+                view = plan.view()
+                if not view.approved:
+                    raise PlanNotDone(self._why_unapproved(view.needs_unconfined, args.yes))
+                try:
+                    if view.status != "running":
+                        card.act(args)
+                finally:
+                    card.refresh()
         return self._wait(card, args)
 
     def run_command(self, args: Options, line: str) -> None:

@@ -294,3 +294,13 @@ def test_a_cell_profiles_each_table_once(kernel):
     )
     assert kernel.run(f"%%plan --yes\n{WEATHER}", interactive=False).ok
     assert kernel.run("print(*read)").printed.split().count("rain.csv") == 1
+
+
+def test_a_cell_builds_its_graph_once_before_the_run(kernel):
+    kernel.run(
+        "from dsh_notebook.engine.graph import Graph\n"
+        "phases, build = [], Graph.__init__\n"
+        "Graph.__init__ = lambda *given: phases.append(given[2].state.runs) or build(*given)"
+    )
+    assert kernel.run(f"%%plan --yes\n{WEATHER}", interactive=False).ok
+    assert kernel.run("print(phases.count(0))").printed.strip() == "1"

@@ -31,7 +31,7 @@ _LOCK_WAIT_S = 30
 class CallingCell(NamedTuple):
     """What the front end reports of the running cell."""
 
-    message: str
+    message: str  # empty for a command, which leaves the index as it is
     cell_id: str
     kernel: str  # the same after a restart
     path: Path | None  # its notebook when the kernel started
@@ -92,8 +92,9 @@ def conversation_for(folder: Path, caller: CallingCell) -> tuple[str, str]:
             name = _free_name(folder, stem, entries)
             if name != stem and conversation_log(folder, stem).exists():
                 same_name = stem
-        _update(entries.setdefault(name, _Entry()), notebook, caller)
-        save(index, msgspec.json.encode(entries))
+        if caller.message:
+            _update(entries.setdefault(name, _Entry()), notebook, caller)
+            save(index, msgspec.json.encode(entries))
     return name, same_name
 
 

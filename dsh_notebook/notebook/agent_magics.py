@@ -1,4 +1,4 @@
-"""`%%agent`, `%%delegate` and `%%dsh`. Loading them imports nothing of the harness."""
+"""`%%agent`, `%agent`, `%%delegate` and `%%dsh`. Loading them does not import the harness."""
 
 import os
 import sys
@@ -6,14 +6,14 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, no_var_expand
 from IPython.display import publish_display_data
 
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.notebook.kernel import Caller, as_typed, current_caller
+from dsh_notebook.notebook.kernel import Caller, as_typed, comment_out, current_caller
 from dsh_notebook.notebook.lines import hide_traceback, is_variable_name, words_of
 from dsh_notebook.notebook.questions import confirms
-from dsh_notebook.ui.commands import Parser
+from dsh_notebook.ui.commands import Options, Parser
 from dsh_notebook.ui.text import counted, joined, printable, strip_colours
 
 if TYPE_CHECKING:
@@ -38,9 +38,14 @@ _HELP = "\n".join(f"  {name:<14}{option['help']}" for name, option in _OPTIONS.i
 
 def register(shell: Any) -> None:
     shell.register_magics(AgentMagics)
+    shell.set_hook("complete_command", _complete_command, str_key="%agent")
     for name in ("%%agent", "%%delegate"):
         shell.set_hook("complete_command", lambda _, event: list(_OPTIONS), str_key=name)
     shell.set_hook("complete_command", lambda _, event: ["plugin", "patch"], str_key="%%dsh")
+
+
+def _complete_command(shell: Any, event: Any) -> list[str]:
+    return ["--force", "--session"] if "undo" in event.text_until_cursor.split() else ["undo"]
 
 
 class AgentNotDone(DshError):
@@ -52,10 +57,13 @@ class AgentMagics(Magics):
     shell: Any
 
     @no_var_expand
-    @cell_magic
-    def agent(self, line: str, cell: str) -> None:
+    @line_cell_magic
+    def agent(self, line: str, cell: str | None = None) -> None:
         with hide_traceback():
-            self._converse("agent", line, cell)
+            if cell is None:
+                self._undo(line)
+            else:
+                self._converse("agent", line, cell)
 
     @no_var_expand
     @cell_magic
@@ -67,7 +75,9 @@ class AgentMagics(Magics):
 
 It works in a copy of the folder, and you see the diff and decide before your files change.
 
-{_HELP}"""
+{_HELP}
+
+%agent undo [--force] [--session NAME] reverts the files that the conversation last changed."""
     delegate.__doc__ = f"Hand one task straight to an executor, and show its report.\n\n{_HELP}"
 
     @no_var_expand
@@ -85,6 +95,19 @@ It works in a copy of the folder, and you see the diff and decide before your fi
                     print(printable(patch_text(cell, current_caller(self.shell).cell_id)))
                 case _:
                     raise BadInput("Use `%%dsh plugin NAME` or `%%dsh patch`.")
+
+    def _undo(self, line: str) -> None:
+        from dsh_notebook.agent.conversation import Conversation
+
+        about = "Revert the files that the conversation last changed. To talk, use %%agent."
+        parser = Parser(prog="%agent", description=about)
+        parser.add_argument("command", choices=["undo"])
+        parser.add_options(["--force"])
+        parser.add_argument("--session", **_OPTIONS["--session"])
+        args = parser.parse_args(words_of(line), Options())
+        name = args.name or _notebook_conversation(self.shell, current_caller(self.shell), "")[0]
+        print(printable(Conversation(name).undo(args.force)))  # type: ignore[attr-defined]
+        comment_out(self.shell, "agent", line)
 
     def _converse(self, magic: str, line: str, cell: str) -> None:
         from dsh_notebook.agent.conversation import Conversation

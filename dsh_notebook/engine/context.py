@@ -105,8 +105,9 @@ class PlanContext:
         """Hold the plan's lock, with the state read and any commit that was cut off completed."""
         with self.journal.locked():
             if not self._is_in_journal():
+                if self.journal.state.source == self.source:  # then the entry changes no step
+                    self._graph_entries += 1
                 self.journal.append(Entry(event="plan", name=self.plan.name, source=self.source))
-                self._graph_entries += 1  # this entry changes no step
             finish_moves(self.journal)
             if self.journal.state.status.phase == "running":
                 self.journal.append(self.status_entry(CUT_OFF))

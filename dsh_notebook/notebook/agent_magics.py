@@ -106,7 +106,7 @@ It works in a copy of the folder, and you see the diff and decide before your fi
         parser.add_argument("--session", **_OPTIONS["--session"])
         args = parser.parse_args(words_of(line), Options())
         name = args.name or _notebook_conversation(self.shell, current_caller(self.shell), "")[0]
-        print(printable(Conversation(name).undo(args.force)))  # type: ignore[attr-defined]
+        print(printable(Conversation(name).undo(args.force)))
         comment_out(self.shell, "agent", line)
 
     def _converse(self, magic: str, line: str, cell: str) -> None:

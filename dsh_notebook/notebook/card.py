@@ -120,6 +120,8 @@ class Card:
             interval = 0.15 + len(view.steps) / 200 if self.plan.busy else 1.5
             self._wake.wait(interval if self.plan.busy or view.status == "running" else None)
             self._wake.clear()
+            if self.batch and self._shown.view.status != "running":
+                continue  # or a later cell's changes would pass for the outcome of the run
             try:
                 self.refresh()
             except DshError as error:

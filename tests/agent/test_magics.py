@@ -210,3 +210,11 @@ def test_a_message_keeps_its_prompts_and_an_edited_patch_replaces_its_own(kernel
     assert ">>> f(1)\n... and so on" in prompt(model.requests[0])
     assert "bash" in offered(model.requests[0])
     assert len(kernel.run("%dsh patch").printed.split()) == 1
+
+
+def test_undo_reverts_the_last_turn(kernel, folder, model):
+    (folder / "a").write_text("mine")
+    model.script = [call("bash", command="echo new > a"), "Done."]
+    assert kernel.run("%%agent --yes\nGo.").ok
+    assert "Restored a" in kernel.run("%agent undo").printed
+    assert ((folder / "a").read_text(), kernel.run("%agent undo").ok) == ("mine", False)

@@ -14,7 +14,8 @@ PIECE_CHARACTERS = 1 << 16
 MAX_JSON_BYTES = 50_000_000
 _BEHIND, _AHEAD = 4, 64  # the characters around a match that tell whether its numbers are whole
 
-_IS_CJK = re.compile(
+# These two are slow to compile, so `re` does that on first use.
+_IS_CJK = (
     r"[\u3005\u3007\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9d"
     r"\U00020000-\U0003ffff]"
 )
@@ -22,13 +23,13 @@ _IS_CJK = re.compile(
 # Words are counted on one byte a character: `a` for a letter or digit, `c` for a Chinese or
 # Japanese character, and a space. For most characters the first byte in UTF-8 tells which;
 # `_AMBIGUOUS` finds the others.
-_AMBIGUOUS = re.compile(
+_AMBIGUOUS = (
     r"[^\0-\x7f\xc0-\xd6\xd8-\xf6\xf8-\u167f\u1681-\u1fff\u3041-\u30fa\u4e00-\u9fff\uac00-\ud7a3]"
 )
 
 
 def _mark(char: str) -> str:
-    if _IS_CJK.match(char):
+    if re.match(_IS_CJK, char):
         return "一"
     if char.isalnum():
         return "a"
@@ -106,7 +107,7 @@ def count_words(pieces: Iterable[str], enough: float = float("inf")) -> int:
     count, last = 0, b" "
     for piece in pieces:
         position = len(piece) if piece.isascii() else 0
-        while found := _AMBIGUOUS.search(piece, position):
+        while found := re.compile(_AMBIGUOUS).search(piece, position):
             piece, position = piece.replace(found[0], _mark(found[0])), found.end()
         marks = last + piece.encode().translate(_MARKS, _UNMARKED)
         count += marks.count(b" a")
@@ -141,7 +142,7 @@ def _search_pattern(wanted: str, commas_separate: bool) -> re.Pattern[str]:
     """White space counts only where it parts two words or numbers."""
 
     def joins(char: str) -> bool:
-        return char.isalnum() and not _IS_CJK.match(char)
+        return char.isalnum() and not re.match(_IS_CJK, char)
 
     points = {found.start() for found in re.finditer(r"(?<=\d)\.(?=\d)", wanted)}
     places = [place for place, char in enumerate(wanted) if char != " "]

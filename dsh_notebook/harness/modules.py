@@ -85,6 +85,10 @@ def installed() -> tuple[tuple[str, str, str], ...]:
 
 @lru_cache(maxsize=1)
 def _installed(folders: tuple[tuple[str, int], ...]) -> tuple[tuple[str, str, str], ...]:
+    # Importing importlib.metadata and parsing every package's list would slow each command.
+    lists = (path for folder, _ in folders for path in Path(folder).glob("*-info/entry_points.txt"))
+    if not any(ENTRY_POINTS.encode() in path.read_bytes() for path in lists if path.is_file()):
+        return ()
     from importlib.metadata import distributions
 
     found = {

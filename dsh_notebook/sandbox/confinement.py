@@ -16,7 +16,7 @@ from dsh_notebook.i18n import join, msg
 from dsh_notebook.sandbox import seatbelt
 from dsh_notebook.sandbox.execution import execute
 from dsh_notebook.sandbox.grants import grants
-from dsh_notebook.sandbox.installations import describe_python
+from dsh_notebook.sandbox.installations import Python
 from dsh_notebook.sandbox.types import Policy
 from dsh_notebook.sandbox.workers import Launch
 
@@ -108,7 +108,11 @@ def _probe(choice: str) -> Confinement:
 
 
 def _trial(candidate: Confinement, stage: str) -> Launch:
-    python = describe_python(sys.executable)
+    # It needs only the standard library, so no process is started to ask where packages are.
+    prefixes, standard = (sys.prefix, sys.base_prefix), os.path.dirname(os.__file__)
+    python = Python(
+        sys.version_info[:2], sys.executable, prefixes, standard, (standard,), "", "", ()
+    )
     env = {k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "PYTHONHOME")}
     job = Launch([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
     candidate.apply(job, grants(Policy(scratch=stage), python, (), ()), network=False)

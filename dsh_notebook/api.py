@@ -66,6 +66,10 @@ class PlanHandle:
         return self.context.plan.slug
 
     @property
+    def params(self) -> dict[str, str]:
+        return dict(self.context.plan.params)
+
+    @property
     def config(self) -> Config:
         return self.context.runtime.config
 
@@ -110,7 +114,7 @@ class PlanHandle:
 
     def _replace_context(self, context: PlanContext) -> None:
         with self._lock:
-            is_changed = context.plan.text != self.text
+            is_changed = (context.plan.text, context.plan.params) != (self.text, self.params)
             self.context = context
             if is_changed:
                 self._to_resume = self._unreported = None
@@ -259,8 +263,7 @@ class PlanHandle:
 
     def _rewrite(self, text: str) -> str:
         context = self.context.reloaded()
-        plan = parse_plan(text, available_checks(context.runtime.plugins))
-        context.plan = replace(plan, slug=self.slug)
+        context.plan = context.parse(text)
         context.validate()
         context.save()
         if context.source:
@@ -349,17 +352,19 @@ def load_plan(
     patches: Sequence[Path] = (),
     variables: Mapping[str, object] = {},
     dask: object = None,
+    params: Mapping[str, object] = {},
 ) -> PlanHandle:
     """Check a plan and save it as PLAN-<slug>.md. `source` is the file that it came from.
 
     With `dask`, a `distributed.Client` or a scheduler's address, its steps run on that cluster.
+    `params` are values in place of the defaults that the plan declares.
     """
     from dsh_notebook.engine.validation import with_missing_inputs
 
     folder, patches = _folder(folder), [Path(patch).absolute() for patch in patches]
     runtime = load_runtime(patches)
     try:
-        plan = parse_plan(text, available_checks(runtime.plugins))
+        plan = parse_plan(text, available_checks(runtime.plugins), params)
     except PlanErrors as errors:
         raise with_missing_inputs(errors, folder) from None
     plan = replace(plan, slug=catalog.slug_in(folder, plan))
@@ -369,8 +374,9 @@ def load_plan(
         name = from_os(shortest.as_posix())
     journal = Journal(folder, plan.slug)
     context = PlanContext(plan, journal, name, patches, runtime, variables, _scheduler(dask))
+    context.params = _given(plan, params)
     if (handle := _handles.get((folder, plan.slug))) and handle.live:
-        if handle.text != plan.text:
+        if (handle.text, handle.params) != (plan.text, plan.params):
             raise DshError(
                 "This plan is running. `stop` it, or `wait` for it, before you change it."
             )
@@ -388,20 +394,31 @@ def open_plan(
     patches: Sequence[Path] = (),
     variables: Mapping[str, object] = {},
     dask: object = None,
+    params: Mapping[str, object] = {},
 ) -> PlanHandle:
     """The folder's plan with this name or slug, or else its latest.
 
-    A plan that is open keeps its cluster unless `dask` names another, or is "" for none.
+    A plan that is open keeps its cluster unless `dask` names another, or is "" for none. Its
+    parameters have the values that they last had, unless `params` gives any.
     """
     scheduler = _scheduler(dask)
     journal = catalog.find_journal(_folder(folder), name)
     if handle := _handles.get((journal.folder, journal.slug)):
         if handle.busy:
+            if handle.params | _given(handle.context.plan, params) != handle.params:
+                raise DshError(
+                    "This plan is running with other values. `stop` it, or `wait` for it."
+                )
             return handle
         patches = patches or handle.context.patches
         scheduler = handle.context.dask if dask is None else scheduler
         variables = variables or handle.context.namespace
-    return _handle(_stored_context(journal, patches, variables, scheduler))
+    context = _stored_context(journal, patches, variables, scheduler)
+    if params:
+        context.params = _given(parse_plan(context.plan.text, context.plan.checks, params), params)
+        context.plan = replace(context.parse(context.plan.text), name=context.plan.name)
+        context.save()
+    return _handle(context)
 
 
 def peek_plan(
@@ -422,7 +439,17 @@ def _stored_context(
         source = journal.refresh().source
     runtime = load_runtime(patches)
     plan = catalog.saved_plan(journal, source, available_checks(runtime.plugins))
-    return PlanContext(plan, journal, source, patches, runtime, variables, dask)
+    context = PlanContext(plan, journal, source, patches, runtime, variables, dask)
+    if journal.state.params:
+        context.params = journal.state.params
+        context.plan = replace(context.parse(plan.text), name=plan.name)
+    return context
+
+
+def _given(plan: Plan, params: Mapping[str, object]) -> dict[str, str]:
+    """As text, and under the names that the plan declares."""
+    names = {name.lower(): name for name in plan.params}
+    return {names.get(name.lower(), name): str(value) for name, value in params.items()}
 
 
 def _folder(folder: str | Path) -> Path:

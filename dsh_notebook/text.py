@@ -5,13 +5,15 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import islice
 
-from dsh_notebook.i18n import msg
+from dsh_notebook.i18n import msg, plural
 
 _SECONDS = {
     "ms": 0.001,
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86_400),
 }
 
 
@@ -41,6 +43,17 @@ def duration(seconds: float) -> str:
     if minutes:
         return msg("{minutes} min {seconds} s", minutes=minutes, seconds=rest)
     return msg("{seconds} s", seconds=f"{seconds:.1f}" if seconds < 10 else rest)
+
+
+def long_duration(seconds: float) -> str:
+    """In its largest whole unit, as an age is given."""
+    if seconds >= 86_400:
+        return plural("{n:,} day", "{n:,} days", int(seconds // 86_400))
+    if seconds >= 3600:
+        return plural("{n} hour", "{n} hours", int(seconds // 3600))
+    if seconds >= 60:
+        return plural("{n} minute", "{n} minutes", int(seconds // 60))
+    return plural("{n} second", "{n} seconds", int(seconds))
 
 
 def byte_size(size: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,9 @@ from dsh_notebook.engine.status import CUT_OFF
 from dsh_notebook.executor.job import ExecutionDirs
 from dsh_notebook.executor.variables import Variables
 from dsh_notebook.harness.runtime import Runtime, load_runtime
+from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.plan.model import Plan
+from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.state import catalog
@@ -24,7 +26,7 @@ from dsh_notebook.state.commit import finish_moves
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import release_orphans
 from dsh_notebook.state.records import Entry, RunStatus
-from dsh_notebook.state.store import digest_of
+from dsh_notebook.state.store import plan_digest
 from dsh_notebook.storage import save
 
 if TYPE_CHECKING:  # it is slow to import, and seldom needed
@@ -40,6 +42,7 @@ class PlanContext:
     runtime: Runtime
     namespace: Mapping[str, object]  # the notebook's variables
     dask: "DaskScheduler | None" = None
+    params: dict[str, str] = field(default_factory=dict)  # the values given in place of defaults
 
     def __post_init__(self) -> None:
         self.approval = Approval(self.journal.folder, self.plan.slug)
@@ -50,6 +53,14 @@ class PlanContext:
         self._graph: Graph | None = None
         self._validated: Graph | None = None
         self._graph_entries = 0  # how long the journal was when `_graph` was made
+
+    def parse(self, text: str) -> Plan:
+        """Another text for this plan, with those of the given values that it still declares."""
+        checks = available_checks(self.runtime.plugins)
+        plan = parse_plan(text, checks)
+        if given := {name: value for name, value in self.params.items() if name in plan.params}:
+            plan = parse_plan(text, checks, given)
+        return msgspec.structs.replace(plan, slug=self.plan.slug)
 
     def reloaded(self) -> "PlanContext":
         """With the settings, the models and the variables as they are now."""
@@ -93,7 +104,11 @@ class PlanContext:
 
     def _is_in_journal(self) -> bool:
         state = self.journal.refresh()
-        return (state.name, state.source) == (self.plan.name, self.source)
+        return (state.name, state.source, state.params) == (
+            self.plan.name,
+            self.source,
+            self.params,
+        )
 
     def write_text(self, path: Path) -> None:
         if path.exists():
@@ -107,14 +122,16 @@ class PlanContext:
             if not self._is_in_journal():
                 if self.journal.state.source == self.source:  # then the entry changes no step
                     self._graph_entries += 1
-                self.journal.append(Entry(event="plan", name=self.plan.name, source=self.source))
+                self.journal.append(
+                    Entry(event="plan", name=self.plan.name, source=self.source, params=self.params)
+                )
             finish_moves(self.journal)
             if self.journal.state.status.phase == "running":
                 self.journal.append(self.status_entry(CUT_OFF))
             yield
 
     def status_entry(self, status: RunStatus) -> Entry:
-        status = msgspec.structs.replace(status, plan=digest_of(self.plan.text))
+        status = msgspec.structs.replace(status, plan=plan_digest(self.plan))
         return Entry(event=status.phase, text=status.reason, status=status)
 
     @contextmanager

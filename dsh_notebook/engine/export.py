@@ -9,6 +9,7 @@ from typing import Any
 from dsh_notebook.engine.graph import Graph, StepState
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.patterns import literal_base
+from dsh_notebook.plan import params
 from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.state.ownership import edited_outputs, edits_in_place
@@ -97,7 +98,7 @@ def _statements(node: StepState, state: State) -> Iterator[str]:
     if step.run:
         yield f"scripts = {_as_source(_scripts_of(node, state))}"
     if step.run and not step.for_each:
-        yield _call(node, step, (), {})
+        yield _call(node, step, (), params.environment(step.params))
         return
     for unit in units:
         if not step.run:

@@ -44,7 +44,7 @@ def _frozen_text(
     for code in candidates:
         rendered = render_step(
             step.title,
-            step.instructions,
+            step.as_written(step.instructions),
             fields=fields,
             code=code.source,
             language=code.language,
@@ -52,7 +52,7 @@ def _frozen_text(
         )
         text = replace_step(plan, step.number, [rendered])
         job = Job(
-            step=parse_plan(text, plan.checks).steps[step.number - 1],
+            step=parse_plan(text, plan.checks, plan.params).steps[step.number - 1],
             objective=plan.objective,
             inputs={name: version.path for name, version in unit.inputs.items()},
             env=unit.env,

@@ -63,7 +63,8 @@ class Graph:
     def has_retired_units(self) -> bool:
         """Whether the folder may still hold the work of a step or an item that is gone."""
         current = {key for node in self.steps for key in node.recorded()}
-        return any(names and key not in current for key, names in self.journal.state.owned.items())
+        owning = (key for key, names in self.journal.state.owned.items() if names)
+        return any(key not in current and not self.plan.is_for_other_values(key) for key in owning)
 
 
 def _is_reworded(unit: Unit, record: Record) -> bool:
@@ -88,7 +89,8 @@ class StepState:
         self._by_state = {state: OrderedDict[str, Unit]() for state in UnitState}  # an index
         self._writers: dict[str, tuple[Unit, Digest]] = {}  # of the verified items' outputs
 
-        self.versions = Versions(graph.plan, journal, (k for s in sources for k in s.recorded()))
+        earlier_units = (key for source in sources for key in source.recorded())
+        self.versions = Versions(graph.plan, step, journal, earlier_units)
         try:
             upstream = [source.result() for source in sources]
             self.units = expand(graph.plan, step, self.versions, graph.variables, upstream)

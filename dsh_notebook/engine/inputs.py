@@ -12,10 +12,10 @@ from dsh_notebook.files import folder as disk
 from dsh_notebook.files.credentials import holds_key, is_credential
 from dsh_notebook.files.databases import readable
 from dsh_notebook.files.patterns import among, literal_name
-from dsh_notebook.plan.model import Plan
+from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import FileStatus, can_take_back, file_status, users_edits
-from dsh_notebook.state.records import step_of
+from dsh_notebook.state.records import FileOwner, step_of
 from dsh_notebook.state.store import Version, bytes_digest
 
 
@@ -62,8 +62,11 @@ def _at_most(most: float, names: Collection[str], pattern: str) -> Collection[st
 class Versions:
     """Finds the version of each file that a step reads."""
 
-    def __init__(self, plan: Plan, journal: Journal, earlier_units: Iterable[str]) -> None:
+    def __init__(
+        self, plan: Plan, step: Step, journal: Journal, earlier_units: Iterable[str]
+    ) -> None:
         self._plan = plan
+        self._step = step
         self._journal = journal
         self._found: dict[str, dict[str, Version]] = {}
         self.listing = disk.Listing(journal.folder)
@@ -81,9 +84,16 @@ class Versions:
         journal, plan, owner = self._journal, self._plan, self._journal.state.owners.get(name)
         if owner and file_status(journal, name) is not FileStatus.NEW_ORIGINAL:
             is_output = any(step.may_write(name) for step in plan.steps)
-            if is_output or can_take_back(journal, plan, name):
+            if is_output or self._is_later_result(owner) or can_take_back(journal, plan, name):
                 return _stored(journal, name, owner.original, "", True) if owner.original else None
         return _on_disk(journal.locate(name))
+
+    def _is_later_result(self, owner: FileOwner) -> bool:
+        """Made by this step or a later one, for other values of the parameters."""
+        if not self._plan.is_for_other_values(owner.unit):
+            return False
+        later = self._plan.steps[self._step.number - 1 :]
+        return any(owner.unit.startswith(f"{step.name}@") for step in later)
 
     def _as_in_plan(self, name: str) -> str:
         """A listed name in the plan's Unicode form, so that one file never has two names."""
@@ -118,7 +128,8 @@ class Versions:
     def made_by_absent_step(self, pattern: str) -> list[str]:
         steps, owners = {step.key for step in self._plan.steps}, self._journal.state.owners
         names = (name for name, owner in owners.items() if step_of(owner.unit) not in steps)
-        return among(pattern, sorted(names))
+        is_kept = self._plan.is_for_other_values
+        return among(pattern, sorted(name for name in names if not is_kept(owners[name].unit)))
 
     def without_credentials(self, pattern: str, found: dict[str, Version]) -> dict[str, Version]:
         """What a model gets of a pattern's files: likely keys only where it names just one."""

@@ -99,6 +99,7 @@ def next_attempt(
         inputs=inputs,
         summaries=unit.upstream.summaries,
         env=unit.env,
+        secrets=tuple({name for each in plan.steps for name in each.secrets}),
         lessons=tuple(lesson.text for lesson in state.lessons if lesson.unit in ("", unit.key)),
         config=roles.config,
     )

@@ -13,7 +13,7 @@ from dsh_notebook.engine.context import PlanContext
 from dsh_notebook.engine.scheduler import Scheduler, on_battery
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.errors import DshError
-from dsh_notebook.plan.model import Step
+from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.state import catalog
 from dsh_notebook.state.commit import Answer, Committer, repair_store
 from dsh_notebook.state.journal import Journal
@@ -48,7 +48,8 @@ class Run:
                 context.drop_graph()
             approved = require_approval(context, graph := context.validate())
             before = RunStatus() if command == "run" else status.require(graph, command)
-            if _reopen(journal, redo, skip=before.step if command == "skip" else ""):
+            is_due = command == "run" and _make_due(journal, context.plan)
+            if _reopen(journal, redo, skip=before.step if command == "skip" else "") or is_due:
                 graph = context.graph()
             context.drop_graph()  # the scheduler changes it
             answer: Answer = "keep" if command == "skip" else "replace"
@@ -122,6 +123,15 @@ class Run:
             if self._context.runtime.is_reachable(model) if model else not on_battery():
                 return True
         return False
+
+
+def _make_due(journal: Journal, plan: Plan) -> bool:
+    keys = {step.key for step in plan.steps if step.refresh_s == 0}
+    records = journal.state.records.items() if keys else ()
+    due = {unit: replace(record, is_due=True) for unit, record in records if step_of(unit) in keys}
+    if due:
+        journal.append(Entry(event="refresh", records={**due}))
+    return bool(due)
 
 
 def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:

@@ -31,7 +31,6 @@ from dsh_notebook.models.types import (
 from dsh_notebook.plan.model import Step
 from dsh_notebook.state.approvals import Terms
 from dsh_notebook.state.commit import Committer, Conflict
-from dsh_notebook.state.ownership import other_owners
 from dsh_notebook.state.records import Entry, FailureRecord, Lesson, RunStatus, Split, step_of
 from dsh_notebook.state.store import digest_of
 
@@ -329,7 +328,9 @@ class Scheduler:
     def _retire(self, is_gone: Callable[[str], bool]) -> None:
         state = self._journal.state
         for key in [key for key in {**state.records, **state.owned} if is_gone(key)]:
-            if key in state.records or state.owned[key]:
+            if (key in state.records or state.owned[key]) and not self._plan.is_for_other_values(
+                key
+            ):
                 self._committer.retire(key)
 
     def _conclude(self) -> None:
@@ -337,10 +338,8 @@ class Scheduler:
         node, journal = self.opened.get(self._committed + 1), self._journal
         if node is None or self.halt:
             return
-        if edits := self._conflicts.items():
-            by_a_plan = all(other_owners(journal, *edit) for edit in edits)
-            is_repeat = all(self._committer.was_edited_before(*edit) for edit in edits)
-            self.halt = status.conflict(self._conflicts, by_a_plan, is_repeat)
+        if self._conflicts:
+            self.halt = status.conflict(self._conflicts, self._committer, journal)
             return
         self.halt = self._without_model.get(node.step.number) or status.failed(node, journal.state)
         failure, unit = journal.state.failures.get(node.step.key), node.first(UnitState.FAILED)

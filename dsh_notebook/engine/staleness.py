@@ -1,5 +1,6 @@
 """Deciding whether a unit's recorded result still holds, and if not, why."""
 
+import time
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
 from pathlib import Path
@@ -12,9 +13,9 @@ from dsh_notebook.i18n import join, msg
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import is_in_folder, users_edits
-from dsh_notebook.state.records import Record, step_of
+from dsh_notebook.state.records import Record, State, step_of
 from dsh_notebook.state.store import bytes_digest, digest_of
-from dsh_notebook.text import short_list
+from dsh_notebook.text import long_duration, short_list
 
 SHOWN_CHANGES = 3
 # The keys of a fingerprint that are not the names of files or variables.
@@ -85,6 +86,7 @@ def assess(
         is_committed = _is_committed(journal, unit.key, later_steps)
         edits = users_edits(journal, unit.key)
         changes = _changes(record.fingerprint, unit.fingerprint) or _changed(record, dependencies)
+        changes = changes or _expired(unit, record, journal.state)
         if changes := changes or _lost_outputs(journal, unit, record, edits, is_committed):
             why = msg("Will run again: {changes}.", changes=changes)
         elif edits and edits != record.edits:
@@ -101,6 +103,17 @@ def assess(
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
     return _listed([_change(_FINGERPRINT_KEYS.get(k, k), k in old, k in new) for k in changed])
+
+
+def _expired(unit: Unit, record: Record, state: State) -> str:
+    if (limit := unit.written.refresh_s) is None:
+        return ""
+    if not limit:
+        return msg("it is refreshed in every run") if record.is_due else ""
+    is_of_this_run = state.status.phase == "running" and record.since == state.run_began
+    if is_of_this_run or time.time() - record.since / 1000 < limit:
+        return ""
+    return msg("its result is older than {time}", time=long_duration(limit))
 
 
 def _changed(record: Record, dependencies: Dependencies) -> str:

@@ -9,8 +9,10 @@ from dsh_notebook.errors import DshError, explain
 from dsh_notebook.i18n import join, msg, to_data
 from dsh_notebook.plan.model import Step
 from dsh_notebook.state.commit import Committer
+from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.ownership import other_owners
 from dsh_notebook.state.records import Phase, RunStatus, Split, State
-from dsh_notebook.state.store import digest_of
+from dsh_notebook.state.store import plan_digest
 from dsh_notebook.text import clip, short_list
 
 _STOP, _RESUME = {"stop": msg("Stop")}, {"resume": msg("Resume")}
@@ -67,7 +69,7 @@ def current_status(graph: Graph) -> RunStatus:
     if journal.state.unfinished:
         return last if last.phase == "paused" else CUT_OFF
     is_fixed = last.phase in ("failed", "split", "items") and "failed" not in steps
-    is_edited = last.plan != digest_of(graph.plan.text) and last.phase != "ready"
+    is_edited = last.plan != plan_digest(graph.plan) and last.phase != "ready"
     is_done = steps == {"ok"} and not graph.has_retired_units
     if (last.phase == "done" and not is_done) or is_fixed or is_edited:
         last = RunStatus()
@@ -124,14 +126,21 @@ def changed_during_run(graph: Graph) -> RunStatus | None:
     return _status("ready", *reason)
 
 
-def conflict(edits: dict[str, str], by_a_plan: bool, is_repeat: bool) -> RunStatus:
-    if is_repeat:
+def conflict(edits: dict[str, str], committer: Committer, journal: Journal) -> RunStatus:
+    if all(map(committer.is_for_other_values, edits)):
+        reason = msg(
+            "{names} was edited in place for other values of the parameters, and this result "
+            "starts from your original. `skip` keeps the file; `resume` replaces it and keeps a "
+            "backup. To gather results, write one file for each value, and join them in a step.",
+            names=short_list(edits),
+        )
+    elif all(committer.was_edited_before(*edit) for edit in edits.items()):
         reason = msg(
             "{names} was already edited in place by a plan that has been forgotten. "
             "`skip` keeps it as it is; `resume` edits it once more and keeps a backup.",
             names=short_list(edits),
         )
-    elif by_a_plan:
+    elif all(other_owners(journal, *edit) for edit in edits.items()):
         reason = msg(
             "Another plan changed {names}, which a verified result would replace. "
             "`skip` keeps that version; `resume` replaces it and keeps a backup.",

@@ -14,6 +14,7 @@ from dsh_notebook.executor.variables import Variables, staged_name
 from dsh_notebook.filenames import to_os
 from dsh_notebook.files.databases import duckdb_log
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_name
+from dsh_notebook.plan import params
 from dsh_notebook.plan.fields import hashed_parts
 from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.placeholders import fill_step, item_environment
@@ -55,9 +56,10 @@ class Unit(Struct, frozen=True):
 
     @property
     def env(self) -> dict[str, str]:
+        env = params.environment(self.written.params) | self.upstream.env
         if self.item is None:
-            return self.upstream.env
-        return item_environment(item=self.item, index=self.index, out=self.out) | self.upstream.env
+            return env
+        return env | item_environment(item=self.item, index=self.index, out=self.out)
 
     @property
     def inputs(self) -> dict[str, Version]:

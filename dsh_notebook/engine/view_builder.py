@@ -20,7 +20,6 @@ from dsh_notebook.executor.job import JobMonitor
 from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.packages import installed_version
 from dsh_notebook.state.history import steps_to_undo
@@ -53,6 +52,7 @@ def plan_view(context: PlanContext, graph: Graph, usage: Usage) -> PlanView:
         split=None,
         lessons=(),
         usage=usage,
+        params=context.plan.params,
     )
     return with_status(context, view, current_status(graph))
 
@@ -60,6 +60,8 @@ def plan_view(context: PlanContext, graph: Graph, usage: Usage) -> PlanView:
 def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> PlanView:
     commands, reason = dict(COMMANDS[status.phase]), status.translatable_reason
     if status.phase != "running":
+        if status.phase == "done" and any(each.step.refresh_s == 0 for each in view.steps):
+            commands |= COMMANDS["ready"]
         if not view.approved:
             commands = {"approve": msg("Approve and run")}
             reason = msg(
@@ -76,7 +78,7 @@ def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> Plan
             commands["forget"] = msg("Forget")
     split = None
     if proposed := status.split:
-        steps = parse_plan(proposed.text, context.plan.checks).steps
+        steps = context.parse(proposed.text).steps
         split = SplitView(proposed.step, steps[proposed.step - 1 :][: proposed.parts])
     view = replace(
         view,
@@ -172,6 +174,7 @@ def with_progress(
         report=report,
         outputs={n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v},
         edited=edited,
+        made_at=min((record.since for record in records), default=0) / 1000 or None,
         warnings=(*_warnings(node, records, edited), *_new_versions(step, records, context.roles)),
     )
 

@@ -37,6 +37,7 @@ class StepView(Struct, frozen=True, kw_only=True):
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
     warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
     undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
+    made_at: float | None = None  # when the run of its oldest result began, in seconds since 1970
 
     @property
     def can_freeze(self) -> bool:
@@ -66,6 +67,7 @@ class PlanView(Struct, frozen=True, kw_only=True):
     split: SplitView | None
     lessons: tuple[str, ...]
     usage: Usage  # of the latest run in this process
+    params: dict[str, str] = {}
     panels: dict[str, str] = {}  # what plugins show on the card, by title
 
     def summary(self) -> dict[str, object]:
@@ -74,6 +76,7 @@ class PlanView(Struct, frozen=True, kw_only=True):
             "plan": self.slug,
             "status": self.status,
             "reason": self.reason,
+            **({"params": self.params} if self.params else {}),
             "steps": [
                 {
                     "title": view.step.title,

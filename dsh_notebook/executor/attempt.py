@@ -36,6 +36,7 @@ from dsh_notebook.state.store import Store
 from dsh_notebook.text import clip, one_line, sections, short_list
 from dsh_notebook.tools.host import Limits, ToolHost
 from dsh_notebook.tools.running import trim_traceback
+from dsh_notebook.tools.secrets import Mask, read_secrets
 
 PRINTED_CHARACTERS = 2_000
 
@@ -66,7 +67,9 @@ class Attempt:
         self._store = Store(dirs.store)
         self._limits = _limits(job, dirs, monitor, plugins, tracer)
         logs = dirs.logs_of(job.step)
-        self._sessions = SessionRunner(job.config, logs, monitor, self._should_stop)
+        self._sessions = SessionRunner(
+            job.config, logs, monitor, self._should_stop, self._limits.mask
+        )
 
     def run(self) -> JobResult:
         job, started = self._job, time.monotonic()
@@ -242,7 +245,8 @@ def _limits(
         listed=tuple(os.path.realpath(base) for base in bases if os.path.isdir(base)),
         confined=dirs.confined,
         interpreters=job.config.interpreters,
-        env=job.env,
+        env=job.env | read_secrets(job.step.secrets),
+        mask=Mask([*job.secrets, *job.step.secrets]),
         cancel=monitor.cancel,
         deadline=time.monotonic() + job.limit_s,
         sandbox=plugins.require("sandbox"),

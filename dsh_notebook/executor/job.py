@@ -25,6 +25,7 @@ class Job(Struct, frozen=True, kw_only=True):
     inputs: dict[str, Path]  # each name, and where its bytes are; an absolute name is not staged
     summaries: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()  # of the whole plan, which are all masked
     lessons: tuple[str, ...] = ()
     cause: str = ""  # why the attempt before this one failed
     edited: dict[str, Path] | None = None  # outputs that need only be checked

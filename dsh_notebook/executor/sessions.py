@@ -42,6 +42,7 @@ class SessionRunner:
     logs: Path  # the folder for new logs
     monitor: JobMonitor
     should_stop: Callable[[], bool]
+    mask: Callable[[str], str] = str  # for all that the host sends to the model
 
     def run(
         self,
@@ -68,7 +69,7 @@ class SessionRunner:
             log=from_os(log or self.logs / name),
             system=system,
             example=example,
-            opening=opening,
+            opening=self._masked(opening),
             max_rounds=self.config.runner.max_rounds,
             access=tool_host.access if tool_host else None,
             unlisted_tools=unlisted_tools,
@@ -82,11 +83,14 @@ class SessionRunner:
             "show": self.monitor.show,
             "usage": self.monitor.add_usage,
             "used": lambda digests: self.monitor.used.update(digests),
-            "feedback": feedback,
+            "feedback": lambda last: (request := feedback(last)) and self._masked(request),
         }
         if tool_host:
             defaults |= {"run": tool_host.run, "file": tool_host.file}
         return run_session(spec, {**defaults, **handlers}, self.should_stop)
+
+    def _masked(self, request: NextRequest) -> NextRequest:
+        return replace(request, message=self.mask(request.message))
 
     def ask(self, role: str, model: Model, system: str, message: str, max_tokens: int) -> Round:
         """One question to a session that has no tools."""

@@ -18,6 +18,7 @@ from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.plan.rewrite import render_step, replace_step, step_fields
 from dsh_notebook.state.records import Split
 from dsh_notebook.text import sections
+from dsh_notebook.tools.secrets import Mask
 
 SYSTEM = (
     "A step failed twice. You split it into 2 to 4 smaller steps, each doing a real part of the "
@@ -45,6 +46,7 @@ def propose(plan: Plan, job: Job, model: Model, dirs: ExecutionDirs, monitor: Jo
         dirs.logs_of(job.step),
         monitor,
         lambda: monitor.cancel.is_set() or time.monotonic() > deadline,
+        Mask(job.secrets),
     )
     closing = sections(requirements(job.step), FORM)
     message = task_message(job, job.summaries, previews(job.inputs, model), closing)

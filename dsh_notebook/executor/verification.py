@@ -96,6 +96,11 @@ def final_changes(step: Step, tool_host: ToolHost) -> StageChanges:
             f"attempt is {MOST_OUTPUT_FILES:,} files and {MOST_OUTPUT_BYTES >> 30} GB. "
             "Divide the work with `for_each`."
         )
+    for name in (*changes.written, *changes.dropped) if (mask := tool_host.limits.mask) else ():
+        if mask(name) != name:
+            raise Failure(f"The name of the file {mask(name)} holds a secret.")
+        if name in changes.written and (secret := mask.found_in(tool_host.stage.locate(name))):
+            raise Failure(f"{name} holds the secret {secret}.", "Write no secret to any file.")
     return changes
 
 
@@ -152,7 +157,8 @@ def run_checks(
         )
         return replace(result, stdout=stdout, stderr=f"{stderr}\n{hint}".strip())
 
-    return [run_check(check, files, run_command, kinds) for check in job.step.checks]
+    results = (run_check(check, files, run_command, kinds) for check in job.step.checks)
+    return [replace(result, detail=limits.mask(result.detail)) for result in results]
 
 
 def failed_cause(results: Sequence[CheckResult]) -> str:

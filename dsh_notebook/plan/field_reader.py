@@ -48,13 +48,13 @@ class FieldReader(NamedTuple):
             return self._unknown(found["key"].strip(), text, number, at_top=at_top, bullet=bullet)
         if not (at_top or bullet or key in self.checks):
             return None
-        field = self._read(key, text, number)
+        field = self.read(key, text, number)
         surely_meant = bullet and (key in self.checks or (at_top and found["key"].islower()))
         if field.problem and not surely_meant and self._is_remark(key, text, at_top):
             return None
         return field
 
-    def _read(self, key: str, text: str, line: int) -> ParsedField:
+    def read(self, key: str, text: str, line: int) -> ParsedField:
         try:
             if len(text) > MAX_FIELD_CHARACTERS:
                 raise BadInput(f"A field may have {MAX_FIELD_CHARACTERS:,} characters. Use a glob.")
@@ -72,11 +72,11 @@ class FieldReader(NamedTuple):
         if key in self.checks:
             return not re.search(f"{_FILE}|{_OPERATOR}", text) and not (at_top and " " not in text)
         if key in LISTS:
-            return False
+            return key == "secrets" and " " in text
         first, _, rest = text.partition(" ")
         if not rest:
             return len(text) > 3 and not text.isascii()
-        starts_validly = first[0].isdigit() or not self._read(key, first.rstrip(",;"), 0).problem
+        starts_validly = first[0].isdigit() or not self.read(key, first.rstrip(",;"), 0).problem
         is_aside = " " not in rest or rest.startswith(("(", "#", "-"))
         return not (starts_validly and is_aside)
 
@@ -119,7 +119,7 @@ class FieldReader(NamedTuple):
             )
         if key == "model":
             return at_top and " " not in text
-        return not self._read(key, text, 0).problem
+        return not self.read(key, text, 0).problem
 
     def _without_colon(self, line: str, number: int, at_top: bool) -> ParsedField | None:
         found = _NO_COLON.fullmatch(line)
@@ -132,9 +132,7 @@ class FieldReader(NamedTuple):
             is_path = re.fullmatch(rf"`?\S{{0,200}}{_FILE}`?\s*(?:,.*)?", text)
             is_meant = bullet and bool(is_path or (at_top and found["key"] == "command"))
         else:
-            is_meant = (
-                bullet and at_top and " " not in text and not self._read(key, text, 0).problem
-            )
+            is_meant = bullet and at_top and " " not in text and not self.read(key, text, 0).problem
         problem = f"A colon is missing. Write `{key}: {text}`."
         return ParsedField(key, text, number, problem=problem) if is_meant else None
 

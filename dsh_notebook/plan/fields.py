@@ -12,13 +12,14 @@ from dsh_notebook.i18n import msg
 from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.languages import SPELLINGS
 from dsh_notebook.sandbox.types import ACCESS_LEVELS
-from dsh_notebook.text import duration, seconds_in
+from dsh_notebook.text import duration, long_duration, seconds_in
 
 MAX_AGREE = 10
 MAX_TIMEOUT_DAYS = 7
 
 STEP_REFERENCE = re.compile(r"step\s+#?(\d{1,9})", re.IGNORECASE)
 
+_SET_FOR_EVERY_STEP = re.compile(r"PATH|HOME|TMPDIR|LANG|(PYTHON|LD_|DYLD_|LC_|MPL|DSH_)\w*")
 _FLAGS = {
     **dict.fromkeys(("yes", "true", "on", "y", "是"), True),
     **dict.fromkeys(("no", "false", "off", "n", "否"), False),
@@ -121,6 +122,25 @@ def _timeout(text: str) -> float:
     )
 
 
+def _secrets(text: str) -> list[str]:
+    names = [name.removeprefix("$") for name in split_names(text)]
+    if not names or not all(name.isascii() and name.isidentifier() for name in names):
+        # The text is not quoted, since it may be the secret itself.
+        raise BadInput("`secrets` takes names of environment variables, such as `API_TOKEN`.")
+    if own := [name for name in names if _SET_FOR_EVERY_STEP.fullmatch(name)]:
+        raise BadInput(f"`{own[0]}` says how code runs, so it cannot be a secret.")
+    return names
+
+
+def _refresh(text: str) -> float:
+    if _word(text) in ("always", "总是"):
+        return 0.0
+    word = unquote(text).strip("*").rstrip(".")
+    if not word.isdigit() and (seconds := seconds_in(word)):
+        return seconds
+    raise BadInput(f"`refresh` takes `always`, or a time such as `12h` or `1d`, not `{text}`.")
+
+
 def _flag(key: str) -> Callable[[str], Any]:
     return _choice(key, _FLAGS, "yes or no")
 
@@ -155,6 +175,16 @@ FIELDS = {
         users_own=True,
         label=msg("Time limit"),
         format=duration,
+    ),
+    "secrets": FieldSpec(_secrets, repeats=True, shared_by_parts=True, label=msg("Secrets")),
+    "refresh": FieldSpec(
+        _refresh,
+        "refresh_s",
+        in_hash=False,
+        shared_by_parts=True,
+        chip=lambda s: (
+            msg("refresh after {time}", time=long_duration(s)) if s else msg("every run")
+        ),
     ),
 }
 LISTS = tuple(key for key, spec in FIELDS.items() if spec.repeats)

@@ -36,7 +36,9 @@ class Field(NamedTuple):
 
 class Step(Struct, frozen=True, kw_only=True):
     number: int  # from 1
-    key: str  # unique in its plan, safe as a file name, and the same when other steps move
+    # Unique in its plan, safe as a file name, and the same when other steps move. If the step
+    # depends on parameters, `@` and a digest of their values follow.
+    key: str
     title: str
     line: int
     text: str  # its source, from the heading to the next one, with comments blanked
@@ -57,7 +59,19 @@ class Step(Struct, frozen=True, kw_only=True):
     important: bool = False
     agree: int = 1
     timeout_s: float | None = None
+    secrets: tuple[str, ...] = ()
+    refresh_s: float | None = None  # 0 for `always`
     fields: tuple[Field, ...] = ()
+    params: dict[str, str] = {}  # the plan's, if the step depends on them
+    unfilled: dict[str, str] = {}  # each path or instruction that a parameter changed, as written
+
+    @property
+    def name(self) -> str:
+        """The key, whatever the parameters' values."""
+        return self.key.partition("@")[0]
+
+    def as_written(self, text: str) -> str:
+        return self.unfilled.get(text, text)
 
     def line_of(self, key: str) -> int:
         return next((field.line for field in self.fields if field.key == key), self.line)
@@ -78,6 +92,14 @@ class Plan(Struct, frozen=True):
     steps: tuple[Step, ...]
     text: str  # with LF line ends and no BOM
     checks: Mapping[str, Any] = {}  # the kinds of check that it was parsed with
+    params: dict[str, str] = {}  # each one's value
+    suffix: str = ""  # of the keys of the steps that depend on them
+    written_objective: str = ""  # with the parameters not filled in
+
+    def is_for_other_values(self, unit: str) -> bool:
+        """Whether a key is from a run with other values of the parameters."""
+        _, mark, digest = unit.partition("/")[0].partition("@")
+        return bool(mark) and mark + digest != self.suffix
 
     def step(self, number: int) -> Step:
         if not 1 <= number <= len(self.steps):

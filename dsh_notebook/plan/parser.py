@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.files.formats import kind_of
 from dsh_notebook.files.patterns import PLACEHOLDER, may_overlap
 from dsh_notebook.plan.checks import CHECKS, Checks
 from dsh_notebook.plan.field_reader import FieldReader, ParsedField
@@ -16,12 +19,14 @@ from dsh_notebook.plan.markdown import (
     NUMBER_PREFIX,
     Section,
     fenced_blocks,
+    fenced_lines,
     headings,
     read_comments,
     read_section,
     unix_text,
 )
 from dsh_notebook.plan.model import Check, Field, Plan, Step
+from dsh_notebook.plan.params import PREFIX, Params, read_declaration, with_given
 from dsh_notebook.plan.placeholders import uses, validate_command, validate_placeholders
 from dsh_notebook.sandbox.languages import SPELLINGS
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access
@@ -59,8 +64,11 @@ def slugify(name: str) -> str:
     return slug.encode()[:_SLUG_BYTES].decode(errors="ignore").strip("-") or "plan"
 
 
-def parse_plan(text: str, checks: Checks = CHECKS) -> Plan:
-    """Raises PlanErrors. Touches no file, so it cannot tell whether an input exists."""
+def parse_plan(text: str, checks: Checks = CHECKS, params: Mapping[str, object] = {}) -> Plan:
+    """Raises PlanErrors. Touches no file, so it cannot tell whether an input exists.
+
+    `params` are values in place of the defaults that the plan declares.
+    """
     text = unix_text(text).removeprefix("\ufeff")
     _refuse_unreadable(text)
     comments = read_comments(text)
@@ -82,15 +90,47 @@ def parse_plan(text: str, checks: Checks = CHECKS) -> Plan:
     if not starts and not problems:
         problems.append((1, "The plan has no steps. Start each with a line such as `## Totals`."))
     head = lines[: starts[0]] if starts else lines
-    fields = FieldReader(checks)
+    fields, defaults = FieldReader(checks), _read_params(head, problems)
+    skipped = skipped | defaults.lines
     name, objective = _read_head(head, found, skipped, fields, problems)
+    values = Params(defaults.values if problems else with_given(defaults.values, params))
     steps: list[Step] = []
     for start, end in pairwise([*starts, len(lines)]):
-        reader = _StepReader(lines[start:end], start + 1, skipped, fields, steps, problems)
-        steps.append(reader.read(titles[start]))
+        reader = _StepReader(lines[start:end], start + 1, skipped, fields, values, steps, problems)
+        steps.append(reader.read(titles[start], bool(values.named_in(objective))))
     if problems:
         raise PlanErrors(problems, steps)
-    return Plan(name, slugify(name), objective, tuple(steps), text, checks)
+    return Plan(
+        name=name,
+        slug=slugify(name),
+        objective=values.fill(objective),
+        steps=tuple(steps),
+        text=text,
+        checks=checks,
+        params=values.values,
+        suffix=values.suffix,
+        written_objective=objective,
+    )
+
+
+class _Defaults(NamedTuple):
+    values: dict[str, str]
+    lines: set[int]
+
+
+def _read_params(head: list[str], problems: Problems) -> _Defaults:
+    defaults, fenced = _Defaults({}, set()), fenced_lines(head)
+    for index, line in enumerate(head):
+        try:
+            for name, value in (index not in fenced and read_declaration(line)) or ():
+                defaults.lines.add(index + 1)
+                if name.lower() in map(str.lower, defaults.values):
+                    raise BadInput(f"The parameter `{name}` is declared twice. Keep one.")
+                defaults.values[name] = value
+        except BadInput as error:
+            defaults.lines.add(index + 1)
+            problems.append((index + 1, str(error)))
+    return defaults
 
 
 def _refuse_unreadable(text: str) -> None:
@@ -138,12 +178,15 @@ class _StepReader:
         line: int,
         skipped: set[int],
         reader: FieldReader,
+        params: Params,
         earlier: list[Step],
         problems: Problems,
     ) -> None:
         self.lines, self.line, self.earlier, self.problems = lines, line, earlier, problems
         self.section: Section = read_section(lines, line, reader, skipped=skipped)
-        self.kinds = reader.checks
+        self.kinds, self.params = reader.checks, params
+        self.unfilled: dict[str, str] = {}
+        self.section.fields = [self.fill(field, reader) for field in self.section.fields]
         self.fields = [field for field in self.section.fields if not field.problem]
         # With a field unread, rules that span fields would report errors that are not there.
         self.complete = len(self.fields) == len(self.section.fields)
@@ -157,6 +200,34 @@ class _StepReader:
     def refuse(self, line: int, problem: str) -> None:
         self.problems.append((line, problem))
 
+    def fill(self, field: ParsedField, reader: FieldReader) -> ParsedField:
+        """With the parameters' values. Its text stays as written."""
+        if not self.params.named_in(field.text):
+            return field
+        if field.key in self.kinds:  # a number must be there for the check to be read
+            text = re.sub(r"[>=≥]\s*\{\{[^{}]*\}\}\s*$", self.fill_number, field.text)
+            field = reader.read(field.key, text, field.line)._replace(text=field.text)
+        try:
+            if field.key in self.kinds and not field.problem:
+                return field._replace(value=[*map(self.params.fill_check, field.value)])
+            if field.key in ("inputs", "outputs", "for_each") and not field.problem:
+                return field._replace(value=[self.fill_entry(field.key, e) for e in field.value])
+        except BadInput as error:
+            return field._replace(problem=str(error))
+        return field
+
+    def fill_number(self, found: re.Match[str]) -> str:
+        filled = self.params.fill(found[0])
+        return filled if re.fullmatch(r".\s*\d+\s*", filled) else found[0]
+
+    def fill_entry(self, key: str, entry: str | int) -> str | int:
+        if isinstance(entry, int):
+            return entry
+        filled = self.params.fill_path(entry, "output" if key == "outputs" else "input")
+        if filled != entry:
+            self.unfilled[filled] = entry
+        return filled
+
     def value(self, key: str, default: Any = None) -> Any:
         return self.first[key].value if key in self.first else default
 
@@ -166,7 +237,7 @@ class _StepReader:
     def names(self, key: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for _, name in self.entries(key)))
 
-    def read(self, title: str) -> Step:
+    def read(self, title: str, objective_has_params: bool) -> Step:
         if prefix := NUMBER_PREFIX.match(title):
             title = title[prefix.end() :]
         if not title:
@@ -185,13 +256,16 @@ class _StepReader:
             "inputs": tuple(path for path in inputs if path != "."),
             "outputs": outputs,
         }
+        written = self.section.text()
+        if (instructions := self.params.fill(written)) != written:
+            self.unfilled[instructions] = written
         step = Step(
             number=len(self.earlier) + 1,
             key=self.key(title),
             title=title,
             line=self.line,
             text="\n".join(self.lines).rstrip(),
-            instructions=self.section.text(),
+            instructions=instructions,
             after=after,
             whole_folder="." in inputs or not {"inputs", "for_each", "vars"} & self.first.keys(),
             checks=checks,
@@ -199,6 +273,9 @@ class _StepReader:
             fields=tuple(Field(field.key, field.text, field.line) for field in self.fields),
             **values,
         )
+        if self.params.values and (objective_has_params or self.depends_on_params(step)):
+            key = step.key + self.params.suffix
+            step = replace(step, key=key, params=self.params.values, unfilled=self.unfilled)
         self.validate_headings()
         if len(inputs) + len(outputs) + len(checks) > MAX_PATHS_AND_CHECKS:
             limit = f"A step may have {MAX_PATHS_AND_CHECKS:,} paths and checks. Use globs."
@@ -207,8 +284,20 @@ class _StepReader:
             self.validate_verifiable(step)
         return step
 
+    def depends_on_params(self, step: Step) -> bool:
+        """Only such a step is given them."""
+        if self.params.named_in(step.text) or PREFIX in step.text:
+            return True
+        reads = (*step.inputs, *step.for_each)
+        if step.whole_folder or any(kind_of(name) == "code" for name in reads):
+            return True  # a file's code may read them
+        return any(
+            other.params and (other.number in step.after or any(map(other.may_write, reads)))
+            for other in self.earlier
+        )
+
     def key(self, title: str) -> str:
-        slug, taken = slugify(title), {step.key for step in self.earlier}
+        slug, taken = slugify(title), {step.name for step in self.earlier}
         keys = (f"{slug}-{number}" if number > 1 else slug for number in count(1))
         return next(key for key in keys if key not in taken)
 
@@ -248,8 +337,9 @@ class _StepReader:
                 )
             elif entry not in after:
                 after[entry] = None
-                if not self.earlier[entry - 1].for_each:
-                    paths.update(dict.fromkeys(self.earlier[entry - 1].outputs))
+                if not (source := self.earlier[entry - 1]).for_each:
+                    paths.update(dict.fromkeys(source.outputs))
+                    self.unfilled |= {n: w for n, w in source.unfilled.items() if n in paths}
         return tuple(paths), tuple(after)
 
     def default_outputs(self, code: str, checks: tuple[Check, ...]) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from dsh_notebook.plan.model import Check, Step
 
 _ANY_PLACEHOLDER = re.compile(r"\{\{\s*[\w-]*\s*\}\}")
 # Places where a shell reads its arguments as code, so that no quoting can protect an item.
-_SECOND_SHELL = re.compile(
+SECOND_SHELL = re.compile(
     r"""(?:^|[;&|(])\s*eval\s[^;&|]*|\$\(\(.*?(?:\)\)|$)"""
     r"""|(?<![\w.])(?:ba|da|k|z)?sh\s+(?:-\w+\s+){0,4}-\w*c\s+(?:'[^']*'|"(?:\\.|[^"\\])*"|\S)+"""
 )
@@ -32,7 +32,7 @@ def fill_step(step: Step, *, item: str, index: int, out: str) -> Step:
 
     def fill_check(check: Check) -> Check:
         if check.syntax == "command":
-            return replace(check, target=_fill_command(check.target))
+            return replace(check, target=fill_command(check.target))
         return replace(
             check,
             target=_fill_path(check.target, "check", values),
@@ -74,15 +74,17 @@ def _fill_path(pattern: str, role: Role, values: Mapping[str, str]) -> str:
     return path
 
 
-def _fill_command(command: str) -> str:
+def fill_command(
+    command: str, placeholder: re.Pattern[str] = PLACEHOLDER, prefix: str = "DSH_"
+) -> str:
     """Refer to each value by its variable, quoted to suit the place where it stands."""
     filled, position = [], 0
     opened = [""]  # the quotes and subshells around this position
     while position < len(command):
         inside, piece = opened[-1], command[position]
-        if found := PLACEHOLDER.match(command, position):
+        if found := placeholder.match(command, position):
             form = {"'": "'\"{}\"'", '"': "{}"}.get(inside, '"{}"')
-            filled.append(form.format(f"${{{_variable(found)}}}"))
+            filled.append(form.format(f"${{{prefix}{found[1].upper()}}}"))
             position = found.end()
             continue
         if piece == {"(": ")"}.get(inside, inside):
@@ -110,7 +112,8 @@ def validate_placeholders(text: str, *, has_items: bool, is_path: bool = False) 
     for found in _ANY_PLACEHOLDER.finditer(text):
         if not PLACEHOLDER.fullmatch(found[0]):
             raise BadInput(
-                f"`{found[0]}` is not a placeholder. A step with `for_each` has "
+                f"`{found[0]}` is not a placeholder. Declare a parameter under the plan's title, "
+                "as in `params: month = 2027-01`. A step with `for_each` has "
                 "`{{item}}`, `{{stem}}`, `{{index}}` and `{{out}}`."
             )
         if not has_items:
@@ -122,7 +125,7 @@ def validate_placeholders(text: str, *, has_items: bool, is_path: bool = False) 
 
 
 def validate_command(command: str) -> None:
-    for script in _SECOND_SHELL.finditer(command):
+    for script in SECOND_SHELL.finditer(command):
         if {name.lower() for name in PLACEHOLDER.findall(script[0])} - {"index"}:
             raise BadInput(
                 "`sh -c`, `eval` and `$((…))` would read an item as shell code. Write the command "

@@ -14,7 +14,7 @@ from typing import Any
 from dsh_notebook.sandbox import launchers
 
 # These differ from job to job, so a fork takes them on. A change to any other starts a new server.
-_PER_JOB = ("DSH_", "PYTHONPATH")
+PER_JOB = ("DSH_", "PYTHONPATH")
 _BURST_S = 0.005  # calls this close together leave no gap in which to start ahead
 _PIPE_LIMIT = 1 << 20  # the most that a pipe can hold, so one read empties it
 # The server imports without confinement and then forks, so only libraries known to bear both.
@@ -86,7 +86,7 @@ class Worker:
 
     @classmethod
     def start(cls, job: Launch, code: bytes) -> "Worker":
-        env = {name: value for name, value in job.env.items() if not name.startswith(_PER_JOB)}
+        env = {name: value for name, value in job.env.items() if not name.startswith(PER_JOB)}
         env |= job.server_env
         forks = job.forks()
         early = job.header() if job.repeats and not (job.python and forks) else b""

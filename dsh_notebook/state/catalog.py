@@ -113,6 +113,7 @@ def list_plans() -> list[PlanEntry]:
 
 
 def saved_plan(journal: Journal, source: str, checks: Checks) -> Plan:
+    """With the defaults of its parameters."""
     if source and journal.locate(source).is_file():
         plan = parse_plan(read_text(journal.locate(source)), checks)
         if plan.name == journal.name():

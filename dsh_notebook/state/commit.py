@@ -95,6 +95,13 @@ class Committer:
         entry = self._take_back(self._journal.state.owned[unit], unit)
         apply_moves(self._journal, replace(entry, records={unit: None}, commits={unit: None}))
 
+    def is_for_other_values(self, name: str) -> bool:
+        """Whether the file is as a run with other values of the parameters left it."""
+        owner = self._journal.state.owners.get(name)
+        if not (owner and self._plan.is_for_other_values(owner.unit)):
+            return False
+        return self._journal.digest_in_folder(name) == owner.digest
+
     def was_edited_before(self, name: str, digest: str) -> bool:
         """Whether the file is as a plan that is now forgotten left it after an edit in place."""
         return (name, digest) in self._forgotten_edits
@@ -116,6 +123,8 @@ class Committer:
             is_repeat = name in record.in_place and self.was_edited_before(name, found)
             if is_repeat or found == self._asked.get(name):
                 return True
+        elif owner.in_place and self.is_for_other_values(name):
+            return record.outputs[name] != owner.digest  # it would drop their edit
         elif found == owner.original and ownership.other_owners(journal, name, found):
             return False  # the plan that made the original has put it back
         expected = owner.digest if owner else record.seen.get(name)

@@ -148,7 +148,13 @@ class Journal:
         """Replace the entries by the state that they add up to. Call it under the lock."""
         state, stored = self.state, set(os.listdir(self.store.root))
         entries = [
-            Entry(event="plan", version=VERSION, name=state.name, source=state.source),
+            Entry(
+                event="plan",
+                version=VERSION,
+                name=state.name,
+                source=state.source,
+                params=state.params,
+            ),
             Entry(
                 event="compacted",
                 status=state.status,

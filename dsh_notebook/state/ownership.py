@@ -14,7 +14,7 @@ from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.records import Digest, Entry, FileOwner, State, step_of
-from dsh_notebook.state.store import digest_of
+from dsh_notebook.state.store import plan_digest
 from dsh_notebook.storage import save
 
 _FORGOTTEN = "forgotten.json"
@@ -90,7 +90,7 @@ def can_take_back(journal: Journal, plan: Plan, name: str) -> bool:
     owner = journal.state.owners[name]
     if changed_by(journal, name, owner.digest, journal.digest_in_folder(name)) is not Author.NOBODY:
         return False
-    if other_owners(journal, name, owner.digest):
+    if other_owners(journal, name, owner.digest) or plan.is_for_other_values(owner.unit):
         return False
     if owner.original or any(step.may_write(name) for step in plan.steps):
         return True
@@ -101,7 +101,9 @@ def can_take_back(journal: Journal, plan: Plan, name: str) -> bool:
 def release_orphans(journal: Journal, plan: Plan) -> None:
     """Format 1 let a finished run leave the files of deleted steps. They are the user's now."""
     state, steps = journal.state, {step.key for step in plan.steps}
-    if (state.status.phase, state.status.plan) != ("done", digest_of(plan.text)):
+    if plan.params or any("@" in step_of(unit) for unit in state.owned):
+        return
+    if (state.status.phase, state.status.plan) != ("done", plan_digest(plan)):
         return
     units = dict.fromkeys(unit for unit in state.records if step_of(unit) not in steps)
     names = dict.fromkeys(n for n, o in state.owners.items() if step_of(o.unit) not in steps)

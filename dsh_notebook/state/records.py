@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsh_notebook.i18n import from_data
 from dsh_notebook.models.types import Usage
@@ -66,6 +67,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     adopted: tuple[str, ...] = ()  # outputs that are the user's edit, which a later step built on
     used: dict[str, str] = {}  # a digest of each module, plugin and skill that it used
     since: int = 0  # when its run began, in milliseconds since 1970
+    is_due: bool = False  # it has `refresh: always`, and a new run has begun
 
 
 class FileOwner(Struct, frozen=True, omit_defaults=True):
@@ -143,6 +145,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: int = 0
     name: str = ""
     source: str = ""
+    params: dict[str, str] = {}
     status: RunStatus | None = field(default=None, name="standing")
     records: dict[str, Record | None] = {}
     commits: dict[str, Commit | None] = {}
@@ -164,6 +167,7 @@ class State:
     def __init__(self) -> None:
         self.name = ""
         self.source = ""  # the plan's own file, where that is not PLAN-<slug>.md
+        self.params: dict[str, str] = {}  # the values that were last given in place of defaults
         self.entries = self.runs = self.run_began = 0
         self.status = RunStatus()
         self.records: dict[str, Record] = {}  # these three are by unit
@@ -180,7 +184,7 @@ class State:
 
     def apply(self, entry: Entry) -> None:
         if entry.event == "plan":
-            self.name, self.source = entry.name, entry.source
+            self.name, self.source, self.params = entry.name, entry.source, entry.params
         elif entry.event == "running":
             self.runs, self.run_began, self.replaced_in_run = self.runs + 1, entry.time, set()
         self.runs += entry.runs
@@ -196,6 +200,9 @@ class State:
                 self.owned[owner.unit].add(name)
         _update(self.owners, entry.owners)
         _update(self.records, entry.records)
+        for unit, record in entry.records.items() if entry.event == "verified" else ():
+            if record and not record.since:  # as in format 1
+                self.records[unit] = replace(record, since=self.run_began)
         _update(self.commits, entry.commits)
         _update(self.failures, entry.failures)
         if entry.lesson:

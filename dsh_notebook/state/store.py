@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from dsh_notebook.files.databases import readable
+from dsh_notebook.plan.model import Plan
 from dsh_notebook.sandbox.staging import Stamp, is_settled, stamp
 from dsh_notebook.storage import save
 
@@ -29,6 +30,10 @@ class Version(msgspec.Struct, frozen=True):
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]
+
+
+def plan_digest(plan: Plan) -> str:
+    return digest_of([plan.text, plan.params] if plan.params else plan.text)
 
 
 def file_digest(path: Path) -> str | None:

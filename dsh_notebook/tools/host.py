@@ -8,6 +8,8 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dsh_notebook.harness.config import Config
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.imports import ImportTracer
@@ -15,6 +17,7 @@ from dsh_notebook.sandbox.interpreters import explain_denial
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.sandbox.staging import Stage
 from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
+from dsh_notebook.tools.secrets import Mask
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Limits:
     outside: tuple[str, ...] = ()  # inputs that are read in place
     listed: tuple[str, ...] = ()  # the folders that hold those inputs
     tracer: ImportTracer | None = None
+    mask: Mask = field(default_factory=Mask)
 
     @classmethod
     def of_turn(
@@ -82,7 +86,7 @@ class ToolHost:
         cwd: str = "",
         quiet: bool = False,
     ) -> Result:
-        tracer, scratch = self.limits.tracer, self.stage.scratch
+        tracer, scratch, mask = self.limits.tracer, self.stage.scratch, self.limits.mask
         self.stage.is_used = True
         result = self.limits.sandbox(
             language,
@@ -93,10 +97,14 @@ class ToolHost:
             env={**self.limits.env, **(tracer.environment(scratch) if tracer else {})},
             timeout_s=max(min(limit_ms / 1000, self.limits.seconds_left), 0.001),
             cancel=self.limits.cancel,
-            on_output=None if quiet else lambda _, text: self.show(text),
+            # A secret may arrive in two pieces, so with secrets the output is shown at the end.
+            on_output=None if quiet or mask else lambda _, text: self.show(text),
         )
         if tracer:
             tracer.collect(scratch)
+        if mask:
+            result = replace(result, stdout=mask(result.stdout), stderr=mask(result.stderr))
+            self.show("" if quiet else result.stdout + result.stderr)
         return result
 
     def with_prelude(self, language: Language, code: str) -> str:

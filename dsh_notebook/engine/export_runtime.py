@@ -42,7 +42,7 @@ def whole_folder(folder: str) -> list[str]:
     """Leaves out what is hidden, links and Python environments."""
     paths = []
     for entry in os.scandir(folder):
-        if entry.name.startswith((".", "__pycache__")) or entry.is_symlink():
+        if entry.name.startswith((".", "__pycache__", "PLAN-")) or entry.is_symlink():
             continue
         if entry.is_file():
             paths.append(entry.path)

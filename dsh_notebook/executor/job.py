@@ -12,9 +12,24 @@ from dsh_notebook.harness.config import Config
 from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.records import Report
+from dsh_notebook.state.records import Code, Report
 
 LIVE_CHARACTERS = 1_500
+
+
+class Reuse(Struct, frozen=True):
+    """A kept script, to be run in place of a model."""
+
+    code: Code
+    new_inputs: tuple[str, ...] = ()  # it must open these,
+    read_before: tuple[str, ...] = ()  # and these, as far as that can be told
+
+
+class Rewrite(Struct, frozen=True):
+    """A kept script that no longer serves."""
+
+    code: Code
+    reason: str
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -29,6 +44,10 @@ class Job(Struct, frozen=True, kw_only=True):
     lessons: tuple[str, ...] = ()
     cause: str = ""  # why the attempt before this one failed
     edited: dict[str, Path] | None = None  # outputs that need only be checked
+    reuse: Reuse | None = None
+    rewrite: Rewrite | None = None
+    # The paths, instructions and objective that an item or a parameter changed, as written.
+    templates: dict[str, str] = {}
     model: Model | None = None
     reviewer: Model | None = None
     config: Config
@@ -82,6 +101,8 @@ class JobResult(Struct, frozen=True):
     report: Report
     modules: tuple[str, ...] = ()  # the user's own, which its code imported
     used: dict[str, str] = {}  # the digests of the plugins and skills that it used
+    read: frozenset[str] | None = None  # the inputs that its script opened, where that is known
+    fixed_params: tuple[str, ...] = ()  # those whose values are written into its script
 
 
 class JobMonitor:

@@ -39,7 +39,8 @@ def run_with_repairs(
 
     def run(code: str, repairs: Sequence[str]) -> tuple[dict[str, object], Crash]:
         tool_host.stage.reset()
-        tool_host.scripts.clear()
+        # What earlier scripts wrote is gone, and only what they printed still counts.
+        tool_host.runs = [run._replace(wrote=False) for run in tool_host.runs or ()]
         tool_host.repairs.clear()
         answer = tool_host.run(language, code, cwd, repairs) | {"code": code, "repairs": repairs}
         crash = read_crash(tool_host.last_error)

@@ -147,7 +147,7 @@ def run_checks(
             tool_host = ToolHost(stage, job.step.access, limits, show)
             result = tool_host.execute("sh", command, job.config.runner.command_timeout_ms)
             written, gone = stage.changes()
-            hint = tool_host.record_result("sh", command, result)
+            hint = tool_host.record_result(result)
         if changed := [name for name in (*written, *gone) if name in files]:
             hint = f"A check may not change the files, and this one changed {short_list(changed)}."
             result = replace(result, ok=False, exit_code=result.exit_code or 1)

@@ -22,6 +22,7 @@ _ENTRY = re.compile(
 _RUN_TOGETHER = re.compile(r"\w\.[a-z][a-z0-9]{0,6}(?:[;；]|\s)")
 _NEEDS_QUOTES = re.compile(r"[,，、`;；{}]|::|：：|[>＞≥]|^[\s\"“'‘]|\s$|" + _RUN_TOGETHER.pattern)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~(?:/|$)")
+_IN_CODE_FOLDER = re.compile(r"(?:^|/)PLAN-[^/]*\.code(?:/|$)")
 FILE_NAME = re.compile(r"(?<![\w./*-])[\w*][\w./*-]*\.[A-Za-z][A-Za-z0-9]{1,7}(?![\w(])", re.ASCII)
 
 
@@ -81,8 +82,10 @@ def _refuse_unclear(name: str, is_path: bool) -> None:
 
 
 def is_plan_file(name: str) -> bool:
+    """A plan's text, or one of its kept scripts."""
     last = name.rpartition("/")[2]
-    return last.startswith("PLAN-") and last.endswith(".md")
+    is_text = last.startswith("PLAN-") and last.endswith(".md")
+    return is_text or ("PLAN-" in name and bool(_IN_CODE_FOLDER.search(name)))
 
 
 def clean_path(typed: str, role: Role) -> str:
@@ -134,6 +137,6 @@ def validate_path(path: str, role: Role) -> None:
         raise BadInput(f"{what} cannot be the whole folder. Name a file, a subfolder or a glob.")
     if state is not None or is_plan_file(path):
         raise BadInput(
-            f"{what} cannot be `{path}`: names like `PLAN-*.md` and `.plan-*` are kept for plans. "
-            "Choose another name."
+            f"{what} cannot be `{path}`: names like `PLAN-*.md`, `PLAN-*.code` and `.plan-*` are "
+            "kept for plans. Choose another name."
         )

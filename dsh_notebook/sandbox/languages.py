@@ -11,6 +11,7 @@ from dsh_notebook.sandbox.shell import STRICT_ARGUMENT, strict
 class Interpreter(NamedTuple):
     title: str  # of the program
     code_title: str  # of its language
+    ending: str  # of a script's file
     aliases: tuple[str, ...]  # other spellings, in `run:` and after a fence
     programs: tuple[str, ...]  # the first that is on PATH is used
     from_stdin: tuple[str, ...]  # arguments with which it reads all its code before it runs any
@@ -29,6 +30,7 @@ LANGUAGES = {
     "python": Interpreter(
         title="Python",
         code_title="Python",
+        ending=".py",
         aliases=("python3", "py"),
         programs=(),  # the kernel's own
         from_stdin=(),  # the launcher reads it
@@ -42,6 +44,7 @@ LANGUAGES = {
     "node": Interpreter(
         title="Node",
         code_title="JavaScript",
+        ending=".js",
         aliases=("nodejs", "javascript", "js"),
         programs=("node",),
         from_stdin=("-",),
@@ -55,6 +58,7 @@ LANGUAGES = {
     "sh": Interpreter(
         title="Shell",
         code_title="shell",
+        ending=".sh",
         aliases=("shell", "bash"),
         programs=("bash", "sh"),
         from_stdin=("-c", 'eval "$(command -p cat)"'),

@@ -7,6 +7,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from dsh_notebook.filenames import from_os, to_os
 
 Stamp = tuple[int, int, int, int]
 _SETTLED_NS = 2_000_000_000
+_DAY_NS = 86_400 * 10**9
 
 
 def stamp(status: os.stat_result) -> Stamp:
@@ -73,7 +75,8 @@ class Stage:
     def reset(self) -> None:
         """Put it back as it was at the start."""
         if self.is_used:  # copying large inputs takes time
-            remove_tree(self.path)
+            for folder in (self.path, self.scratch / "home", self.scratch / "tmp"):
+                remove_tree(folder)
             self._fill()
             self.is_used = False
 
@@ -82,9 +85,33 @@ class Stage:
         shutil.copyfile(source, target)
         target.chmod(stat.S_IMODE(status.st_mode) | 0o600)
         # Dated back, so that a write shows even where the clock's ticks are coarse.
-        modified = min(status.st_mtime, time.time() - 5)
-        os.utime(target, (modified, modified))
+        _mark_unread(target, min(status.st_mtime_ns, time.time_ns() - 5 * 10**9))
         self._stamps[name] = stamp(target.stat())
+
+    def take_reads(self) -> frozenset[str] | None:
+        """The staged files that were read or changed since the last call. None if unknown.
+
+        Access times show every way of reading: any library, a child process, a memory map.
+        """
+        if not _records_reads(self._root.parent):
+            return None
+        read = set()
+        for name, staged in self._stamps.items():
+            path = self.locate(name)
+            status = path.lstat() if os.path.lexists(path) else None
+            if not status or stamp(status) != staged or not status.st_size:
+                read.add(name)
+            elif status.st_atime_ns >= status.st_mtime_ns:
+                read.add(name)
+                _mark_unread(path, status.st_mtime_ns)
+                self._stamps[name] = stamp(path.lstat())
+        return frozenset(read)
+
+    def is_fresh(self) -> bool:
+        """Whether code has left nothing here, nor in its home or its temporary folder."""
+        private = (self.scratch / name for name in ("home", "tmp"))
+        left = (path for folder in private for path in folder.glob("[!.]*"))
+        return not (any(self.changes()) or any(left))
 
     def changes(self) -> tuple[dict[str, Stamp], list[str]]:
         """The regular files that were written, and the staged ones that are gone.
@@ -111,6 +138,21 @@ class Stage:
 
     def __exit__(self, *_: object) -> None:
         remove_tree(self._root)
+
+
+def _mark_unread(path: Path, modified_ns: int) -> None:
+    """Under `relatime`, and on macOS, a read shows only if the last one is older than the file."""
+    os.utime(path, ns=(modified_ns - _DAY_NS, modified_ns))
+
+
+@lru_cache(maxsize=16)
+def _records_reads(area: Path) -> bool:
+    """A file system may be mounted with `noatime`, or update access times only later."""
+    with tempfile.TemporaryDirectory(dir=area) as folder:
+        (path := Path(folder, "trial")).write_bytes(b"x")
+        _mark_unread(path, time.time_ns() - 5 * 10**9)
+        path.read_bytes()
+        return path.stat().st_atime_ns >= path.stat().st_mtime_ns
 
 
 def remove_tree(root: Path) -> None:

@@ -19,6 +19,7 @@ class Terms(Struct, frozen=True):
     confinement: str
     links: tuple[str, ...]  # where inputs lead out of the folder
     undeclared: tuple[str, ...] = ()  # files that a model gets although the plan names none
+    scripts: dict[str, str] = {}  # the text of each kept script, by its file
 
     def covers(self, wanted: "Terms") -> bool:
         return (
@@ -26,10 +27,13 @@ class Terms(Struct, frozen=True):
             and set(wanted.hosts) <= set(self.hosts)
             and set(wanted.links) <= set(self.links)
             and set(wanted.undeclared) <= set(self.undeclared)
+            and wanted.scripts.items() <= self.scripts.items()
         )
 
     def changes_to(self, wanted: "Terms") -> str:
-        lines = difflib.unified_diff(self._lines(), wanted._lines(), "approved", "now", lineterm="")
+        kept = {name: text for name, text in self.scripts.items() if name in wanted.scripts}
+        old = msgspec.structs.replace(self, scripts=kept)
+        lines = difflib.unified_diff(old._lines(), wanted._lines(), "approved", "now", lineterm="")
         return "\n".join(lines)
 
     def _lines(self) -> list[str]:
@@ -39,6 +43,11 @@ class Terms(Struct, frozen=True):
             *(f"[reads {link}]" for link in self.links),
             *(f"[a model sees {name}]" for name in self.undeclared),
             f"[confinement: {self.confinement}]",
+            *(
+                line
+                for name, text in sorted(self.scripts.items())
+                for line in (f"[{name}]", *text.splitlines())
+            ),
         ]
 
 
@@ -58,6 +67,11 @@ class Approval:
 
     def give(self, terms: Terms) -> None:
         save(self._path, msgspec.json.encode(terms))
+
+    def extend(self, name: str, script: str) -> None:
+        """A script that a model wrote for an approved step is approved with it."""
+        if terms := self.terms():
+            self.give(msgspec.structs.replace(terms, scripts=terms.scripts | {name: script}))
 
     def withdraw(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -32,7 +32,7 @@ def log(journal: Journal, step: Step | None) -> str:
         f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(entry.time / 1000))}  "
         f"{entry.event:<9} {one_line(entry.text or entry.name, 300)}".rstrip()
         for entry in journal.entries()
-        if entry.event != "landed"
+        if entry.event not in ("landed", "locked")
         and (not step or step.key in map(step_of, entry.records | entry.commits | entry.failures))
     )
     return "\n".join(deque(lines, SHOWN_ENTRIES)) or "Nothing has happened yet."

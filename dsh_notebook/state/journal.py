@@ -32,6 +32,7 @@ class Journal:
         self.folder = folder
         self.slug = slug
         self.root = root or locate(folder, f".plan-{slug}")
+        self.code_folder = f"PLAN-{slug}.code"  # a name in `folder`
         self.path = self.root / "journal.jsonl"
         self.store = Store(folder / backups if backups else self.root / "backups")
         self._held = False
@@ -162,6 +163,8 @@ class Journal:
                 commits={**state.commits},
                 owners={**state.owners},
                 failures={**state.failures},
+                scripts={**state.scripts},
+                lock=state.lock,
                 originals=tuple(state.originals & stored),
                 results=tuple(state.results & stored),
                 runs=state.runs,

@@ -36,6 +36,22 @@ class Code(Struct, frozen=True):
     source: str
 
 
+class Proof(Struct, frozen=True, omit_defaults=True):
+    """What a kept script was proven on. An input is under its name, or the pattern that gave it."""
+
+    digest: str  # of the script
+    task: str  # a digest of the instructions and outputs that it was written for
+    shapes: dict[str, str] = {}  # a digest of each input's sheets, tables and columns
+    read: tuple[str, ...] = ()  # the inputs that it opened
+    fixed: dict[str, str] = {}  # digests of the parameters and inputs that are written into it
+
+
+class KnownScript(Struct, frozen=True, omit_defaults=True):
+    proof: Proof
+    is_ours: bool = False  # a model wrote it here, so a model may replace it
+    redo: Literal["", "again", "fix"] = ""  # the user has asked for that
+
+
 class Report(Struct, frozen=True, omit_defaults=True):
     """What a verified attempt leaves besides its files."""
 
@@ -43,7 +59,12 @@ class Report(Struct, frozen=True, omit_defaults=True):
     decisions: str = ""
     open_questions: str = ""
     checks: tuple[CheckResult, ...] = ()
-    code: tuple[Code, ...] = ()  # what ran without an error, in order
+    code: tuple[Code, ...] = ()  # the step's script; or if it has none, all that wrote files
+    script: str = ""  # the file that the script is kept in
+    reused: bool = False  # a kept script did the work, and no model
+    not_kept: str = ""  # why the step needs the model each time
+    rewritten: str = ""  # why the model replaced a kept script
+    replaced: Code | None = None  # that script
     typed: bool = False  # the model wrote a file itself, and not through code
     printed: str = ""  # the end of what that code printed
     dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
@@ -67,6 +88,9 @@ class Record(Struct, frozen=True, omit_defaults=True):
     adopted: tuple[str, ...] = ()  # outputs that are the user's edit, which a later step built on
     used: dict[str, str] = {}  # a digest of each module, plugin and skill that it used
     since: int = 0  # when its run began, in milliseconds since 1970
+    task: str = ""  # a digest of its text without the checks
+    users_scripts: tuple[str, ...] = ()  # digests of the step's scripts that were not ours
+    unchecked: bool = False  # it is from lock.json, and its checks have not run here
     is_due: bool = False  # it has `refresh: always`, and a new run has begun
 
 
@@ -151,6 +175,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     commits: dict[str, Commit | None] = {}
     owners: dict[str, FileOwner | None] = field(default={}, name="placed")
     failures: dict[str, FailureRecord | None] = field(default={}, name="troubles")
+    scripts: dict[str, KnownScript | None] = {}
+    lock: str = ""
     lesson: Lesson | None = None
     moves: tuple[Move, ...] = ()  # about to be made; a `landed` entry follows
     originals: tuple[str, ...] = ()  # these three add to the state's
@@ -175,6 +201,8 @@ class State:
         self.failures: dict[str, FailureRecord] = {}
         self.owners: dict[str, FileOwner] = {}  # by file
         self.owned: defaultdict[str, set[str]] = defaultdict(set)  # the files of each unit
+        self.scripts: dict[str, KnownScript] = {}  # by file
+        self.lock = ""  # which lock.json was last read or written
         self.lessons: list[Lesson] = []
         self.unfinished: tuple[Move, ...] = ()
         # Digests, for pruning. What is both the user's and a result counts as the user's.
@@ -205,6 +233,8 @@ class State:
                 self.records[unit] = replace(record, since=self.run_began)
         _update(self.commits, entry.commits)
         _update(self.failures, entry.failures)
+        _update(self.scripts, entry.scripts)
+        self.lock = entry.lock or self.lock
         if entry.lesson:
             others = [lesson for lesson in self.lessons if lesson != entry.lesson]
             self.lessons = [*others, entry.lesson][-MOST_LESSONS:]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.imports import ImportTracer
 from dsh_notebook.sandbox.interpreters import explain_denial
 from dsh_notebook.sandbox.languages import LANGUAGES
-from dsh_notebook.sandbox.staging import Stage
+from dsh_notebook.sandbox.staging import Stage, Stamp
 from dsh_notebook.sandbox.types import Access, Interpreters, Language, Policy, Result
 from dsh_notebook.tools.secrets import Mask
 
@@ -52,6 +53,16 @@ class Limits:
         return self.cancel.is_set() or not self.seconds_left
 
 
+class ScriptRun(NamedTuple):
+    language: Language
+    code: str
+    ok: bool
+    printed: str
+    began_fresh: bool  # in a stage that nothing had changed
+    wrote: bool
+    read: frozenset[str] | None  # of the inputs; None where that cannot be told
+
+
 @dataclass
 class ToolHost:
     stage: Stage
@@ -60,7 +71,7 @@ class ToolHost:
     show: Callable[[str], None]
     prelude: str = ""  # goes before the step's own Python
     wrote_directly: bool = False  # whether the model wrote a file itself, and not through code
-    scripts: list[tuple[Language, str]] = field(default_factory=list)  # those that succeeded
+    runs: list[ScriptRun] | None = None  # given a list, each script's run is added to it
     repairs: list[str] = field(default_factory=list)
     printed: str = ""
     last_error: str = ""
@@ -107,15 +118,32 @@ class ToolHost:
             self.show("" if quiet else result.stdout + result.stderr)
         return result
 
+    def run_script(
+        self, language: Language, code: str, limit_ms: float = float("inf"), cwd: str = ""
+    ) -> Result:
+        """Run the step's own code."""
+        stage, whole = self.stage, self.with_prelude(language, code)
+        if self.runs is None:
+            return self.execute(language, whole, limit_ms, cwd)
+        is_fresh, before = True, (dict[str, Stamp](), list[str]())
+        if stage.is_used:
+            stage.take_reads()
+            is_fresh, before = stage.is_fresh(), stage.changes()
+        result = self.execute(language, whole, limit_ms, cwd)
+        if cwd.strip("./"):  # once it is kept, it runs from the top folder
+            code = LANGUAGES[language].change_folder(cwd) + code
+        read, wrote = stage.take_reads(), stage.changes() != before
+        self.runs.append(ScriptRun(language, code, result.ok, result.stdout, is_fresh, wrote, read))
+        return result
+
     def with_prelude(self, language: Language, code: str) -> str:
         return self.prelude + code if language == "python" else code
 
-    def record_result(self, language: Language, code: str, result: Result) -> str:
+    def record_result(self, result: Result) -> str:
         """Record the result of a step's own code. Returns a hint if access was denied."""
         self.last_error = "" if result.ok else result.stderr or str(result)
         if not result.ok:
             return explain_denial(result, self.policy)
-        self.scripts.append((language, code))
         self.printed = result.stdout
         return ""
 
@@ -124,13 +152,10 @@ class ToolHost:
     ) -> dict[str, object]:
         """Handles the interpreter tools."""
         self.show("\n")
-        limit_ms = self.limits.interpreters.timeout_ms
-        result = self.execute(language, self.with_prelude(language, code), limit_ms, cwd)
+        result = self.run_script(language, code, self.limits.interpreters.timeout_ms, cwd)
         if result.ok:
             self.repairs += repairs
-        if cwd.strip("./"):  # frozen or exported, the code runs from the top folder
-            code = LANGUAGES[language].change_folder(cwd) + code
-        return {"result": result, "hint": self.record_result(language, code, result)}
+        return {"result": result, "hint": self.record_result(result)}
 
     def file(self, action: str, arguments: list[object]) -> tuple[bool, str]:
         """Handles the file tools."""

@@ -1,0 +1,197 @@
+"""`lock.json`: what a plan's verified work was made from, so that a clone need not redo it.
+
+It is written from the journal. One that arrives from elsewhere is read into the journal, as far
+as the folder's files match it.
+"""
+
+import re
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.files.folder import is_reserved, obstacle
+from dsh_notebook.plan.model import Plan, Step
+from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.records import (
+    Before,
+    Commit,
+    Entry,
+    FileOwner,
+    KnownScript,
+    Proof,
+    Record,
+    Report,
+    step_of,
+)
+from dsh_notebook.state.scripts import ScriptLibrary, script_digest
+from dsh_notebook.state.store import bytes_digest
+from dsh_notebook.storage import save
+
+VERSION = 1
+FileDigest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+_UNSAFE_NAME = re.compile(r"^[/~]|^[A-Za-z]:|[\\\0]|(^|/)\.{0,2}(/|$)")
+
+
+class LockedUnit(Struct, frozen=True, omit_defaults=True):
+    inputs: dict[str, str]  # its fingerprint
+    outputs: dict[str, FileDigest | None]
+    task: str = ""
+    script: str = ""  # the digest of the kept script that did the work
+    originals: dict[str, FileDigest] = {}  # of the files that it edited in place
+    edited: tuple[str, ...] = ()  # outputs that hold the user's edit
+    used: dict[str, str] = {}
+    summary: str = ""  # of a step with no outputs, which later steps depend on
+
+
+class _Version(Struct):
+    version: int
+
+
+class Lock(_Version):
+    scripts: dict[str, Proof] = {}  # by file
+    steps: dict[str, LockedUnit] = {}  # by unit
+
+
+def _name(journal: Journal) -> str:
+    return f"{journal.code_folder}/lock.json"
+
+
+def _identity(journal: Journal, plan: Plan) -> str:
+    """Each set of values has its own results in the file."""
+    digest = bytes_digest(journal.locate(_name(journal)))
+    return digest + plan.suffix if digest else ""
+
+
+def _read(journal: Journal) -> Lock:
+    if not (path := journal.locate(_name(journal))).is_file():
+        return Lock(VERSION)
+    content = path.read_bytes()
+    try:
+        if msgspec.json.decode(content, type=_Version).version > VERSION:
+            raise BadInput(f"{_name(journal)} is from a newer dsh-notebook. Upgrade to use it.")
+        return msgspec.json.decode(content, type=Lock)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInput(
+            f"{_name(journal)} is damaged ({error}). After a merge conflict, take either side's "
+            "whole file. If you delete it, the steps that were not run here run again."
+        ) from error
+
+
+def write_lock(journal: Journal, plan: Plan) -> None:
+    """Call it under the plan's lock. A file that would not change is not touched."""
+    state, path = journal.state, journal.locate(_name(journal))
+    keys = {step.key for step in plan.steps}
+    unknown = keys.difference(map(step_of, state.records))
+    steps = {
+        unit: locked
+        for unit, locked in _read(journal).steps.items()
+        if plan.is_for_other_values(unit) or step_of(unit) in unknown
+    }
+    for unit in state.commits:
+        if step_of(unit) in keys or (plan.is_for_other_values(unit) and unit not in steps):
+            steps[unit] = _locked(journal, state.records[unit])
+    scripts = {name.partition("/")[2]: known.proof for name, known in state.scripts.items()}
+    content = msgspec.json.encode(Lock(VERSION, scripts, steps), order="sorted")
+    content = msgspec.json.format(content, indent=1) + b"\n"
+    old = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
+    if content != old and (old or steps or scripts):
+        if problem := obstacle(journal.folder, _name(journal)):
+            raise BadInput(problem)
+        save(path, content)
+        journal.append(Entry(event="locked", lock=_identity(journal, plan)))
+
+
+def _locked(journal: Journal, record: Record) -> LockedUnit:
+    owners, report = journal.state.owners, record.report
+    originals = ((name, owners[name].original) for name in record.in_place if name in owners)
+    return LockedUnit(
+        inputs=record.fingerprint,
+        outputs=record.outputs | record.edits,
+        task=record.task,
+        script=script_digest(report.code[0]) if report.script else "",
+        originals={name: digest for name, digest in originals if digest},
+        edited=tuple(sorted({*record.adopted, *record.edits})),
+        # A skill is known by its path on this machine.
+        used={key: digest for key, digest in record.used.items() if not key.startswith("skill ")},
+        summary="" if record.outputs else report.summary,
+    )
+
+
+def import_lock(journal: Journal, plan: Plan) -> None:
+    """Take in a lock.json that has come by a clone or a pull. Its results are still to be checked."""
+    state = journal.state
+    if (identity := _identity(journal, plan)) in ("", state.lock):
+        return
+    lock, library = _read(journal), ScriptLibrary(plan, journal)
+    entry, steps = Entry(event="imported", lock=identity), {step.key: step for step in plan.steps}
+    for step in plan.steps:
+        for script in library.of(step):
+            proof = lock.scripts.get(script.name.partition("/")[2])
+            is_new = not script.known or (proof and proof.digest == script.digest)
+            if proof and is_new and not script.is_proven:
+                entry.scripts[script.name] = KnownScript(proof)
+    units = {
+        unit: locked
+        for unit, locked in lock.steps.items()
+        if step_of(unit) in steps and not any(map(_is_unsafe, locked.outputs))
+    }
+    ordered = sorted(units, key=lambda unit: steps[step_of(unit)].number)
+    final = {name: digest for unit in ordered for name, digest in units[unit].outputs.items()}
+    present = {name for name, digest in final.items() if journal.digest_in_folder(name) == digest}
+    for unit in ordered:
+        locked, step = units[unit], steps[step_of(unit)]
+        # An edit in place that is there must be known of, even if another output is not.
+        is_there = present >= locked.outputs.keys() or not present.isdisjoint(locked.originals)
+        is_known = unit in state.records and _locked(journal, state.records[unit]) == locked
+        if is_there and not is_known and all(map(step.may_write, locked.outputs)):
+            _add_unit(entry, journal, unit, locked, _record(locked, step, library))
+    journal.apply_in_memory(entry)
+
+
+def _is_unsafe(name: str) -> bool:
+    return bool(_UNSAFE_NAME.search(name)) or is_reserved(name)
+
+
+def _record(locked: LockedUnit, step: Step, library: ScriptLibrary) -> Record:
+    scripts, report = library.of(step), Report(summary=locked.summary)
+    if script := next((each for each in scripts if each.digest == locked.script), None):
+        report = Report(summary=locked.summary, code=(script.code,), script=script.name, reused=True)
+    return Record(
+        fingerprint=locked.inputs,
+        outputs={**locked.outputs},
+        report=report,
+        in_place=tuple(locked.originals),
+        adopted=locked.edited,
+        used={key: v for key, v in locked.used.items() if key.startswith(("module ", "plugin "))},
+        task=locked.task,
+        users_scripts=() if locked.script else tuple(script.digest for script in scripts),
+        unchecked=True,
+    )
+
+
+def _add_unit(
+    entry: Entry, journal: Journal, unit: str, locked: LockedUnit, record: Record
+) -> None:
+    before = {}
+    for name, digest in locked.outputs.items():
+        original, earlier = locked.originals.get(name), entry.owners.get(name)
+        before[name] = Before(earlier.digest, earlier) if earlier else Before(original)
+        entry.owners[name] = FileOwner(digest, unit, original, name in locked.originals)
+    entry.records[unit], entry.failures[unit] = record, None
+    entry.commits[unit] = Commit(journal.state.runs, before)
+
+
+def remove_code_folder(journal: Journal, plan: Plan) -> None:
+    """For `forget`: the lock and our scripts go, with backups. The user's own scripts stay."""
+    known, library = journal.salvage().scripts, ScriptLibrary(plan, journal)
+    scripts = (script for step in plan.steps for script in library.of(step))
+    ours = [s.name for s in scripts if s._replace(known=known.get(s.name)).is_ours]
+    for name in ours:
+        journal.store.back_up(journal.locate(name), name)
+    for name in (*ours, _name(journal)):
+        journal.locate(name).unlink(missing_ok=True)
+    with suppress(OSError):  # it still holds files of the user's
+        journal.locate(journal.code_folder).rmdir()

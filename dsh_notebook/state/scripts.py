@@ -1,0 +1,125 @@
+"""The kept scripts in `PLAN-<slug>.code/`, and what the journal knows of each."""
+
+import os
+import re
+from itertools import count
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from dsh_notebook.errors import BadInput
+from dsh_notebook.filenames import composed, from_os
+from dsh_notebook.files.folder import obstacle
+from dsh_notebook.plan.model import Plan, Step
+from dsh_notebook.sandbox.languages import LANGUAGES
+from dsh_notebook.state.approvals import Approval
+from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.records import Code, Entry, KnownScript, Proof
+from dsh_notebook.state.store import digest_of
+from dsh_notebook.storage import read_text, save
+
+LARGEST_SCRIPT_BYTES = 1_000_000
+_LANGUAGE_OF = {row.ending: language for language, row in LANGUAGES.items()}
+# The items of a step may need several scripts: totals.py, totals.2.py and so on.
+_FILE = re.compile(r"(?P<step>[^.]+)(?:\.(?P<number>\d{1,4}))?(?P<ending>\.\w+)")
+
+
+def script_digest(code: Code) -> str:
+    return digest_of([code.language, code.source.strip()])
+
+
+class KeptScript(NamedTuple):
+    name: str  # of its file, from the plan's folder
+    code: Code
+    known: KnownScript | None  # perhaps of the file before an edit
+
+    @property
+    def digest(self) -> str:
+        return script_digest(self.code)
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether it has run as it now is."""
+        return bool(self.known and self.known.proof.digest == self.digest)
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.known and self.known.is_ours and self.is_proven)
+
+    @property
+    def redo(self) -> str:
+        return self.known.redo if self.known and self.is_proven else ""
+
+
+class ScriptLibrary:
+    """The files are read once, so that what was approved is what runs."""
+
+    def __init__(self, plan: Plan, journal: Journal) -> None:
+        self._journal = journal
+        self._codes: dict[str, dict[str, Code]] = {}  # by step, then by file
+        self._steps = {composed(step.name) for step in plan.steps if not step.run}
+        folder = journal.locate(journal.code_folder)
+        names = map(from_os, os.listdir(folder)) if folder.is_dir() else ()
+        found = filter(None, map(_FILE.fullmatch, names))
+        for file in sorted(found, key=lambda file: (int(file["number"] or 1), file[0])):
+            if file["ending"] in _LANGUAGE_OF and composed(file["step"]) in self._steps:
+                name = f"{journal.code_folder}/{file[0]}"
+                self._codes.setdefault(composed(file["step"]), {})[name] = self._read(name)
+
+    def _read(self, name: str) -> Code:
+        path = self._journal.locate(name)
+        if problem := obstacle(self._journal.folder, name):
+            raise BadInput(problem)
+        if path.stat().st_size > LARGEST_SCRIPT_BYTES:
+            raise BadInput(f"{name} is too large: a script may have {LARGEST_SCRIPT_BYTES:,} bytes.")
+        return Code(_LANGUAGE_OF[path.suffix], read_text(path))
+
+    def of(self, step: Step) -> list[KeptScript]:
+        codes, known = self._codes.get(composed(step.name), {}), self._journal.state.scripts
+        return [KeptScript(name, code, known.get(name)) for name, code in codes.items()]
+
+    def texts(self) -> dict[str, str]:
+        return {n: code.source for codes in self._codes.values() for n, code in codes.items()}
+
+    def keep(self, step: Step, code: Code, proof: Proof) -> str:
+        """Add a model's script, and return its file's name."""
+        journal, ending = self._journal, LANGUAGES[code.language].ending
+        stems = (step.name if number == 1 else f"{step.name}.{number}" for number in count(1))
+        names = (f"{journal.code_folder}/{stem}{ending}" for stem in stems)
+        name = next(name for name in names if not os.path.lexists(journal.locate(name)))
+        if problem := obstacle(journal.folder, name):
+            raise BadInput(problem)
+        Approval(journal.folder, journal.slug).extend(name, code.source)
+        journal.append(Entry(event="kept", text=name, scripts={name: KnownScript(proof, True)}))
+        save(journal.locate(name), code.source.encode())
+        self._codes.setdefault(composed(step.name), {})[name] = code
+        return name
+
+    def record_proof(self, script: KeptScript, proof: Proof) -> None:
+        """Of the user's own script, once it has run."""
+        scripts = {script.name: KnownScript(proof)}
+        self._journal.append(Entry(event="kept", text=script.name, scripts={**scripts}))
+
+    def allow_rewrite(self, step: Step, redo: Literal["again", "fix"]) -> None:
+        scripts = {
+            script.name: KnownScript(Proof(script.digest, ""), is_ours=True, redo=redo)
+            for script in self.of(step)
+        }
+        if scripts:
+            self._journal.append(Entry(event=redo, text=step.name, scripts={**scripts}))
+
+    def remove(self, name: str) -> None:
+        """Remove a script of ours, unless the user has edited it meanwhile. A backup is kept."""
+        journal, path = self._journal, self._journal.locate(name)
+        if path.is_file() and KeptScript(name, self._read(name), journal.state.scripts[name]).is_ours:
+            journal.store.back_up(path, name)
+            path.unlink()
+        journal.append(Entry(event="unkept", text=name, scripts={name: None}))
+        for codes in self._codes.values():
+            codes.pop(name, None)
+
+    def remove_unused(self) -> None:
+        """Ours for steps that have left the plan, or that hold their code themselves now."""
+        in_use = self.texts()
+        for name in [name for name in self._journal.state.scripts if name not in in_use]:
+            self.remove(name)

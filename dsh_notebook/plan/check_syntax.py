@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.files.formats import split_table
 from dsh_notebook.files.paths import (
     CODE_SPAN,
     clean_path,
@@ -25,7 +26,13 @@ def _target(text: str) -> str:
     names = split_names(text, paths=True)
     if len(names) != 1:
         raise BadInput("This check takes one path. Backticks keep a name with a comma whole.")
-    return clean_path(names[0], "check")
+    return _cleaned(names[0])
+
+
+def _cleaned(target: str) -> str:
+    """A sheet or table after `#` is no part of the path, and stays as typed."""
+    path, table = split_table(target)
+    return clean_path(path, "check") + (f"#{table.strip()}" if table else "")
 
 
 def _split(text: str, operator: str, sign: str) -> tuple[str, str]:
@@ -39,7 +46,7 @@ def _parse_paths(kind: str, text: str, line: int) -> list[Check]:
     if re.search("::|[<>]=|≥", re.sub(CODE_SPAN, "", text)):
         raise BadInput("This check takes only a path.")
     names = split_names(text, paths=True)
-    return [Check(kind, clean_path(name, "check"), line) for name in names or [_target(text)]]
+    return [Check(kind, _cleaned(name), line) for name in names or [_target(text)]]
 
 
 def _parse_minimum(kind: str, text: str, line: int) -> list[Check]:

@@ -1,7 +1,7 @@
 """The checks that decide whether a step worked."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,9 +10,21 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.formats import kind_of, open_table, read_document
+from dsh_notebook.files.formats import (
+    chosen_profile,
+    count_rows,
+    format_of,
+    header_of,
+    is_text_table,
+    open_table,
+    read_document,
+    split_table,
+    why_no_table,
+    why_no_text,
+)
 from dsh_notebook.files.patterns import literal_name, matches
-from dsh_notebook.files.texts import count_words, holds, open_text, read_json, suffix
+from dsh_notebook.files.search import count_words, holds
+from dsh_notebook.files.texts import read_errors, read_json, read_pieces, suffix
 from dsh_notebook.harness.plugins import PluginError, Registry
 from dsh_notebook.plan.check_syntax import SYNTAXES
 from dsh_notebook.plan.model import Check, CheckResult
@@ -24,6 +36,7 @@ Verdict = tuple[bool, str]
 
 # Counting goes on this far past a minimum, so that the detail usually has the exact figure.
 _EXACT_UP_TO = 100_000
+_MOST_TRIED = 20  # files of a glob, before approval
 
 
 class CheckKind(NamedTuple):
@@ -34,6 +47,8 @@ class CheckKind(NamedTuple):
     run: Callable[[Check, Files, RunCommand], Verdict]  # may raise BadInput to fail
     example: str
     requirement: str  # what a model is told: a template of {target}, {minimum} and {values}
+    # Why it can never pass on a file of this name, or nothing. None: it takes no `#` either.
+    refusal: Callable[[str], str] | None = None
 
 
 Checks = Mapping[str, CheckKind]
@@ -61,6 +76,30 @@ def requirement(check: Check) -> str:
     )
 
 
+def checked_path(check: Check) -> str:
+    """The file, folder or glob, without a sheet or table."""
+    return check.target if check.syntax == "command" else split_table(check.target)[0]
+
+
+def why_never_passes(check: Check, files: Files, kinds: Checks) -> str:
+    """`files` are inputs that the check will see as they are now."""
+    refusal = kinds[check.kind].refusal
+    if refusal is None:
+        names_table = check.kind in CHECKS and checked_path(check) != check.target
+        return f"`{check.kind}` takes no sheet or table. Drop the `#`." if names_table else ""
+    if problem := refusal(checked_path(check)):
+        return problem
+    try:
+        for name in _matching(check, files)[:_MOST_TRIED]:
+            if problem := refusal(name):
+                return problem
+            if _part(check, name) or (refusal is why_no_table and not format_of(name).is_text):
+                chosen_profile(name, files[name], _part(check, name))
+    except BadInput as error:
+        return str(error)
+    return ""
+
+
 def run_check(check: Check, files: Files, run_command: RunCommand, kinds: Checks) -> CheckResult:
     """`files` maps each name that the check may see to a regular file with its bytes."""
     try:
@@ -86,13 +125,26 @@ def _listed(names: Iterable[str], most: int = 40) -> str:
 def _matching(check: Check, files: Files) -> list[str]:
     if (name := _shown(check.target)) in files:
         return [name]
-    return sorted(name for name in files if matches(check.target, name))
+    if (name := _shown(checked_path(check))) in files:
+        return [name]
+    return sorted(name for name in files if matches(checked_path(check), name))
+
+
+def _part(check: Check, name: str) -> str:
+    """The sheet or table that the check names in this file."""
+    return _shown(split_table(check.target)[1]) if format_of(name).part else ""
+
+
+def _subject(check: Check, name: str) -> str:
+    return f"{name}#{_part(check, name)}" if _part(check, name) else name
 
 
 def _required(check: Check, files: Files) -> list[str]:
     if names := _matching(check, files):
         return names
-    raise BadInput(f"{_shown(check.target)} does not exist. Files found: {_listed(files, 10)}.")
+    raise BadInput(
+        f"{_shown(checked_path(check))} does not exist. Files found: {_listed(files, 10)}."
+    )
 
 
 def each_file(
@@ -114,8 +166,10 @@ def each_file(
 def _exists(check: Check, files: Files, run_command: RunCommand) -> Verdict:
     size = 0
     for name in _required(check, files):
-        with open_text(name, files[name]):  # only to see that it can be opened
+        with read_errors(name), files[name].open("rb"):  # only to see that it can be opened
             size += files[name].stat().st_size
+        if part := _part(check, name):
+            chosen_profile(name, files[name], part)
     return size > 0, f"{_shown(check.target)} " + (f"has {size:,} bytes." if size else "is empty.")
 
 
@@ -131,54 +185,66 @@ def _contains(check: Check, name: str, path: Path) -> Verdict:
     text = check.values[0]
     if not text.strip():
         return False, "The text to look for is empty."
-    if holds(read_document(name, path), text, commas_separate=_commas_separate(name, path)):
-        return True, f'{name} contains "{text}".'
-    head = next(read_document(name, path), "")[:160]
+    row, subject = format_of(name), _subject(check, name)
+    is_found = holds(_text(check, name, path), text, commas_separate=_commas_separate(name, path))
+    # An HTML file holds its markup as well as what it shows.
+    if is_found or (row.is_text and row.document and holds(read_pieces(name, path), text)):
+        return True, f'{subject} contains "{text}".'
+    head = next(_text(check, name, path), "")[:160]
     found = f"It starts: {head!r}" if head else "It is empty."
-    return False, f'{name} does not contain "{text}". {found}'
+    return False, f'{subject} does not contain "{text}". {found}'
+
+
+def _text(check: Check, name: str, path: Path) -> Iterator[str]:
+    return read_document(name, path, marks=False, part=_part(check, name))
 
 
 def _commas_separate(name: str, path: Path) -> bool:
-    if kind_of(name) == "table":
+    if is_text_table(name):
         with suppress(BadInput), open_table(name, path) as table:
             return table.delimiter == ","
-    return kind_of(name) in ("table", "data", "code") and suffix(name) not in ("html", "xml", "log")
+    row = format_of(name)
+    return (
+        row.is_text and row.kind in ("table", "data", "code") and suffix(name) not in ("xml", "log")
+    )
 
 
-def _enough(check: Check, name: str, unit: str, count: Callable[[int], int]) -> Verdict:
-    limit = check.minimum + _EXACT_UP_TO
-    number = count(limit)
-    amount = f"at least {number}" if number >= limit else str(number)
-    found = f"{name} has {amount} {unit if number == 1 else f'{unit}s'}"
+def _enough(check: Check, name: str, unit: str, number: int) -> Verdict:
+    amount = f"at least {number}" if number >= check.minimum + _EXACT_UP_TO else str(number)
+    found = f"{_subject(check, name)} has {amount} {unit if number == 1 else f'{unit}s'}"
     if number >= check.minimum:
         return True, f"{found}."
     return False, f"{found}, but needs at least {check.minimum}."
 
 
 def _words(check: Check, name: str, path: Path) -> Verdict:
-    return _enough(check, name, "word", lambda limit: count_words(read_document(name, path), limit))
+    count = count_words(_text(check, name, path), check.minimum + _EXACT_UP_TO)
+    return _enough(check, name, "word", count)
 
 
 def _rows(check: Check, name: str, path: Path) -> Verdict:
-    with open_table(name, path) as table:
-        passed, detail = _enough(
-            check, name, "data row", lambda limit: sum(1 for _ in islice(table.data(), limit))
-        )
-    return passed, detail if passed else f"{detail} Its header is: {_listed(table.header)}."
+    count, header = count_rows(name, path, _part(check, name), check.minimum + _EXACT_UP_TO)
+    passed, detail = _enough(check, name, "data row", count)
+    return passed, detail if passed else f"{detail} Its header is: {_listed(header)}."
 
 
 def _columns(check: Check, name: str, path: Path) -> Verdict:
     def plain(column: str) -> str:
         return " ".join(column.casefold().split())
 
-    with open_table(name, path) as table:
-        present = set(map(plain, table.header))
-    missing = [column for column in check.values if plain(column) not in present]
-    if missing:
+    header, subject = header_of(name, path, _part(check, name)), _subject(check, name)
+    present = set(map(plain, header))
+    if missing := [column for column in check.values if plain(column) not in present]:
         return False, (
-            f"{name} lacks the columns {_listed(missing)}. Its columns are {_listed(table.header)}."
+            f"{subject} lacks the columns {_listed(missing)}. Its columns are {_listed(header)}."
         )
-    return True, f"{name} has the columns {_listed(table.header)}."
+    return True, f"{subject} has the columns {_listed(header)}."
+
+
+def _why_no_json(name: str) -> str:
+    if format_of(name).is_text and not is_text_table(name):
+        return ""
+    return f"{name} is not JSON. For a table, use `columns`."
 
 
 def _keys(check: Check, name: str, path: Path) -> Verdict:
@@ -206,13 +272,16 @@ def _command(check: Check, files: Files, run_command: RunCommand) -> Verdict:
 
 
 _BUILT_IN = (
-    CheckKind("exists", "path", _exists, "report.md", "{target} exists and is not empty"),
+    CheckKind(
+        "exists", "path", _exists, "report.md", "{target} exists and is not empty", lambda _: ""
+    ),
     CheckKind(
         "contains",
         "path :: text",
         each_file(_contains),
         "report.md :: wettest month",
         "{target} contains {values}",
+        why_no_text,
     ),
     CheckKind(
         "words",
@@ -220,6 +289,7 @@ _BUILT_IN = (
         each_file(_words),
         "report.md >= 60",
         "{target} has at least {minimum} words",
+        why_no_text,
     ),
     CheckKind(
         "count",
@@ -237,6 +307,7 @@ _BUILT_IN = (
         each_file(_rows),
         "totals.csv >= 12",
         "{target} has at least {minimum} data rows",
+        why_no_table,
     ),
     CheckKind(
         "columns",
@@ -244,6 +315,7 @@ _BUILT_IN = (
         each_file(_columns),
         "totals.csv :: month, rain",
         "{target} has the columns {values}",
+        why_no_table,
     ),
     CheckKind(
         "keys",
@@ -251,6 +323,7 @@ _BUILT_IN = (
         each_file(_keys),
         "answer.json :: mean, median",
         "{target} is a JSON object with the keys {values}, none null or NaN",
+        _why_no_json,
     ),
 )
 CHECKS: Checks = {kind.name: kind for kind in _BUILT_IN}

@@ -9,7 +9,7 @@ from typing import Any
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.patterns import PLACEHOLDER, may_overlap
-from dsh_notebook.plan.checks import CHECKS, Checks
+from dsh_notebook.plan.checks import CHECKS, Checks, checked_path
 from dsh_notebook.plan.field_reader import FieldReader, ParsedField
 from dsh_notebook.plan.fields import FIELDS, LISTS, attribute_of, is_default
 from dsh_notebook.plan.markdown import (
@@ -323,16 +323,17 @@ class _StepReader:
         visible = [*step.outputs, *step.inputs, *step.for_each]
         visible += [path for source in sources for path in source.outputs]
         for check in step.checks:
-            if check.syntax == "command" or check.target in visible:
+            target = checked_path(check)
+            if check.syntax == "command" or target in visible or check.target in visible:
                 continue
             if uses("out", check.target):
                 if any(uses("out", path) for path in step.outputs):
                     continue
-            elif step.whole_folder or any(may_overlap(check.target, path) for path in visible):
+            elif step.whole_folder or any(may_overlap(target, path) for path in visible):
                 continue
-            close = get_close_matches(check.target, visible[:20], n=1)
+            close = get_close_matches(target, visible[:20], n=1)
             self.refuse(
                 check.line,
-                f"This check can never pass: `{check.target}` is neither an input nor an output of "
+                f"This check can never pass: `{target}` is neither an input nor an output of "
                 "its step. " + (f"Did you mean `{close[0]}`?" if close else "Add it to `outputs`."),
             )

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
 from dsh_notebook.files.formats import kind_of
-from dsh_notebook.files.previews import table_head
+from dsh_notebook.files.previews import table_heads
 from dsh_notebook.state.records import Report
 from dsh_notebook.text import duration, one_line
 from dsh_notebook.ui.hints import Hints
@@ -119,7 +119,7 @@ def _preview(title: str, name: str, path: Path, attachments: Attachments) -> lis
             attachments[key] = {f"image/{PICTURES[suffix]}": b64encode(content).decode()}
             return [title, f"![The picture in this file](attachment:{key})"]
         if kind_of(name) == "table":
-            return _table(title, *table_head(name, path, ROWS))
+            return _table(title, *table_heads(name, path, ROWS)[0][1:])
         if suffix in (".md", ".txt", ".json"):
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(TEXT_CHARACTERS) + (" …" if file.read(1) else "")

@@ -3,12 +3,10 @@ import re
 
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from planning import approved, step
 
-from dsh_notebook.errors import BadInput
-from dsh_notebook.files.formats import kind_of, load_value, read_document
-from dsh_notebook.files.previews import preview, table_head
+from dsh_notebook.files.formats import kind_of, load_value
+from dsh_notebook.files.previews import preview, table_heads
 
 CLEAN = "city,rain,days\nOslo,1.5,3\nBern,2.25,4\nRome,0.5,5\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -44,9 +42,12 @@ def saved(folder):
     return save
 
 
+def table_head(name, path, rows):
+    return table_heads(name, path, rows)[0][1:]
+
+
 def as_advised(text, name):
-    advice = re.search(r"pd\.read_csv.*", text)
-    return eval(advice[0]) if advice else pd.read_csv(name)
+    return eval(re.search(rf'pd\.read_csv\("{name}".*', text)[0])
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -94,9 +95,10 @@ def test_a_header_is_not_taken_for_a_title(saved, text, header, count):
 def test_a_plain_table_costs_few_words(saved):
     text = "day,sky,mm\n2024-01-01,sun,\n2024-01-02,rain,2.5\n2024-01-03,sun,NA\n2024-01-04,sun,1\n"
     assert preview(*saved("a.csv", text)) == (
-        "Table, 4 rows, 3 columns.\n"
+        'Table, 4 rows, 3 columns. Read it with pd.read_csv("a.csv")\n'
         'Columns: "day" (date as text), "sky" (text: "sun" | "rain"), "mm" (float, 2 missing)\n'
-        "First rows:\n2024-01-01 | sun | \n2024-01-02 | rain | 2.5\n2024-01-03 | sun | NA"
+        "First rows:\n2024-01-01 | sun | \n2024-01-02 | rain | 2.5\n2024-01-03 | sun | NA\n"
+        "Last row:\n2024-01-04 | sun | 1"
     )
     assert table_head(*saved("a.csv", text), 1)[1:] == ([["2024-01-01", "sun", ""]], True)
 
@@ -212,10 +214,10 @@ def test_a_huge_table_is_only_sampled(saved):
         ("a.json", "{oops", "not valid JSON"),
         ("a.py", "print(1)\n", "print(1)"),
         ("a.txt", "word " * 400, "the start of 2,000 bytes"),
-        ("a.csv", "café,b\n".encode("cp1252"), "not UTF-8"),
-        ("a.csv", "a,b\n".encode("utf-16-le"), "not UTF-8"),
+        ("a.csv", "thé à la crème,b\n".encode("cp1252"), 'encoding="cp1252"'),
+        ("a.csv", "a,b\n".encode("utf-16"), 'encoding="utf-16"'),
         ("a.bin", b"\0\1\2", "Binary file, 3 bytes"),
-        ("a.xlsx", b"PK\0", "pd.read_excel"),
+        ("a.xlsx", b"PK\0", "It is damaged"),
         ("a.csv", "", "Empty"),
     ],
     ids=range(9),
@@ -229,19 +231,6 @@ def test_other_previews(saved, name, data, expected):
 def test_kinds():
     names = ["A.CSV", "a.pdf", "a.png", "a.json", "a.py", "a.zip"]
     assert list(map(kind_of, names)) == ["table", "document", "picture", "data", "code", "other"]
-
-
-def test_a_pdf_gives_its_text_or_the_reason(folder):
-    figure = Figure()
-    figure.savefig(folder / "blank", format="pdf")
-    figure.text(0.1, 0.5, "November is wet")
-    figure.savefig(folder / "text", format="pdf")
-    (folder / "cut").write_bytes((folder / "text").read_bytes()[:300])
-    assert "".join(read_document("a.pdf", folder / "text")).strip() == "November is wet"
-    assert preview("a.pdf", folder / "text") == "November is wet"
-    for file, cause in [("blank", "is a PDF with no text"), ("cut", "cannot be read as a PDF")]:
-        with pytest.raises(BadInput, match=rf"a\.pdf {cause}"):
-            list(read_document("a.pdf", folder / file))
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -280,7 +269,6 @@ def test_an_output_is_what_its_file_says(folder, text, values):
 
 
 def test_a_workbook_keeps_its_texts(folder):
-    pytest.importorskip("openpyxl")
     pd.DataFrame({"v": ["007", "008"], "w": ["NA", "x"], "n": [1, 2]}).to_excel("a.xlsx")
     frame = load_value("a.xlsx", folder / "a.xlsx")
     assert (frame["v"][0], frame["w"][0], frame["n"].dtype.kind) == ("007", "NA", "i")

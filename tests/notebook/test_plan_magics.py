@@ -288,9 +288,9 @@ def test_papermill_runs_a_plan_and_its_html_shows_the_results(folder, model):
 
 def test_a_cell_profiles_each_table_once(kernel):
     kernel.run(
-        "from dsh_notebook.files import profiles\n"
-        "read, original = [], profiles.TableSample.__init__\n"
-        "profiles.TableSample.__init__ = lambda *given: read.append(given[1]) or original(*given)"
+        "from dsh_notebook.files.readers.delimited import Delimited\n"
+        "read, original = [], Delimited.profile\n"
+        "Delimited.profile = lambda table: read.append(table._file) or original(table)"
     )
     assert kernel.run(f"%%plan --yes\n{WEATHER}", interactive=False).ok
     assert kernel.run("print(*read)").printed.split().count("rain.csv") == 1

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_notebook.files.texts import count_words, holds
+from dsh_notebook.files.search import count_words, holds
 from dsh_notebook.plan.checks import CHECKS, describe, parse_check, requirement, run_check
 from dsh_notebook.plan.model import Check
 from dsh_notebook.sandbox.types import Result
@@ -46,18 +46,18 @@ def check(tmp_path):
         ("contains: a :: a.*", "abc", False, "does not contain"),
         ("contains: *.md :: x", {"a.md": "x", "b.md": "y"}, False, "b.md does not"),
         ("contains: *.md :: x", {}, False, "does not exist"),
-        ("contains: a :: café", "café".encode("latin-1"), False, "not UTF-8"),
-        ("contains: a.pdf :: x", "x", False, "cannot be read as a PDF"),
+        ("contains: a :: café", "un café noir".encode("latin-1"), True, "contains"),
+        ("contains: a.pdf :: x", "x", False, "It is damaged"),
         ("words: a >= 3", "\ufeffone\xa0two\r\nit’s", True, "3 words"),
         ("words: a >= 3", "# one - | two …", False, "has 2 words, but needs at least 3"),
         ("words: a >= 7", "你好，世界。abcです", True, "7 words"),
         ("words: a >= 4", "안녕 하세요 हिन्दी мир", True, "4 words"),
-        ("words: a >= 1", "x".encode("utf-16"), False, "not UTF-8"),
+        ("words: a >= 1", "x".encode("utf-16"), True, "1 word"),
         ("rows: a.csv >= 2", 'a,b\n1,"x\ny"\n\n', False, "has 1 data row, but"),
         ("rows: a.csv >= 1", "", False, "is empty"),
         ("rows: a.csv >= 1", 'a,b\n1,2\n3,"x\n4,5\n', False, "line 3 that is never closed"),
-        ("rows: a.xlsx >= 1", "PK", False, ".xlsx file"),
-        ("rows: a.json >= 1", "[\n1,\n2]", False, ".json file"),
+        ("rows: a.xlsx >= 1", "a,b\n", False, "is plain text, not a workbook"),
+        ("rows: a.json >= 1", "[\n1,\n2]", False, "not read as a table"),
         ("rows: a.md >= 1", "| a | b |\n|---|---|\n| 1 | 2 |\n", True, "1 data row."),
         ("columns: a.csv :: Month, `a, b`", ' MONTH ,"a, b"\n1,2\n', True, "has the columns"),
         ("columns: a.csv :: rain", "month,mm\n", False, "Its columns are 'month', 'mm'"),

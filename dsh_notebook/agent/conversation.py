@@ -14,22 +14,26 @@ from msgspec import Struct
 
 from dsh_notebook.agent import sessions
 from dsh_notebook.agent.turn import Turn, TurnCallbacks
-from dsh_notebook.agent.workspace import BACKUPS, Workspace
+from dsh_notebook.agent.workspace import BACKUPS, Workspace, undo_turn
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.executor.prompt_builder import token_limit
+from dsh_notebook.executor.prompt_builder import previews, token_limit
+from dsh_notebook.executor.reading import has_calamine
+from dsh_notebook.files.formats import has_reader
+from dsh_notebook.files.previews import read_warnings
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import SessionLog
 from dsh_notebook.harness.loop import Ending
-from dsh_notebook.harness.options import Preset, Skills
 from dsh_notebook.harness.runtime import load_runtime
+from dsh_notebook.harness.settings import Preset, Skills
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
 from dsh_notebook.planner.drafting import draft_plan
+from dsh_notebook.planner.naming import named_in
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access, Result
 from dsh_notebook.storage import home
-from dsh_notebook.text import short_list
+from dsh_notebook.text import sections, short_list
 from dsh_notebook.tools.host import Limits, ToolHost
 from dsh_notebook.tools.skills import find_skills
 
@@ -39,6 +43,7 @@ LEVELS: dict[str, Access] = {
     "workspace-write": "write",
     "danger-full-access": "full",
 }
+MOST_PREVIEWS = 3
 
 
 class Outcome(Struct, frozen=True):
@@ -86,6 +91,13 @@ class Conversation:
             for path in sessions.with_executors(self.log):
                 path.rename(path.with_name(stamp + path.name.removeprefix(self.name)))
 
+    def undo(self, force: bool = False) -> str:
+        """Revert the last turn that changed files. `force` reverts your later edits of them too."""
+        with self._locked():
+            text = undo_turn(self._folder, self.name, force)
+            self._tell_model(f"[The user has reverted your changes. {text}]")
+        return text
+
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with plain_errors():
@@ -123,7 +135,7 @@ class Conversation:
 
         limits = Limits.of_turn(self._folder, config, threading.Event(), interruptible)
         with self._locked(), StageArea(self._folder, f"conversation {self.name}") as area:
-            space = Workspace(self._folder, area, self.inputs)
+            space = Workspace(self._folder, area, self.inputs, self.name)
             tool_host = ToolHost(space.stage, access, limits, self.callbacks.stream)
             draft = partial(
                 draft_plan,
@@ -138,13 +150,14 @@ class Conversation:
             )
             changed: list[str] = []
             try:
-                ending = work(turn, message.strip())
+                ending = work(turn, sections(message.strip(), self._previews(message, space, turn)))
                 if limits.cancel.is_set():
                     raise KeyboardInterrupt
                 changed, problem = self._settle(space, turn, ending)
             finally:
-                if work is Turn.chat:
-                    self._tell_model([name for name in space.touched() if name not in changed])
+                dropped = [name for name in space.touched() if name not in changed]
+                if dropped and work is Turn.chat:
+                    self._tell_model(f"[Your changes to {short_list(dropped, 20)} were not kept.]")
         return Outcome(
             ending.text,
             problem,
@@ -168,14 +181,27 @@ class Conversation:
             raise BadInput(f"There is no preset `{self.preset}`. There is: {', '.join(known)}.")
         return config.preset(self.preset)
 
+    def _previews(self, message: str, space: Workspace, turn: Turn) -> str:
+        """Of the tables and documents that the message names. The user hears how they are read."""
+        names = [name for name in named_in(message, space.inputs) if has_reader(name)]
+        files = {name: space.stage.locate(name) for name in names[:MOST_PREVIEWS]}
+        for name, path in files.items():
+            try:
+                warnings = read_warnings(name, path)
+            except BadInput as error:
+                warnings = [error.message]
+            for warning in warnings:
+                self.callbacks.say(f"Warning: {warning}")
+        return previews(files, turn.model, has_calamine(turn.config.interpreters))
+
     def _settle(self, space: Workspace, turn: Turn, ending: Ending) -> tuple[list[str], str]:
         """The files that were changed, and what went wrong."""
         if ending.reason != "completed":
             return [], f"The model did not finish, so your files are as they were. {ending.cause}"
         space.gather()
         say, changed, problem = self.callbacks.say, [], ""
-        if space.moves:
-            names = short_list([move.name for move in space.moves], 20)
+        if space.changed:
+            names = short_list(space.changed, 20)
             outcome = "allowed-once" if self.yes else turn.approve(f"Change {names}?", space.diff())
             if self.yes or outcome == "unavailable":
                 say(space.diff().rstrip())
@@ -183,16 +209,14 @@ class Conversation:
                 problem = f"No one is here to ask, so {names} was not changed. --yes allows it."
             elif outcome != "allowed-once":
                 say("Not approved, so your files are as they were.")
-            elif changed := space.commit():
-                replaced = any(move.old for move in space.moves)
-                say(
-                    f"Changed {short_list(changed, 20)}." + f" Backups are in {BACKUPS}." * replaced
-                )
+            elif committed := space.commit():
+                changed = list(committed)
+                backups = f" Backups are in {BACKUPS}." if any(committed.values()) else ""
+                say(f"Changed {short_list(changed, 20)}.{backups}")
         for name, why in list(space.left.items())[:20]:
             say(f"Left {name} alone: {why}.")
         return changed, problem
 
-    def _tell_model(self, dropped: list[str]) -> None:
-        if dropped and self.log.exists():
-            note = f"[Your changes to {short_list(dropped, 20)} were not kept.]"
+    def _tell_model(self, note: str) -> None:
+        if self.log.exists():
             SessionLog(self.log).append("user/message", message=Message("user", note))

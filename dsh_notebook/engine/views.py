@@ -1,17 +1,13 @@
 """What a plan looks like from outside: the card, the terminal and the API all show this."""
 
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.phases import PlanStatus
-from dsh_notebook.state.records import Report
-
-StepStatus = Literal["todo", "running", "ok", "failed"]
+from dsh_notebook.state.records import PlanStatus, Report, StepStatus
 
 
 class ItemsView(Struct, frozen=True):
@@ -40,7 +36,12 @@ class StepView(Struct, frozen=True, kw_only=True):
     outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
     warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
+    input_warnings: tuple[str, ...] = ()  # those of them that are known before it runs
     undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
+
+    @property
+    def can_freeze(self) -> bool:
+        return bool(self.report and self.report.code and not self.step.for_each)
 
 
 class SplitView(Struct, frozen=True):

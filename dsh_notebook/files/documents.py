@@ -10,10 +10,6 @@ MAX_CHARACTERS = 20_000_000
 CELL_BREAK = "\x1f"  # between the cells of a table's row
 
 
-class NoText(BadInput):
-    """A document is whole, but all that it shows is pictures."""
-
-
 class Document(NamedTuple):
     pages: Sequence[str]  # one, in a format that has no fixed pages
     has_pages: bool = False

@@ -3,7 +3,7 @@
 import pickle
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,10 +14,10 @@ from typing import Any, Literal, NamedTuple
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.cache import cached
 from dsh_notebook.files.databases import readable
-from dsh_notebook.files.documents import Document, NoText
+from dsh_notebook.files.documents import Document
 from dsh_notebook.files.isolation import isolated
 from dsh_notebook.files.tables import Profile, Row, Table
-from dsh_notebook.files.texts import read_errors, read_json, read_pieces, suffix
+from dsh_notebook.files.texts import Damaged, read_errors, read_json, read_pieces, suffix
 from dsh_notebook.text import quoted, short_list
 
 # A document is prose that a model must read whole; code reads the other kinds for it.
@@ -92,6 +92,11 @@ def is_table(name: str, path: Path | None = None) -> bool:
     return bool(row.tables) and (row.kind == "table" or row.tables != "delimited")
 
 
+def has_reader(name: str) -> bool:
+    """Whether it is more than plain text to a reader: a table, or a binary document."""
+    return is_table(name) or bool(format_of(name).document and not is_text(name))
+
+
 def is_text_table(name: str) -> bool:
     return kind_of(name) == "table" and is_text(name)
 
@@ -159,7 +164,7 @@ def _profile_each(name: str, path: Path) -> list[Profile]:
 def chosen_profile(name: str, path: Path, part: str = "") -> Profile:
     """That of the named sheet or table, or of the only one."""
     found, word = profiles(name, path), format_of(name).part or "table"
-    fitting = [p for p in found if not part or p.name.strip().casefold() == part.casefold()]
+    fitting = [p for p in found if not part or p.name.strip().casefold() == part.strip().casefold()]
     if len(fitting) == 1:
         return fitting[0]
     if not found:
@@ -207,7 +212,7 @@ def _write_rows(name: str, path: Path, part: str, copy: Path) -> list[Row]:
     raise BadInput(f"{name} changed while it was being read.")
 
 
-def _read_rows(copy: Path) -> Any:
+def _read_rows(copy: Path) -> Generator[Row, None, None]:
     with copy.open("rb") as file:
         while file.peek(1):
             yield from pickle.load(file)
@@ -278,17 +283,29 @@ def read_document(name: str, path: Path, *, marks: bool = True, part: str = "") 
     if row.document:
         document = open_document(name, path)
         if not row.is_text and not any(document.pages):
-            raise NoText(f"{name} has no text, as a scan has none. Run OCR on it first.")
+            raise BadInput(f"{name} has no text, as a scan has none. Run OCR on it first.")
         yield from document.marked() if marks else document.plain()
     elif row.is_text:
         yield from read_pieces(name, path)
     else:
         for profile in [chosen_profile(name, path, part)] if part else profiles(name, path):
-            with open_table(name, path, profile.name.strip()) as table:
+            with open_table(name, path, profile.name) as table:
                 lines = ("\t".join(row) + "\n" for row in (*table.skipped, table.header))
                 yield "".join(lines)
                 while batch := list(islice(table.rows, _BATCH_ROWS)):
                     yield "".join("\t".join(row) + "\n" for row in batch)
+
+
+def damage(name: str, path: Path) -> str:
+    """Why a binary file is not what its name says; nothing if it is, or if that is unknown."""
+    try:
+        if is_table(name, path):
+            profiles(name, path)
+        elif format_of(name).document:
+            open_document(name, path)
+    except BadInput as error:
+        return error.message if isinstance(error, Damaged) else ""
+    return ""
 
 
 def load_value(name: str, path: Path, part: str = "") -> object:

@@ -114,6 +114,15 @@ def table_heads(name: str, path: Path, rows: int) -> list[TableHead]:
     return [_head(profile, rows) for profile in profiles(name, path)]
 
 
+def preview_text(name: str, path: Path, limit: int) -> str:
+    """The start of a file's own text. Raises BadInput."""
+    text = ""
+    for piece in read_document(name, path):
+        if len(text := text + piece) > limit:
+            return f"{text[:limit]} …"
+    return text
+
+
 def _head(profile: Profile, rows: int) -> TableHead:
     first = profile.head[:rows]
     # Cells past the header are shown too, unless they are empty.

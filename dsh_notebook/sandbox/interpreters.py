@@ -154,6 +154,7 @@ def _confine(
     job.env = {
         **environment.scrubbed(policy, python),
         **folders,
+        **(environment.WIDE_TABLES if job.python else {}),
         "PATH": os.pathsep.join(dict.fromkeys([*leading, *usable])),
         **env,
     }

@@ -11,6 +11,10 @@ from dsh_notebook.sandbox.interpreters import interpreter_path
 from dsh_notebook.sandbox.types import Interpreters
 
 Folders = tuple[tuple[str, ...], tuple[int, ...]]  # with their stamp, which an install changes
+_DATA_LIBRARIES = """
+    pandas numpy matplotlib seaborn scipy statsmodels sklearn polars duckdb pyarrow
+    openpyxl xlsxwriter python_calamine docx pptx pypdfium2 pypdf pdfplumber reportlab PIL
+"""
 _IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))", re.MULTILINE)
 
 
@@ -28,6 +32,13 @@ def imported_packages(scripts: Iterable[str], interpreters: Interpreters) -> dic
 
 def installed_version(package: str, interpreters: Interpreters) -> str:
     return _installed(_folders(interpreters)).get(package, ("", ""))[0]
+
+
+def data_libraries(interpreters: Interpreters) -> list[str]:
+    """The well-known libraries for data that this Python has, by the names that import them."""
+    folders = _folders(interpreters)[0]
+    names = _DATA_LIBRARIES.split()
+    return [name for name in names if any(os.path.isdir(os.path.join(f, name)) for f in folders)]
 
 
 def _folders(interpreters: Interpreters) -> Folders:

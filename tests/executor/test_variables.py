@@ -1,9 +1,15 @@
 import datetime
 import decimal
+import uuid
+from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from dateutil import tz
 from hypothesis import given
 from hypothesis import strategies as st
 from mock_model import call
@@ -61,6 +67,80 @@ def test_frames_keep_their_types(frame):
     pd.testing.assert_frame_equal(copied(frame), frame)
 
 
+OSLO = ZoneInfo("Europe/Oslo")
+ARROW = pa.table(
+    {
+        "price": pa.array([decimal.Decimal("0.10"), None], pa.decimal128(9, 2)),
+        "at": pa.array([datetime.time(9, 30), None]),
+        "when": pa.array([datetime.datetime(2024, 7, 1, tzinfo=OSLO), None]),
+        "tags": [["a", "b"], []],
+        "place": [{"x": 1}, None],
+        "kind": pa.array(["a", "a"]).dictionary_encode(),
+        "id": [2**60 + 1, None],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        datetime.time(9, 30),
+        datetime.datetime(2024, 10, 27, 2, 30, tzinfo=OSLO, fold=1),
+        datetime.datetime(2024, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=2))),
+        OSLO,
+        uuid.UUID(int=7),
+        Path("data/a.csv"),
+        1 + 2j,
+        np.array(["a", "bc"], "T"),
+    ],
+    ids=repr,
+)
+def test_times_zones_and_ids_keep_their_types(value):
+    assert repr(copied(value)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        ARROW.to_pandas(types_mapper=pd.ArrowDtype),
+        ARROW.to_pandas(types_mapper=pd.ArrowDtype).set_index("price"),
+        ARROW.drop_columns("tags").to_pandas(),
+        pd.DataFrame({"id": [uuid.UUID(int=1)], "few": pd.arrays.SparseArray([0.5])}),
+    ],
+    ids=["arrow", "arrow index", "objects", "sparse"],
+)
+def test_frames_of_other_columns_keep_their_types(frame):
+    pd.testing.assert_frame_equal(copied(frame), frame)
+
+
+def test_a_zone_of_dateutil_keeps_its_summer_time():
+    days = pd.Series(pd.date_range("2024-03-30", periods=3, tz=tz.gettz("Europe/Oslo")))
+    assert list(map(str, copied(days))) == list(map(str, days))
+
+
+def test_polars_and_arrow_tables_come_as_they_are():
+    frame = pl.from_arrow(ARROW)
+    assert copied(frame).equals(frame)
+    assert copied(frame).schema == frame.schema
+    assert copied(frame["price"]).equals(frame["price"], check_names=True)
+    for value in (ARROW, ARROW["id"], ARROW["id"].chunk(0), ARROW.to_batches()[0]):
+        assert copied(value).equals(value)
+
+
+def test_a_model_is_told_of_a_polars_frame_and_of_an_index(folder, model):
+    code = "fast.select(pl.col('id').sum()).write_csv('a.csv')"
+    model.script = [call("run_python", code=f"import polars as pl; {code}"), REPORT]
+    variables = {"fast": pl.from_arrow(ARROW), "slow": FRAME.set_index("small")}
+    text = plan(step("Sum", "vars: fast, slow", "outputs: a.csv"))
+    handle = load_plan(text, variables=variables)
+    handle.approve()
+    handle.run()
+    assert list(handle.output("a.csv")["id"]) == [2**60 + 1]
+    assert "as a polars DataFrame of 2 rows" in prompt(model.requests[0])
+    assert 'In its index, not among its columns: "small"' in prompt(model.requests[0])
+    assert load_plan(text, variables=variables).view().status == "done"
+
+
 def test_series_and_arrays_keep_their_types():
     pd.testing.assert_series_equal(copied(FRAME.kind), FRAME.kind)
     array = np.arange(6, dtype="float32").reshape(2, 3).T
@@ -101,7 +181,10 @@ def test_a_model_is_told_of_a_frame_and_its_table_comes_back(folder, model):
     assert list(handle.output("a.csv").small) == [1, 2, 3]
 
 
-@pytest.mark.parametrize(("namespace", "why"), [({}, "not defined"), ({"x": [len]}, "it holds a")])
+@pytest.mark.parametrize(
+    ("namespace", "why"),
+    [({}, "not defined"), ({"x": [len]}, "it holds a"), ({"x": pl.LazyFrame()}, "collect")],
+)
 def test_what_cannot_be_copied_is_refused(folder, namespace, why):
     with pytest.raises(BadInput, match=f"Line 5: .*{why}"):
         load_plan(plan(step("Use", "vars: x", python="pass")), variables=namespace)

@@ -17,7 +17,7 @@ def check_archive(name: str, path: Path, what: str) -> None:
         start = file.read(512)
     if not start.startswith((b"PK", OLE_SIGNATURE)) and b"\0" not in start:
         content = "HTML or XML" if start.lstrip(b"\xef\xbb\xbf \r\n")[:1] == b"<" else "plain text"
-        raise Damaged(f"{name} is {content}, not {what}. Give it the ending of what it is.")
+        raise Damaged(f"{name} is {content}, not {what}. Save it in that format, or rename it.")
     if start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())

@@ -20,10 +20,6 @@ class Box(NamedTuple):
     baseline: float  # it grows down the page
     height: float
 
-    def lies_in(self, other: "Box") -> bool:
-        is_level = abs(self.baseline - other.baseline) < other.height / 2
-        return is_level and other.left <= (self.left + self.right) / 2 <= other.right
-
 
 Line = list[Box]
 Span = tuple[float, float]  # of a table's column

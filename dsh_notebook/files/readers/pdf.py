@@ -50,16 +50,15 @@ def document(name: str, path: Path) -> Document:
 def _read_page(pdf: Any, number: int, layout: PageLayout) -> tuple[str, bool]:
     """The text, and whether it is all that the page says."""
     with closing(pdf[number]) as page:
-        undrawn = list(_undrawn_text(pdf, page))
-        # Filled-in fields and typed comments become part of the page, once it is loaded again.
+        notes = list(_take_notes(pdf, page))
+        # Filled-in fields and stamps become part of the page, once it is loaded again.
         if raw.FPDFPage_GetAnnotCount(page):
             raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     with closing(pdf[number]) as page, closing(page.get_textpage()) as characters:
         by_angle, unmapped = _characters(page, characters)
         count = sum(map(len, by_angle.values()))
         is_scan = count < _STAMP_CHARACTERS and _is_mostly_picture(page)
-    ticks = [box for box in undrawn if box.text in (" [x]", " [ ]")]
-    by_angle[0] = [c for c in by_angle[0] if not any(map(c.lies_in, ticks))] + undrawn
+    by_angle[0] += notes
     directions = sorted(by_angle.values(), key=len, reverse=True)
     text = "\n\n".join(filter(None, map(layout.text, directions)))
     return text, bool(text) and not is_scan and unmapped * 2 <= count
@@ -104,16 +103,18 @@ def _direction(handle: Any, index: int) -> int:
     return round(math.degrees(math.atan2(matrix.b, matrix.a)) / 5) * 5 % 360
 
 
-def _undrawn_text(pdf: Any, page: Any) -> Iterator[Box]:
-    """Ticks, which are shapes or symbols, and typed comments that are left to the viewer."""
+def _take_notes(pdf: Any, page: Any) -> Iterator[Box]:
+    """Ticks, which are shapes or symbols, and typed comments, which may not be drawn."""
     kinds = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         note, box, text = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF(), ""
+        flags = raw.FPDFAnnot_GetFlags(note)
         if pdf.formenv and raw.FPDFAnnot_GetFormFieldType(pdf.formenv, note) in kinds:
             text = "[x]" if raw.FPDFAnnot_IsChecked(pdf.formenv, note) else "[ ]"
         elif raw.FPDFAnnot_GetSubtype(note) == raw.FPDF_ANNOT_FREETEXT:
-            text = "" if raw.FPDFAnnot_HasKey(note, b"AP") else _contents(note)
-        if text and not raw.FPDFAnnot_GetFlags(note) & raw.FPDF_ANNOT_FLAG_HIDDEN:
+            text = _contents(note)
+        if text and not flags & raw.FPDF_ANNOT_FLAG_HIDDEN:
+            raw.FPDFAnnot_SetFlags(note, flags | raw.FPDF_ANNOT_FLAG_HIDDEN)  # or it is read twice
             raw.FPDFAnnot_GetRect(note, box)
             height = min(abs(box.top - box.bottom), _NOTE_HEIGHT)
             baseline = height * 0.8 - max(box.top, box.bottom)

@@ -303,14 +303,15 @@ class PlanHandle:
 
     def output(self, name: str) -> object:
         """A verified output: a DataFrame for a table, the value for JSON, else text or bytes."""
-        from dsh_notebook.files.formats import load_value
+        from dsh_notebook.files.formats import load_value, split_table
 
         outputs = {n: path for step in self.view().steps for n, path in step.outputs.items()}
+        name, part = (name, "") if name in outputs else split_table(name)
         if name not in outputs:
             raise DshError(
                 f"{name} is no verified output. These are: {short_list(outputs) or 'none'}."
             )
-        return load_value(name, outputs[name])
+        return load_value(name, outputs[name], part)
 
     def prune(self, originals: bool = False) -> str:
         """Free what neither a run nor `undo` needs. With `originals`, your own backups too."""

@@ -16,7 +16,10 @@ from dsh_notebook.agent import sessions
 from dsh_notebook.agent.turn import Turn, TurnCallbacks
 from dsh_notebook.agent.workspace import BACKUPS, Workspace, undo_turn
 from dsh_notebook.errors import BadInput, DshError, plain_errors
-from dsh_notebook.executor.prompt_builder import token_limit
+from dsh_notebook.executor.prompt_builder import previews, token_limit
+from dsh_notebook.executor.reading import has_calamine
+from dsh_notebook.files.formats import has_reader
+from dsh_notebook.files.previews import read_warnings
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import SessionLog
 from dsh_notebook.harness.loop import Ending
@@ -25,11 +28,12 @@ from dsh_notebook.harness.settings import Preset, Skills
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Message, Usage
 from dsh_notebook.planner.drafting import draft_plan
+from dsh_notebook.planner.naming import named_in
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access, Result
 from dsh_notebook.storage import home
-from dsh_notebook.text import short_list
+from dsh_notebook.text import sections, short_list
 from dsh_notebook.tools.host import Limits, ToolHost
 from dsh_notebook.tools.skills import find_skills
 
@@ -39,6 +43,7 @@ LEVELS: dict[str, Access] = {
     "workspace-write": "write",
     "danger-full-access": "full",
 }
+MOST_PREVIEWS = 3
 
 
 class Outcome(Struct, frozen=True):
@@ -145,7 +150,7 @@ class Conversation:
             )
             changed: list[str] = []
             try:
-                ending = work(turn, message.strip())
+                ending = work(turn, sections(message.strip(), self._previews(message, space, turn)))
                 if limits.cancel.is_set():
                     raise KeyboardInterrupt
                 changed, problem = self._settle(space, turn, ending)
@@ -175,6 +180,19 @@ class Conversation:
         if self.preset.lower() not in (known := dict.fromkeys(["chat", *config.presets()])):
             raise BadInput(f"There is no preset `{self.preset}`. There is: {', '.join(known)}.")
         return config.preset(self.preset)
+
+    def _previews(self, message: str, space: Workspace, turn: Turn) -> str:
+        """Of the tables and documents that the message names. The user hears how they are read."""
+        names = [name for name in named_in(message, space.inputs) if has_reader(name)]
+        files = {name: space.stage.locate(name) for name in names[:MOST_PREVIEWS]}
+        for name, path in files.items():
+            try:
+                warnings = read_warnings(name, path)
+            except BadInput as error:
+                warnings = [error.message]
+            for warning in warnings:
+                self.callbacks.say(f"Warning: {warning}")
+        return previews(files, turn.model, has_calamine(turn.config.interpreters))
 
     def _settle(self, space: Workspace, turn: Turn, ending: Ending) -> tuple[list[str], str]:
         """The files that were changed, and what went wrong."""

@@ -13,10 +13,12 @@ from dsh_notebook.engine.units import NoItems, Unit
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.executor.job import Job
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens, token_limit
+from dsh_notebook.executor.reading import try_inputs
 from dsh_notebook.executor.variables import VariableProblem
 from dsh_notebook.filenames import locate
 from dsh_notebook.files import folder as disk
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
+from dsh_notebook.plan.checks import CHECKS, why_never_passes
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.parser import PlanErrors
 from dsh_notebook.state.journal import MOST_FAILURES_SHOWN, Journal
@@ -25,6 +27,7 @@ from dsh_notebook.state.records import State
 from dsh_notebook.storage import home
 from dsh_notebook.text import short_list
 
+MOST_ITEMS_TRIED = 20  # before a run; each of the others is tried in its turn
 Problem = tuple[int, str]
 Budgets = dict[int, tuple[int, int]]  # each model step's tokens, and their limit
 
@@ -57,7 +60,8 @@ def validate(graph: Graph, roles: ModelRoles) -> Budgets:
         for problem in (
             *validator.files(node),
             *validator.repeats(node),
-            *validator.models(node),
+            *validator.checks(node),
+            *(list(validator.readable(node)) or validator.models(node)),
         )
     ]
     if problems:
@@ -94,6 +98,32 @@ def _missing_cause(pattern: str, node: StepState) -> str:
     way_out = f"Did you mean {close[0]}?" if close else "Put it in the folder, or mend the name."
     fault = "is missing" if literal_name(pattern) else "matches no file"
     return f"The input {pattern} {fault}. {way_out}"
+
+
+def _known_inputs(node: StepState, unit: Unit) -> dict[str, Path]:
+    """What an earlier step is about to replace says nothing of what will be read."""
+    return {
+        name: version.path
+        for name, version in unit.inputs.items()
+        if not version.lost and not any(source.may_write(name) for source in node.waits_for)
+    }
+
+
+def _shared_inputs(node: StepState, unit: Unit) -> dict[str, Path]:
+    """Those that are not one item's own."""
+    own = unit.own if node.step.for_each else {}
+    return {name: path for name, path in _known_inputs(node, unit).items() if name not in own}
+
+
+def _pending(node: StepState) -> Iterator[Unit]:
+    return iter(node.units if node.waits_for else node.having(*TO_START, UnitState.FAILED))
+
+
+def input_warnings(node: StepState) -> tuple[str, ...]:
+    """How the inputs of a step that is yet to run will be read."""
+    units = () if node.step.run else islice(_pending(node), MOST_ITEMS_TRIED)
+    found = (try_inputs(node.step, _known_inputs(node, unit)) for unit in units)
+    return tuple(dict.fromkeys(text for lists in found for texts in lists for text in texts))
 
 
 class _Validator:
@@ -155,6 +185,20 @@ class _Validator:
                     yield _at(step, "outputs", problem)
                     return
 
+    def checks(self, node: StepState) -> Iterator[Problem]:
+        step, unit = node.step, next(_pending(node), None)
+        inputs = _shared_inputs(node, unit) if unit and step.access != "full" else {}
+        unchanged = {name: path for name, path in inputs.items() if not step.may_write(name)}
+        for check in step.checks:
+            if cause := why_never_passes(check, unchanged, self._graph.plan.checks or CHECKS):
+                yield check.line, f"{step.title}: This check can never pass: {cause}"
+
+    def readable(self, node: StepState) -> Iterator[Problem]:
+        """An item's own file fails only that item."""
+        if unit := next(_pending(node), None):
+            for problem in try_inputs(node.step, _shared_inputs(node, unit))[1]:
+                yield _at(node.step, "inputs", problem)
+
     def models(self, node: StepState) -> Iterator[Problem]:
         step = node.step
         for name in self._roles.names(step):
@@ -176,17 +220,12 @@ class _Validator:
         step, config = node.step, self._roles.config
         model = self._roles.worker(step)
         waiting = node.waits_for
-        units = node.units if waiting else list(node.having(*TO_START, UnitState.FAILED))
-        units = [u for u in units if not any(version.lost for version in u.own.values())]
-        if not model or not units:
+        units = [u for u in _pending(node) if not any(version.lost for version in u.own.values())]
+        units.sort(key=lambda u: sum(v.path.stat().st_size for v in u.own.values()), reverse=True)
+        readable = (u for u in units if not try_inputs(step, _known_inputs(node, u))[1])
+        if not model or not (unit := next(readable, None)):
             return ""
-        unit = max(units, key=lambda u: sum(v.path.stat().st_size for v in u.own.values()))
-        # What an earlier step is about to replace says nothing of what will be read.
-        known = {
-            name: version.path
-            for name, version in unit.inputs.items()
-            if not version.lost and not any(source.may_write(name) for source in waiting)
-        }
+        known = _known_inputs(node, unit)
         job = Job(
             step=unit.step,
             objective=self._graph.plan.objective,

@@ -1,7 +1,7 @@
 """Building the views that every interface shows, warnings and notices included."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -17,7 +17,7 @@ from dsh_notebook.engine.status import COMMANDS, current_status
 from dsh_notebook.engine.views import ItemsView, PlanView, SplitView, StepView
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.job import JobMonitor
-from dsh_notebook.i18n import msg
+from dsh_notebook.i18n import from_data, msg
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.confinement import probe
@@ -143,12 +143,13 @@ def _step_view(context: PlanContext, node: StepState) -> StepView:
         tokens=tokens,
         token_limit=limit,
         undeclared=tuple(approval.undeclared_inputs(node)),
+        input_warnings=_input_warnings(node),
     )
     if not node.waits_for:
         return with_progress(context, view, node, {})
     steps = short_list([str(source.number) for source in node.waits_for])
     note = msg("Will run again if step {steps} gives a new result.", steps=steps)
-    return replace(view, note=note if node.recorded() else "", warnings=_warnings(node, (), ()))
+    return replace(view, note=note if node.recorded() else "", warnings=_early_warnings(view, node))
 
 
 def with_progress(
@@ -162,7 +163,7 @@ def with_progress(
     if status in ("ok", "failed"):
         view = replace(view, transcripts=journal.session_logs(step.key))
     if status != "ok":
-        view = replace(view, warnings=_warnings(node, (), ()))
+        view = replace(view, warnings=_early_warnings(view, node))
         return _unfinished(view, node, journal.state, monitors)
     keys = node.recorded()
     records, edited = [journal.state.records[key] for key in keys], edited_outputs(journal, keys)
@@ -174,8 +175,11 @@ def with_progress(
         report=report,
         outputs={n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v},
         edited=edited,
-        made_at=min((record.since for record in records), default=0) / 1000 or None,
-        warnings=(*_warnings(node, records, edited), *_new_versions(step, records, context.roles)),
+        warnings=(
+            *_warnings(node, records, edited),
+            *_first_warnings(from_data(text) for each in records for text in each.report.warnings),
+            *_new_versions(step, records, context.roles),
+        ),
     )
 
 
@@ -215,6 +219,25 @@ def _unfinished(
     if node.count(*TO_START):
         return replace(view, note=node.note)
     return replace(view, note=msg("Verified. It reaches the folder when the run comes to it."))
+
+
+def _input_warnings(node: StepState) -> tuple[str, ...]:
+    if node.step.run or (node.status == "ok" and not node.waits_for):
+        return ()
+    from dsh_notebook.engine.validation import input_warnings  # a finished plan never imports it
+
+    return input_warnings(node)
+
+
+def _early_warnings(view: StepView, node: StepState) -> tuple[str, ...]:
+    return (*_warnings(node, (), ()), *_first_warnings(view.input_warnings))
+
+
+def _first_warnings(warnings: Iterable[str]) -> list[str]:
+    distinct = list(dict.fromkeys(warnings))
+    more = len(distinct) - MOST_NAMES
+    rest = [msg("More warnings on how its inputs are read: {n:,}.", n=more)] if more > 0 else []
+    return distinct[:MOST_NAMES] + rest
 
 
 def _warnings(node: StepState, records: Sequence[Record], edited: Sequence[str]) -> tuple[str, ...]:

@@ -36,6 +36,7 @@ class StepView(Struct, frozen=True, kw_only=True):
     outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
     warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
+    input_warnings: tuple[str, ...] = ()  # those of them that are known before it runs
     undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
     made_at: float | None = None  # when the run of its oldest result began, in seconds since 1970
 

@@ -6,8 +6,15 @@ from itertools import zip_longest
 from pathlib import Path
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.formats import is_text_table, kind_of, open_table, read_document
-from dsh_notebook.files.texts import read_json, suffix
+from dsh_notebook.files.formats import (
+    format_of,
+    is_table,
+    kind_of,
+    open_table,
+    profiles,
+    read_document,
+)
+from dsh_notebook.files.texts import read_json, read_pieces, suffix
 from dsh_notebook.state.store import Store
 
 LARGEST_PARSED_BYTES = 50 << 20
@@ -31,16 +38,21 @@ def _content(name: str, path: Path) -> object:
     try:
         if suffix(name) == "json":
             return read_json(name, path)
-        if is_text_table(name):
-            with open_table(name, path) as table:
-                rows = [*table.skipped, table.header, *table.rows]
-            return [[_number(cell) for cell in row] for row in rows if row]
-        text = "".join(read_document(name, path))
+        if is_table(name, path):
+            parts = [p.name for p in profiles(name, path)] if format_of(name).part else [""]
+            return [_cells(name, path, part) for part in parts]
+        text = "".join((read_pieces if format_of(name).is_text else read_document)(name, path))
     except BadInput:
         return path
     if kind_of(name) == "document":
         return text.split()
     return [line.rstrip() for line in text.splitlines() if line.strip()]  # indents may matter
+
+
+def _cells(name: str, path: Path, part: str) -> object:
+    with open_table(name, path, part) as table:
+        rows = [*table.skipped, table.header, *table.rows]
+    return [[_number(cell) for cell in row] for row in rows if row]
 
 
 def _number(cell: str) -> object:

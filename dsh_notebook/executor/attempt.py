@@ -16,6 +16,7 @@ from dsh_notebook.executor.chunks import take_notes
 from dsh_notebook.executor.job import Cancelled, ExecutionDirs, Failure, Job, JobMonitor, JobResult
 from dsh_notebook.executor.modes import SessionState, parse_report
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens
+from dsh_notebook.executor.reading import try_inputs
 from dsh_notebook.executor.review import review
 from dsh_notebook.executor.sessions import SessionRunner, with_tools_fallback
 from dsh_notebook.filenames import locate
@@ -24,7 +25,7 @@ from dsh_notebook.files.patterns import literal_base, literal_name
 from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.harness.plugins import Registry
 from dsh_notebook.harness.runtime import hold
-from dsh_notebook.i18n import msg
+from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.plan.model import CheckResult
@@ -75,6 +76,9 @@ class Attempt:
         job, started = self._job, time.monotonic()
         if job.edited is not None:
             return JobResult({}, Report(checks=self._check(job.edited, ())))
+        warnings, problems = try_inputs(job.step, job.inputs)
+        if problems:
+            raise BadInput("\n".join(problems))
         result = self._solve(resample=bool(job.cause))
         checks = result.report.checks
         if job.step.agree > 1:
@@ -84,7 +88,7 @@ class Attempt:
             checks += (with_tools_fallback(run_review, job.reviewer, self._monitor),)
         seconds = round(time.monotonic() - started, 2)
         report = replace(result.report, checks=checks, seconds=seconds, usage=self._monitor.usage)
-        return JobResult(result.outputs, report)
+        return JobResult(result.outputs, replace(report, warnings=tuple(map(to_data, warnings))))
 
     def _solve(self, resample: bool) -> JobResult:
         solve = partial(self._solve_with, resample=resample)
@@ -108,6 +112,8 @@ class Attempt:
             changes = verification.final_changes(job.step, tool_host)
             digests = {n: self._store.take(stage.locate(n)) for n in sorted(changes.written)}
         outputs = {name: self._store.path(digest) for name, digest in digests.items()}
+        if model and (cause := verification.damaged_cause(outputs)):
+            raise lessons.failure(cause, tool_host.last_error)
         python = (code for language, code in tool_host.scripts if language == "python")
         report = replace(
             report,

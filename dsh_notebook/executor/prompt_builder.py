@@ -13,13 +13,15 @@ from dsh_notebook.executor.modes import Mode
 from dsh_notebook.executor.modes.document import FactsMode, ProseMode, SourceMode, required_keys
 from dsh_notebook.executor.modes.script import ScriptMode
 from dsh_notebook.executor.modes.tools import ToolsMode
-from dsh_notebook.files.formats import kind_of, read_document
+from dsh_notebook.executor.reading import has_calamine
+from dsh_notebook.files.formats import format_of, is_table, kind_of, read_document
 from dsh_notebook.files.previews import preview
 from dsh_notebook.harness.config import Config
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import requirement
 from dsh_notebook.plan.model import Step
+from dsh_notebook.sandbox.packages import data_libraries
 from dsh_notebook.text import listed, sections, short_list
 
 WINDOW_SHARE = 0.6
@@ -68,7 +70,14 @@ class PromptBuilder:
     @cached_property
     def _previews(self) -> str:
         others = {n: path for n, path in self.job.inputs.items() if n not in self.mode.documents}
-        return previews(others, self.model)
+        interpreters = self.job.config.interpreters
+        shown = previews(others, self.model, has_calamine(interpreters))
+        step = self.job.step
+        has_data = any(map(_needs_library, (*others, *step.outputs))) or step.vars
+        if not has_data or step.access == "read" or self.mode.answer_file:
+            return shown
+        libraries = ", ".join(data_libraries(interpreters)) or "only the standard library"
+        return sections(f"Installed for Python: {libraries}.", shown)
 
     def document_texts(self) -> Iterator[tuple[str, str]]:
         """Each document's label and text."""
@@ -138,7 +147,11 @@ def requirements(step: Step) -> str:
     return "\n".join(outputs + [requirement(check) for check in step.checks])
 
 
-def previews(files: Mapping[str, Path], model: Model) -> str:
+def _needs_library(name: str) -> bool:
+    return kind_of(name) in ("table", "picture") or is_table(name) or not format_of(name).is_text
+
+
+def previews(files: Mapping[str, Path], model: Model, has_calamine: bool = True) -> str:
     """Previews of the files while there is room, then only names."""
     room, shown, rest = min(model.window // 6, 4_000), [], []
     for name, path in files.items():
@@ -147,7 +160,8 @@ def previews(files: Mapping[str, Path], model: Model) -> str:
         elif room <= 0:
             rest.append(name)
         else:
-            shown.append(f"File {name}:\n{preview(name, path, min(room * 2, 2_000))}")
+            limit = min(room * 2, 4_000 if format_of(name).part else 2_000)
+            shown.append(f"File {name}:\n{preview(name, path, limit, has_calamine=has_calamine)}")
             room -= estimate_tokens(shown[-1])
     return sections(*shown, f"Also: {short_list(rest, 20)}" if rest else "")
 

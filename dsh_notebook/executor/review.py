@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from dsh_notebook.errors import BadInput
 from dsh_notebook.executor.job import Cancelled, Failure, Job
 from dsh_notebook.executor.lessons import LONGEST_LESSON
 from dsh_notebook.executor.prompt_builder import previews, token_limit
 from dsh_notebook.executor.sessions import SessionRunner, reply_tokens
-from dsh_notebook.files.formats import is_text
+from dsh_notebook.files.formats import has_reader, is_text, kind_of, read_document
+from dsh_notebook.files.texts import read_pieces
 from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
@@ -64,8 +66,13 @@ def _format_outputs(files: Mapping[str, Path], model: Model) -> str:
     """Outputs as a reviewer sees them: texts whole while they fit, the others as previews."""
     room, whole = token_limit(model) // 2, {}
     for name, path in files.items():
-        if is_text(name) and path.stat().st_size < room * 4:
-            text = f"File {name}:\n{path.read_text('utf-8-sig', 'replace')}"
+        is_small_text = is_text(name) and path.stat().st_size < room * 4
+        if is_small_text or (has_reader(name) and kind_of(name) == "document"):
+            try:
+                pieces = (read_pieces if is_small_text else read_document)(name, path)
+                text = f"File {name}:\n{''.join(pieces)}"
+            except BadInput:  # which its preview reports
+                continue
             if (tokens := estimate_tokens(text)) < room:
                 whole[name], room = text, room - tokens
     others = {name: path for name, path in files.items() if name not in whole}

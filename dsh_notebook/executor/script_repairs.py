@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor.job import Job
-from dsh_notebook.files.formats import kind_of, open_table
+from dsh_notebook.files.formats import is_table, profiles
 from dsh_notebook.files.patterns import matches
 from dsh_notebook.sandbox.types import Language
 from dsh_notebook.tools.host import ToolHost
@@ -93,9 +93,9 @@ def _intended_input(job: Job, wrong: str) -> str | None:
 
 def _columns(job: Job) -> Iterator[str]:
     for name, path in job.inputs.items():
-        if kind_of(name) == "table":
-            with suppress(BadInput), open_table(name, path) as table:
-                yield from table.header
+        with suppress(BadInput):
+            for profile in profiles(name, path) if is_table(name, path) else ():
+                yield from profile.header
 
 
 def _normalized(name: str) -> str:

@@ -4,12 +4,14 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from dsh_notebook.executor.job import Cancelled, Failure, JobMonitor
+from dsh_notebook.executor.reading import file_tool
 from dsh_notebook.filenames import from_os
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.loop import Ending, NextRequest, Round, SessionSpec
@@ -86,7 +88,7 @@ class SessionRunner:
             "feedback": lambda last: (request := feedback(last)) and self._masked(request),
         }
         if tool_host:
-            defaults |= {"run": tool_host.run, "file": tool_host.file}
+            defaults |= {"run": tool_host.run, "file": partial(file_tool, tool_host)}
         return run_session(spec, {**defaults, **handlers}, self.should_stop)
 
     def _masked(self, request: NextRequest) -> NextRequest:

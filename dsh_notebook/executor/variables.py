@@ -6,14 +6,16 @@ import decimal
 import json
 import sys
 import tempfile
+import uuid
+import zoneinfo
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.state.store import Version, file_digest
-from dsh_notebook.text import one_line, short_list
+from dsh_notebook.text import one_line, quoted, short_list
 
 FOLDER = ".vars"  # in the stage
 LOADER = f"{FOLDER}/loader.py"
@@ -86,17 +88,34 @@ class Variables:
 
 def _describe(name: str, value: Any) -> str:
     head = f"The variable {name} is already defined, as a {type(value).__name__}"
+    library = _library(value)
+    if library in ("polars", "pyarrow") and hasattr(value, "schema"):
+        names = value.columns if library == "polars" else value.column_names
+        kinds = value.dtypes if library == "polars" else value.schema.types
+        columns = [f"{quoted(c)} ({t})" for c, t in zip(names, kinds, strict=True)]
+        top = value.slice(0, 2)
+        records = top.to_dicts() if library == "polars" else top.to_pylist()
+        rows = "\n".join("|".join(map(str, list(row.values())[:20])) for row in records)[:400]
+        return (
+            f"The variable {name} is already defined, as a {library} {type(value).__name__} of "
+            f"{len(value)} rows.\nColumns: {short_list(columns, 60)}\nFirst rows:\n{rows}"
+        )
     if hasattr(value, "columns"):
         columns = [
             f"{json.dumps(str(c), ensure_ascii=False)} ({t})" for c, t in value.dtypes.items()
         ]
         rows = value.iloc[:2, :20].to_csv(index=False, header=False, sep="|")[:400]
-        return (
-            f"{head} of {len(value)} rows.\nColumns: {short_list(columns, 60)}\nFirst rows:\n{rows}"
-        )
+        levels = [quoted(level) for level in value.index.names if level is not None]
+        index = f"\nIn its index, not among its columns: {', '.join(levels)}" if levels else ""
+        listed = short_list(columns, 60)
+        return f"{head} of {len(value)} rows.{index}\nColumns: {listed}\nFirst rows:\n{rows}"
     shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
     shown = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
     return f"{head}{shape}: {one_line(repr(shown)[:1_000], 300)}"
+
+
+def _library(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
 
 
 def _encode_all(values: Iterable[object]) -> list[object]:
@@ -104,7 +123,10 @@ def _encode_all(values: Iterable[object]) -> list[object]:
 
 
 def _encode(value: Any) -> object:
-    library = type(value).__module__.partition(".")[0]
+    library = _library(value)
+    if library in ("polars", "pyarrow"):
+        kind, *parts = _polars_parts(value) if library == "polars" else _arrow_parts(value)
+        return {kind: _encode_all(parts)}
     if library == "pandas" or hasattr(value, "_constructor"):
         kind, *parts = _pandas_parts(value)
         return {kind: _encode_all(parts)}
@@ -125,23 +147,88 @@ def _encode(value: Any) -> object:
             return {"bytes": base64.b64encode(value).decode()}
         case decimal.Decimal():
             return {"decimal": str(value)}
+        case complex():
+            return {"complex": [value.real, value.imag]}
+        case uuid.UUID():
+            return {"uuid": value.hex}
+        case PurePath():
+            return {"path": str(value)}
+        case zoneinfo.ZoneInfo() if value.key:
+            return {"zone": value.key}
+        case datetime.datetime() | datetime.time() if key := _zone_key(value.tzinfo):
+            return {"local": _encode_all([value.replace(tzinfo=None), key, _fold(value, key)])}
+        case datetime.time():
+            return {"time": value.isoformat()}
         case datetime.datetime():
             return {"datetime": value.isoformat()}
         case datetime.date():
             return {"date": value.isoformat()}
         case datetime.timedelta():
             return {"timedelta": [value.days, value.seconds, value.microseconds]}
-    raise TypeError(f"a {type(value).__name__}")
+    raise _unsupported(value)
+
+
+def _unsupported(value: object) -> TypeError:
+    library = "" if _library(value) in ("builtins", "__main__") else f" of {_library(value)}"
+    return TypeError(f"a {type(value).__name__}{library}")
+
+
+def _zone_key(zone: Any) -> str:
+    """The name of a time zone of zoneinfo, pytz or dateutil. A fixed offset has none."""
+    file = str(getattr(zone, "_filename", "")).rpartition("zoneinfo/")[2]
+    key = getattr(zone, "key", None) or getattr(zone, "zone", None) or file
+    return "" if key.startswith("/") else str(key)
+
+
+def _fold(value: datetime.datetime | datetime.time, key: str) -> int:
+    """Which of two like times it is, when the clocks go back. pytz tells it by the offset."""
+    if isinstance(value, datetime.time):
+        return value.fold
+    return int(
+        value.replace(tzinfo=zoneinfo.ZoneInfo(key), fold=0).utcoffset() != value.utcoffset()
+    )
+
+
+def _pandas_zone(zone: Any) -> str:
+    if key := _zone_key(zone):
+        return key
+    if (offset := zone.utcoffset(None)) is None:
+        raise TypeError("times in a zone that has no name")
+    return str(datetime.timezone(offset))
+
+
+def _polars_parts(value: Any) -> tuple[Any, ...]:
+    pl = sys.modules["polars"]
+    if isinstance(value, pl.LazyFrame):
+        raise TypeError("a query that has not run, whose `collect()` gives a DataFrame")
+    if not isinstance(value, pl.DataFrame | pl.Series):
+        raise _unsupported(value)
+    frame = value.to_frame() if isinstance(value, pl.Series) else value
+    if pl.Object in frame.dtypes:
+        raise TypeError("a polars column of Python objects")
+    return "polars", frame.rechunk().write_ipc(None).getvalue(), isinstance(value, pl.Series)
+
+
+def _arrow_parts(value: Any) -> tuple[Any, ...]:
+    pa = sys.modules["pyarrow"]
+    if not isinstance(value, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        raise _unsupported(value)
+    is_column = isinstance(value, pa.Array | pa.ChunkedArray)
+    table, sink = pa.table({"": value} if is_column else value), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table.combine_chunks())
+    form = "Array" if isinstance(value, pa.Array) else type(value).__name__
+    return "arrow", sink.getvalue().to_pybytes(), form
 
 
 def _numpy(value: Any) -> object:
     numpy = sys.modules["numpy"]
     if isinstance(value, numpy.generic):
         return {"scalar": _numpy(numpy.asarray(value))}
-    if type(value) is not numpy.ndarray or value.dtype.kind in "VT":
+    if type(value) is not numpy.ndarray or value.dtype.kind == "V":
         raise TypeError(f"a {type(value).__name__} of a special kind")
-    if value.dtype.kind == "O":
-        return {"objects": ["O", value.shape, _encode_all(value.flat)]}
+    if value.dtype.kind in "OT":
+        return {"objects": [value.dtype.kind, value.shape, _encode_all(value.flat)]}
     return {"array": [value.dtype.str, value.shape, _encode(value.tobytes())]}
 
 
@@ -162,11 +249,15 @@ def _pandas_parts(value: Any) -> tuple[Any, ...]:
         case pd.Categorical():
             return "category", value.codes, value.categories, value.ordered
         case pd.arrays.DatetimeArray() if value.tz:
-            return "zoned", value.tz_convert(None).to_numpy(), str(value.tz)
+            return "zoned", value.tz_convert(None).to_numpy(), _pandas_zone(value.tz)
+        case pd.arrays.SparseArray():
+            return "sparse", value.to_dense(), value.fill_value
+        case pd.api.extensions.ExtensionArray() if isinstance(value.dtype, pd.ArrowDtype):
+            return "arrow_backed", value.__arrow_array__()
         case pd.api.extensions.ExtensionArray():
             return "typed", value.tolist(), str(value.dtype)
         case pd.Timestamp():
-            return "timestamp", value.isoformat(), value.tz and str(value.tz)
+            return "timestamp", value.isoformat(), value.tz and _pandas_zone(value.tz)
         case pd.Timedelta():
             return "span", value.value
         case pd.Period():
@@ -175,7 +266,7 @@ def _pandas_parts(value: Any) -> tuple[Any, ...]:
             return "interval", value.left, value.right, value.closed
     if value is pd.NA or value is pd.NaT:
         return ("na" if value is pd.NA else "nat",)
-    raise TypeError(f"a {type(value).__name__}")
+    raise _unsupported(value)
 
 
 def _values(column: Any) -> Any:

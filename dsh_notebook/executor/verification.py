@@ -11,6 +11,7 @@ from dsh_notebook.executor import lessons
 from dsh_notebook.executor.job import ExecutionDirs, Failure, Job
 from dsh_notebook.files.databases import CHECKPOINT, sqlite_database_of
 from dsh_notebook.files.folder import is_ordinary, is_reserved
+from dsh_notebook.files.formats import damage, format_of
 from dsh_notebook.files.patterns import literal_base, literal_name, matches
 from dsh_notebook.plan.checks import Checks, run_check
 from dsh_notebook.plan.model import CheckResult, Step
@@ -19,6 +20,7 @@ from dsh_notebook.sandbox.types import Result
 from dsh_notebook.text import clip, short_list
 from dsh_notebook.tools.host import Limits, ToolHost
 
+MOST_OPENED_OUTPUTS = 100
 MOST_OUTPUT_FILES = 100_000
 MOST_OUTPUT_BYTES = 100 << 30
 
@@ -119,6 +121,12 @@ def unwritten_cause(changes: StageChanges) -> str:
     )
     link = " A link is no output: copy the file." if changes.has_link else ""
     return f"{short_list(changes.unwritten)} was not written.{link}{instead}"
+
+
+def damaged_cause(outputs: Mapping[str, Path]) -> str:
+    """A model may write plain text under the name of a workbook or a PDF."""
+    binary = [name for name in outputs if not format_of(name).is_text][:MOST_OPENED_OUTPUTS]
+    return next(filter(None, (damage(name, outputs[name]) for name in binary)), "")
 
 
 def visible_files(

@@ -62,6 +62,7 @@ _ATTEMPT = re.compile(
 )
 # A chart or a workbook that an earlier step made has another size on each machine.
 _BINARY_SIZE = re.compile(r"(?m)^(File .*:\n(?:Picture|Table|Binary file)), [\d,]+ bytes\.")
+_LIBRARIES = re.compile(r"(?m)^Installed for Python: [\w, ]+\.\n\n")  # also differs
 
 
 class Traits(Struct, frozen=True, omit_defaults=True):
@@ -97,13 +98,16 @@ def request_key(request: Request) -> str:
             return text
         is_task = re.search("(?m)^Task: ", text)
         quoted = _ATTEMPT if is_task else _COMMAND
-        return _BINARY_SIZE.sub(r"\1", quoted.sub(lambda found: _masked(found[0], _MASKS), text))
+        text = quoted.sub(lambda found: _masked(found[0], _MASKS), _LIBRARIES.sub("", text))
+        return _BINARY_SIZE.sub(r"\1", text)
 
     return _key(request, told)
 
 
 def old_request_key(request: Request) -> str:
-    return _key(request, lambda message: _masked(message.content, _MASKS_OF_VERSION_1))
+    return _key(
+        request, lambda message: _masked(_LIBRARIES.sub("", message.content), _MASKS_OF_VERSION_1)
+    )
 
 
 def _masked(text: str, masks: Masks) -> str:

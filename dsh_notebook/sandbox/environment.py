@@ -20,6 +20,8 @@ _KEPT = re.compile(
 _CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS")
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 _MAY_PLOT = re.compile(r"plot|pylab|seaborn|\.hist\(|python|pytest|\.py\b")
+# Or pandas and polars print only the first and last columns of a table.
+WIDE_TABLES = {"COLUMNS": "1000", "POLARS_FMT_MAX_COLS": "60", "POLARS_TABLE_WIDTH": "1000"}
 _UTF8 = ("utf-8", "utf8")
 _building_fonts = threading.Lock()
 

@@ -14,7 +14,7 @@ from typing import Any
 from dsh_notebook.sandbox import launchers
 
 # These differ from job to job, so a fork takes them on. A change to any other starts a new server.
-PER_JOB = ("DSH_", "PYTHONPATH")
+PER_JOB = ("DSH_", "PYTHONPATH", "COLUMNS", "POLARS_")
 _BURST_S = 0.005  # calls this close together leave no gap in which to start ahead
 _PIPE_LIMIT = 1 << 20  # the most that a pipe can hold, so one read empties it
 # The server imports without confinement and then forks, so only libraries known to bear both.

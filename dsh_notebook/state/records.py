@@ -69,6 +69,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     printed: str = ""  # the end of what that code printed
     dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
     repairs: tuple[str, ...] = field(default=(), name="mended")  # made to the model's code
+    warnings: tuple[Any, ...] = ()  # on how its inputs were read, in the form of `i18n.to_data`
     model: str = ""
     packages: dict[str, str] = {}  # the version of each installed package that its code imports
     attempts: int = 1

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from fnmatch import filter as filter_names
 from fnmatch import fnmatch
 from itertools import islice
@@ -23,26 +24,17 @@ class Files:
         self.shared = shared  # inputs that lie outside the stage, then its scratch folder
 
     def read(self, file_path: str, offset: int, limit: int, column: int, room: int) -> str:
-        """Whole lines, in about `room` characters. Only a line that is longer comes in parts."""
         if os.path.isdir(self._resolve(file_path)):
             return self.glob("*", file_path)
-        lines: list[str] = []
-        first, skipped = max(offset, 1), max(column, 1) - 1
         with open(file_path, encoding="utf-8-sig", errors="replace") as file:
-            for number, line in enumerate(islice(file, first - 1, None), first):
-                if "\0" in line:
-                    raise ValueError(f"{file_path} is not text. Open it with code.")
-                text = line.rstrip("\n")[0 if lines else skipped :]
-                if lines and (len(lines) >= limit or len(text) > room):
-                    lines.append(f"[More follows. Go on with offset={number}.]")
-                    break
-                lines.append(f"{number}: {text[:room]}")
-                if len(text) > room:
-                    place = f"offset={number}, column={skipped + room + 1}"
-                    lines.append(f"[The line is longer. Go on with {place}.]")
-                    break
-                room -= len(lines[-1]) + 1
-        return "\n".join(lines) or "(no lines)"
+            return numbered_lines(file, file_path, offset, limit, column, room)
+
+    def copy(self, file_path: str, name: str) -> str:
+        """Into the scratch folder, for the host's readers."""
+        from shutil import copyfile
+
+        copyfile(self._resolve(file_path), os.path.join(self.shared[-1], name))
+        return ""
 
     def glob(self, pattern: str, path: str) -> str:
         patterns = (pattern, pattern.replace("**/", ""))
@@ -136,6 +128,28 @@ class Files:
         return sorted(
             os.path.normpath(n) for n in names if self._within(os.path.realpath(n), roots)
         )
+
+
+def numbered_lines(
+    file: "Iterable[str]", file_path: str, offset: int, limit: int, column: int, room: int
+) -> str:
+    """Whole lines, in about `room` characters. Only a line that is longer comes in parts."""
+    lines: list[str] = []
+    first, skipped = max(offset, 1), max(column, 1) - 1
+    for number, line in enumerate(islice(file, first - 1, None), first):
+        if "\0" in line:
+            raise ValueError(f"{file_path} is not text. Open it with code.")
+        text = line.rstrip("\n")[0 if lines else skipped :]
+        if lines and (len(lines) >= limit or len(text) > room):
+            lines.append(f"[More follows. Go on with offset={number}.]")
+            break
+        lines.append(f"{number}: {text[:room]}")
+        if len(text) > room:
+            place = f"offset={number}, column={skipped + room + 1}"
+            lines.append(f"[The line is longer. Go on with {place}.]")
+            break
+        room -= len(lines[-1]) + 1
+    return "\n".join(lines) or "(no lines)"
 
 
 def _placeholder_lines(name: str, text: str) -> "dict[str, str]":

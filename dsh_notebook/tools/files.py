@@ -17,7 +17,7 @@ def apply(ctx: Context, config: dict[str, Any]) -> None:
         return host.call("file", action=action, arguments=arguments)
 
     def read(file_path: str, offset: int = 1, limit: int = 2000, column: int = 1) -> str:
-        """Read lines of a text file."""
+        """Read lines of a text file, PDF or docx, or see what a workbook or database holds."""
         room = MOST_CHARACTERS
         while True:
             text = call("read", file_path, offset, limit, column, room)

@@ -2,12 +2,13 @@
 
 from base64 import b64encode
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path, PurePath
 
 from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
-from dsh_notebook.files.formats import kind_of
-from dsh_notebook.files.previews import table_head
+from dsh_notebook.files.formats import format_of, is_table
+from dsh_notebook.files.previews import preview_text, table_heads
 from dsh_notebook.state.records import Report
 from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.hints import Hints
@@ -20,6 +21,7 @@ PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".web
 PICTURE_BYTES = 2_000_000
 MOST_FILES, ROWS, COLUMNS, CELL_CHARACTERS, TEXT_CHARACTERS = 6, 12, 12, 80, 2_000
 MOST_NAMES = 20
+MOST_TABLES = 3  # of one workbook or database
 OUT_OF_DATE = "**○ Out of date.**"
 _EARLIER = "<details><summary>Its earlier result</summary>"
 
@@ -118,11 +120,14 @@ def _preview(title: str, name: str, path: Path, attachments: Attachments) -> lis
             key = sha256(content).hexdigest()[:12] + suffix
             attachments[key] = {f"image/{PICTURES[suffix]}": b64encode(content).decode()}
             return [title, f"![The picture in this file](attachment:{key})"]
-        if kind_of(name) == "table":
-            return _table(title, *table_head(name, path, ROWS))
-        if suffix in (".md", ".txt", ".json"):
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(TEXT_CHARACTERS) + (" …" if file.read(1) else "")
+        if is_table(name, path) and (heads := table_heads(name, path, ROWS)):
+            titles = [joined(title, escape_md(h.name)) if len(heads) > 1 else title for h in heads]
+            tables = (_table(t, *h[1:]) for t, h in zip(titles[:MOST_TABLES], heads, strict=False))
+            others = short_list([head.name for head in heads[MOST_TABLES:]], 20)
+            rest = [joined(title, f"also {escape_md(others)}")] if others else []
+            return [*chain.from_iterable(tables), *rest]
+        if suffix in (".md", ".txt", ".json") or format_of(name).document:
+            text = preview_text(name, path, TEXT_CHARACTERS)
             quoted = f"> <span></span>{escape_md(text)}"
             return [title, fenced(text, "json") if suffix == ".json" else quoted]
     except (OSError, DshError):

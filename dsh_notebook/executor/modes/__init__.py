@@ -51,8 +51,10 @@ class SessionState:
         if changes.unwritten:
             return verification.unwritten_cause(changes)
         if self.checked != changes:
-            files = verification.visible_files(self.job, self.outputs(changes), changes.removed)
-            self._check_failures = verification.failed_cause(self.run_checks(files))
+            outputs = self.outputs(changes)
+            files = verification.visible_files(self.job, outputs, changes.removed)
+            damage = verification.damaged_cause(outputs)
+            self._check_failures = damage or verification.failed_cause(self.run_checks(files))
             self.checked = changes
         return self._check_failures
 

@@ -112,7 +112,7 @@ class FactsMode(ProseMode):
             answer = json.loads(state.tool_host.stage.locate(self.answer_file).read_bytes())
         except (OSError, ValueError):
             return []  # the step's `keys` check reports this
-        texts = ["".join(read_document(name, path)) for name, path in self.documents.items()]
+        texts = ["".join(read_document(n, path, marks=False)) for n, path in self.documents.items()]
         found = NUMBER.findall("\n".join([*texts, self.job.task]))
         stated = {value for number in found for value in _possible_values(number)}
         return [number for number in _numbers(answer) if abs(float(number)) not in stated]

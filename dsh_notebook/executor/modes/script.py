@@ -89,7 +89,7 @@ def solved_task(task: str, reply: str) -> tuple[Message, ...]:
 
 # The missing values show that gaps are left alone: small models tend to drop such rows.
 SHELF = """File shelf.csv:
-Table, 80 rows, 4 columns.
+Table, 80 rows, 4 columns. Read it with pd.read_csv("shelf.csv")
 Columns: "Title" (text), "Genre" (text), "Pages" (int, 2 missing), "Year" (int, 3 missing)"""
 
 OBJECT_EXAMPLE = solved_task(
@@ -183,9 +183,17 @@ with open("loud.txt", "w") as f:
 It reads the names and writes them in capitals.""",
 )
 
+
+def _table_example(ending: str, method: str) -> tuple[Message, ...]:
+    task, reply = (m.content.replace("genres.csv", f"genres{ending}") for m in TABLE_EXAMPLE)
+    return solved_task(task, reply.replace("to_csv", method))
+
+
 EXAMPLES = {
     ".json": OBJECT_EXAMPLE,
     ".md": REPORT_EXAMPLE,
     **dict.fromkeys((".csv", ".tsv"), TABLE_EXAMPLE),
+    ".xlsx": _table_example(".xlsx", "to_excel"),
+    ".parquet": _table_example(".parquet", "to_parquet"),
     **dict.fromkeys((".png", ".jpg", ".svg", ".pdf"), PICTURE_EXAMPLE),
 }

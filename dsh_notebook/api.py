@@ -29,6 +29,7 @@ from dsh_notebook.plan.parser import PlanErrors, parse_plan
 from dsh_notebook.state import catalog, history
 from dsh_notebook.state.catalog import list_plans
 from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.lock import remove_code_folder
 from dsh_notebook.state.ownership import remember_edits
 from dsh_notebook.state.pruning import prune
 from dsh_notebook.text import byte_size, short_list
@@ -256,6 +257,13 @@ class PlanHandle:
         with self._command() as context:
             return self._rewrite(freeze(context, step))
 
+    def fix(self, words: str, step: int | None = None) -> str:
+        """Add a correction to a step, for the model to follow. Returns the unapproved text."""
+        from dsh_notebook.engine.fix import fix
+
+        with self._command() as context:
+            return self._rewrite(fix(context.reloaded(), words, step))
+
     def rewrite(self, text: str) -> str:
         """Give the plan a new text, in its own file too. The earlier one is backed up."""
         with self._command():
@@ -326,6 +334,7 @@ class PlanHandle:
         """Drop the plan's state and approval. Its outputs, text and backups stay."""
         with self._command() as context, context.journal.locked():
             remember_edits(context.journal)
+            remove_code_folder(context.journal, context.plan)
             context.journal.erase()
             context.approval.withdraw()
             catalog.forget(context.journal)

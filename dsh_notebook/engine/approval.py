@@ -20,7 +20,12 @@ def terms_of(context: PlanContext, graph: Graph) -> Terms:
     undeclared = {name for node in graph.steps for name in undeclared_inputs(node)}
     hosts = (*context.roles.hosts(graph.plan), *([context.dask.host] if context.dask else []))
     return Terms(
-        graph.plan.text, hosts, probe().name, tuple(sorted(links)), tuple(sorted(undeclared))
+        graph.plan.text,
+        hosts,
+        probe().name,
+        tuple(sorted(links)),
+        tuple(sorted(undeclared)),
+        graph.library.texts(),
     )
 
 

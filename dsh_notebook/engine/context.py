@@ -24,6 +24,7 @@ from dsh_notebook.state import catalog
 from dsh_notebook.state.approvals import Approval
 from dsh_notebook.state.commit import finish_moves
 from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.lock import import_lock
 from dsh_notebook.state.ownership import release_orphans
 from dsh_notebook.state.records import Entry, RunStatus
 from dsh_notebook.state.store import plan_digest
@@ -73,9 +74,14 @@ class PlanContext:
         """Looked for once after loading, since that lists the folder, which may be large."""
         return dict(catalog.written_by_others(self.journal))
 
-    def graph(self) -> Graph:
+    def refresh(self) -> None:
+        """Read the journal, and take in what lock.json adds to it."""
         self.journal.refresh()
         release_orphans(self.journal, self.plan)
+        import_lock(self.journal, self.plan)
+
+    def graph(self) -> Graph:
+        self.refresh()
         entries = self.journal.state.entries
         if not (self._graph and self.reuses_graph and self._graph_entries == entries):
             self._graph = Graph(self.plan, self.journal, self.variables, self.runtime.config)
@@ -120,8 +126,11 @@ class PlanContext:
         """Hold the plan's lock, with the state read and any commit that was cut off completed."""
         with self.journal.locked():
             if not self._is_in_journal():
-                if self.journal.state.source == self.source:  # then the entry changes no step
-                    self._graph_entries += 1
+                state = self.journal.state
+                if (state.source, state.entries) == (self.source, self._graph_entries):
+                    self._graph_entries += 1  # the entry changes no step
+                else:
+                    self.drop_graph()
                 self.journal.append(
                     Entry(event="plan", name=self.plan.name, source=self.source, params=self.params)
                 )

@@ -83,7 +83,7 @@ def _obstacle(node: StepState, state: State) -> str:
     reports = [state.records[key].report for key in node.recorded()]
     if not step.run and any(report.typed or not report.code for report in reports):
         return "a model wrote its results itself, not through code"
-    return ""
+    return next((report.not_kept for report in reports if report.not_kept), "")
 
 
 def _scripts_of(node: StepState, state: State) -> list[Code]:
@@ -100,9 +100,10 @@ def _statements(node: StepState, state: State) -> Iterator[str]:
     if step.run and not step.for_each:
         yield _call(node, step, (), params.environment(step.params))
         return
+    last: Sequence[Code] = ()
     for unit in units:
-        if not step.run:
-            yield f"scripts = {_as_source(state.records[unit.key].report.code)}"
+        if not step.run and (codes := state.records[unit.key].report.code) != last:
+            yield f"scripts = {_as_source(last := codes)}"
         yield _call(node, unit.step, unit.own, unit.env)
 
 

@@ -1,88 +1,79 @@
-"""Turning a verified model step into a `run` step that holds the code that worked."""
+"""Turning a verified model step into a `run` step that holds its script."""
 
 import threading
-from collections.abc import Sequence
 
 from dsh_notebook.engine.approval import require_approval
 from dsh_notebook.engine.context import PlanContext
 from dsh_notebook.engine.graph import StepState
 from dsh_notebook.engine.view_builder import plan_view
+from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
+from dsh_notebook.executor.answers import has_token
 from dsh_notebook.executor.attempt import run_job
-from dsh_notebook.executor.job import ExecutionDirs, Failure, Job, JobMonitor
-from dsh_notebook.harness.config import Config
+from dsh_notebook.executor.job import Failure, Job, JobMonitor
+from dsh_notebook.executor.keeping import joined
+from dsh_notebook.files.patterns import literal_name, matches
 from dsh_notebook.models.types import Usage
-from dsh_notebook.plan.model import Plan
-from dsh_notebook.plan.parser import parse_plan
-from dsh_notebook.plan.rewrite import render_step, replace_step, step_fields
-from dsh_notebook.sandbox.languages import LANGUAGES
-from dsh_notebook.state.records import Code, Record
+from dsh_notebook.plan.rewrite import with_code
+from dsh_notebook.state.records import Code
+from dsh_notebook.text import short_list
 
 
 def freeze(context: PlanContext, number: int | None) -> str:
     """The plan's text with this step frozen, or else the last one that can be."""
-    with context.locked(), context.dirs() as dirs:
+    with context.locked():
         require_approval(context, graph := context.graph())
-        steps = [view.step for view in plan_view(context, graph, Usage()).steps if view.can_freeze]
-        if not (steps := [s for s in steps if number is None or s is context.plan.step(number)]):
-            raise DshError(
-                "Only a verified model step that ran code, and has no `for_each`, can be frozen."
+        views = plan_view(context, graph, Usage()).steps
+        if number is not None:
+            views = (views[context.plan.step(number).number - 1],)
+        if not (view := next((each for each in reversed(views) if each.can_freeze), None)):
+            why = next(
+                (f" This one needs the model: {v.not_kept}." for v in views if v.not_kept), ""
             )
-        node, record = graph.steps[steps[-1].number - 1], graph.journal.state.records[steps[-1].key]
-        return _frozen_text(context.plan, node, record, graph.config, dirs)
+            raise DshError(f"Only a verified model step with one script can be frozen.{why}")
+        node = graph.steps[view.step.number - 1]
+        code = next(iter(view.scripts.values()), None) or _proven(context, node, view)
+        if cause := _why_not_general(node, code):
+            raise DshError(
+                f"Step {view.step.number} was not frozen. {cause} Use `fix` to change that."
+            )
+        return with_code(context.plan, view.step, code.language, code.source)
 
 
-def _frozen_text(
-    plan: Plan, node: StepState, record: Record, config: Config, dirs: ExecutionDirs
-) -> str:
-    """The plan with the step frozen, once its code has passed the checks in a fresh stage."""
-    step, unit = node.step, node.units[0]
-    for_models = step_fields(step, lambda spec: spec.needs_model)
-    fields = [field for field in step_fields(step) if field not in for_models]
-    cause = "The model wrote its outputs without running any code."
-    candidates = _candidates(record.report.code)
+def _why_not_general(node: StepState, code: Code) -> str:
+    """Once it is frozen, nothing sends a script back to the model."""
+    proofs = (script.known.proof for script in node.library.of(node.step) if script.known)
+    if fixed := [key for proof in proofs for key in proof.fixed]:
+        return f"Its script is written for the present {short_list(fixed)}."
+    unit = node.units[0]
+    named = {*map(literal_name, (*unit.step.inputs, *unit.step.outputs))}
+    for name in unit.inputs.keys() - named:
+        pattern = next((pattern for pattern in unit.step.inputs if matches(pattern, name)), "")
+        if pattern and has_token(code.source, name.rpartition("/")[2]):
+            return f"Its script names {name}, and would ignore a new file in `{pattern}`."
+    return ""
+
+
+def _proven(context: PlanContext, node: StepState, view: StepView) -> Code:
+    """For a result of format 1, which kept no script: what makes the same files afresh."""
+    unit, record = node.units[0], context.journal.state.records[node.step.key]
+    cause = "Its code gives other results: the model also wrote files by itself."
+    candidates = list(dict.fromkeys([record.report.code[-1], joined(record.report.code)]))
     for code in candidates:
-        rendered = render_step(
-            step.title,
-            step.as_written(step.instructions),
-            fields=fields,
-            code=code.source,
-            language=code.language,
-            checks=plan.checks,
-        )
-        text = replace_step(plan, step.number, [rendered])
+        text = with_code(context.plan, node.step, code.language, code.source)
         job = Job(
-            step=parse_plan(text, plan.checks, plan.params).steps[step.number - 1],
-            objective=plan.objective,
+            step=context.parse(text).step(node.step.number),
+            objective=context.plan.objective,
             inputs={name: version.path for name, version in unit.inputs.items()},
             env=unit.env,
-            config=config,
+            config=context.runtime.config,
         )
         try:
-            result = run_job(job, dirs, JobMonitor(threading.Event()))
+            with context.dirs() as dirs:
+                result = run_job(job, dirs, JobMonitor(threading.Event()))
         except Failure as failure:
             cause = f"In a fresh stage its code does not pass. {failure.cause}"
             continue
-        # The last script alone will do only if it gives the very same files.
-        if result.outputs == record.outputs:
-            return text
-        if record.report.typed:
-            cause = "Its code gives other results: the model also wrote files by itself."
-        elif code is candidates[-1]:
-            return text
-    raise DshError(f"Step {step.number} was not frozen. {cause}")
-
-
-def _candidates(worked: Sequence[Code]) -> list[Code]:
-    if len(worked) < 2:
-        return list(worked)
-    imports = ["import subprocess\n"] * any(code.language != "python" for code in worked)
-    return [worked[-1], Code("python", "\n".join([*imports, *map(_as_python, worked)]))]
-
-
-def _as_python(code: Code) -> str:
-    if code.language == "python":
-        return f"{code.source.rstrip()}\n"
-    row = LANGUAGES[code.language]
-    program = [row.programs[0], *row.from_argument]
-    return f"subprocess.run({[*program, code.source]!r}, check=True)\n"
+        if result.outputs == record.outputs or (code is candidates[-1] and not record.report.typed):
+            return code
+    raise DshError(f"Step {view.step.number} was not frozen. {cause}")

@@ -17,9 +17,10 @@ from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import can_take_back
 from dsh_notebook.state.records import Digest, FileOwner, Record, StepStatus, step_of
+from dsh_notebook.state.scripts import ScriptLibrary
 from dsh_notebook.text import short_list
 
-TO_START = (UnitState.EDITED, UnitState.STALE)
+TO_START = (UnitState.UNCHECKED, UnitState.STALE)
 UNVERIFIED = (*TO_START, UnitState.RUNNING, UnitState.FAILED)
 UNCOMMITTED = (UnitState.HELD, UnitState.VERIFIED)
 
@@ -32,6 +33,7 @@ class Graph:
         self.journal = journal
         self.variables = variables
         self.config = config
+        self.library = ScriptLibrary(plan, journal)
         self.steps: list[StepState] = []
         dependencies = Dependencies(config, journal.folder)
         for step, earlier in zip(plan.steps, sources(plan).values(), strict=True):
@@ -68,7 +70,7 @@ class Graph:
 
 
 def _is_reworded(unit: Unit, record: Record) -> bool:
-    return record.fingerprint["its text"] != unit.fingerprint["its text"]
+    return record.fingerprint.get("its text") != unit.fingerprint["its text"]
 
 
 class StepState:
@@ -81,6 +83,7 @@ class StepState:
         self.sources = sources
         # What is known of a step is certain only once all of its sources are verified.
         self.waits_for: list[Step] = [s.step for s in sources if s.waits_for or not s.verified]
+        self.library = graph.library
         self.problem: BadInput | None = None  # why it has no units
         self.note = ""  # why it will run again
         self.units: list[Unit] = []
@@ -102,11 +105,12 @@ class StepState:
             name = ascii(error.object)
             self.problem = BadInput(f"The file name {name} is not UTF-8. Rename the file.")
         later_steps = {later.key for later in graph.plan.steps[step.number - 1 :]}
+        scripts = graph.library.of(step)
         for unit in self.units:
-            state, why = assess(unit, journal, dependencies, later_steps)
+            state, why = assess(unit, journal, dependencies, scripts, later_steps)
             self.set(unit, state)
             self.note = self.note or why
-            if state in (UnitState.EDITED, UnitState.VERIFIED, UnitState.COMMITTED):
+            if state in (UnitState.UNCHECKED, UnitState.VERIFIED, UnitState.COMMITTED):
                 self.claim(unit, journal.state.records[unit.key].outputs)
 
     def state_of(self, unit: Unit) -> UnitState:

@@ -8,20 +8,21 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from dsh_notebook.engine.graph import StepState
+from dsh_notebook.engine.graph import Graph, StepState
 from dsh_notebook.engine.inputs import outputs_of
 from dsh_notebook.engine.model_roles import ModelRoles
+from dsh_notebook.engine.reuse import Choice, reuse_of, settle, templates
 from dsh_notebook.engine.staleness import UnitState
 from dsh_notebook.engine.units import Unit
-from dsh_notebook.executor.job import Job, JobResult
+from dsh_notebook.executor.job import Job, JobResult, Rewrite
 from dsh_notebook.filenames import to_os
 from dsh_notebook.files.databases import readable
-from dsh_notebook.plan.model import Plan
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.sandbox.staging import Stamp, stamp
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import users_edits
 from dsh_notebook.state.records import Digest, Entry, Record
+from dsh_notebook.state.scripts import users_scripts
 from dsh_notebook.state.store import Version, bytes_digest, digest_of, file_digest
 
 
@@ -30,17 +31,27 @@ class Attempt(Struct, frozen=True):
     job: Job
     number: int
     seen: dict[str, Digest]  # of the files that it may replace, or of the edits that it checks
+    choice: Choice
     stamps: dict[str, Stamp | None] = {}  # of the inputs that are not in the store, at the start
     began_ns: int = field(default_factory=time.time_ns)
 
-    def verified_entry(self, journal: Journal, result: JobResult) -> Entry:
-        state, key, inputs = journal.state, self.unit.key, self.unit.inputs
+    def verified_entry(self, graph: Graph, result: JobResult) -> Entry:
+        journal, unit = graph.journal, self.unit
+        state, key, inputs = journal.state, unit.key, unit.inputs
         used = result.used | self._modules(journal, result.modules)
         if self.job.edited is not None:
             old = state.records[key]
-            report = replace(old.report, checks=result.report.checks)
-            record = replace(old, edits=self.seen, report=report, used=old.used | used)
+            record = replace(
+                old,
+                fingerprint=unit.fingerprint,
+                report=replace(old.report, checks=result.report.checks),
+                edits=self.seen,
+                used=old.used | used,
+                unchecked=False,
+            )
             return Entry(event="checked", text=key, records={key: record}, failures={key: None})
+        if not unit.written.run:
+            result = settle(graph.plan, graph.library, unit, self.choice, result)
         # The step may have read any version of a file that was saved meanwhile, even if the save
         # has since been reverted.
         saved = [
@@ -56,6 +67,8 @@ class Attempt(Struct, frozen=True):
             seen={name: self.seen[name] for name in result.outputs if name in self.seen},
             used=used,
             since=state.run_began,
+            task=unit.task,
+            users_scripts=users_scripts(graph.library.of(unit.written)),
         )
         return Entry(
             event="verified",
@@ -82,14 +95,15 @@ def _stamp(job: Job, name: str, version: Version) -> Stamp | None:
 
 
 def next_attempt(
-    plan: Plan, journal: Journal, roles: ModelRoles, node: StepState, unit: Unit
+    graph: Graph, roles: ModelRoles, node: StepState, unit: Unit, choice: Choice
 ) -> Attempt:
+    plan, journal = graph.plan, graph.journal
     state, step, versions = journal.state, unit.step, unit.inputs
-    inputs = {name: version.path for name, version in versions.items()}
+    inputs = {name: version.path for name, version in versions.items() if not version.lost}
     if step.for_each and len(node.units) > 1:
         for name, version in versions.items():
             # Another item may commit over it before it is staged.
-            if version.digest and node.step.may_write(name):
+            if version.digest and not version.lost and node.step.may_write(name):
                 is_kept = journal.store.holds(version.digest)
                 if is_kept or journal.store.copy(version.path) == version.digest:
                     inputs[name] = journal.store.path(version.digest)
@@ -103,20 +117,30 @@ def next_attempt(
         lessons=tuple(lesson.text for lesson in state.lessons if lesson.unit in ("", unit.key)),
         config=roles.config,
     )
-    if node.state_of(unit) is UnitState.EDITED:
-        edited = {name: v.path for name, v in outputs_of(journal, unit.key).items() if v}
-        return Attempt(unit, replace(job, edited=edited), 1, users_edits(journal, unit.key))
+    if node.state_of(unit) is UnitState.UNCHECKED:
+        outputs = outputs_of(journal, unit.key)
+        if any(version and version.lost for version in outputs.values()):
+            # In a clone, a later step's edit in place has left nothing of it to check.
+            job = replace(job, step=replace(step, checks=()))
+        edited = {name: v.path for name, v in outputs.items() if v and not v.lost}
+        kept = {name: path for name, path in inputs.items() if outputs.get(name, True)}
+        job = replace(job, inputs=kept, edited=edited)
+        return Attempt(unit, job, 1, users_edits(journal, unit.key), choice)
 
     failure = state.failures.get(unit.key)
     if failure and failure.fingerprint != digest_of(unit.fingerprint):
         failure = None
     attempts = failure.attempts if failure else 0
-    job = replace(
-        job,
-        cause=failure.cause if failure else "",
-        model=roles.worker(step, retry=attempts > 0),
-        reviewer=roles.reviewer(step),
-    )
+    job = replace(job, cause=failure.cause if failure else "", reviewer=roles.reviewer(step))
+    if choice.script and not choice.needs_model:
+        job = replace(job, reuse=reuse_of(unit, choice.script))
+    elif not step.run:
+        job = replace(
+            job,
+            model=roles.worker(step, retry=attempts > 0),
+            rewrite=Rewrite(choice.script.code, choice.reason) if choice.script else None,
+            templates=templates(plan, unit),
+        )
     names = [name for pattern in step.outputs for name in node.versions.listing.find(pattern)]
     names += list(inputs) if step.access == "full" else []
     seen = {name: file_digest(journal.locate(name)) for name in names}
@@ -127,4 +151,4 @@ def next_attempt(
         for name, version in versions.items()
         if version.digest and inputs[name].name != version.digest
     }
-    return Attempt(unit, job, attempts + 1, seen, stamps)
+    return Attempt(unit, job, attempts + 1, seen, choice, stamps)

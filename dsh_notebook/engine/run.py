@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from dsh_notebook.engine import status, view_builder
 from dsh_notebook.engine.approval import require_approval
 from dsh_notebook.engine.context import PlanContext
+from dsh_notebook.engine.graph import Graph
 from dsh_notebook.engine.scheduler import Scheduler, on_battery
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.errors import DshError
@@ -17,6 +18,7 @@ from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.state import catalog
 from dsh_notebook.state.commit import Answer, Committer, repair_store
 from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.lock import has_lock, write_lock
 from dsh_notebook.state.pruning import prune
 from dsh_notebook.state.records import Entry, RunStatus, step_of
 
@@ -44,10 +46,12 @@ class Run:
             file_lock.enter_context(context.locked())
             for request in ("pause", "stop"):  # meant for an earlier run
                 journal.take_request(request)
+            context.refresh()
             if repair_store(journal):
                 context.drop_graph()
             approved = require_approval(context, graph := context.validate())
             before = RunStatus() if command == "run" else status.require(graph, command)
+            _allow_rewrites(context, graph, redo)
             is_due = command == "run" and _make_due(journal, context.plan)
             if _reopen(journal, redo, skip=before.step if command == "skip" else "") or is_due:
                 graph = context.graph()
@@ -68,6 +72,11 @@ class Run:
         except Exception as error:
             result = status.error(error)
         with self._lock, self._file_lock:
+            try:
+                if self.scheduler.has_written or not has_lock(context.journal):
+                    write_lock(context.journal, context.plan)
+            except (OSError, DshError) as error:
+                result = status.error(error)
             if self.scheduler.has_written:
                 with suppress(OSError, DshError):  # the next run frees the space
                     prune(context.journal)
@@ -123,6 +132,13 @@ class Run:
             if self._context.runtime.is_reachable(model) if model else not on_battery():
                 return True
         return False
+
+
+def _allow_rewrites(context: PlanContext, graph: Graph, redo: Sequence[Step]) -> None:
+    for step in redo:
+        with suppress(DshError):  # with no model, its script is all that can redo it
+            context.roles.worker(step)
+            graph.library.allow_rewrite(step, "again")
 
 
 def _make_due(journal: Journal, plan: Plan) -> bool:

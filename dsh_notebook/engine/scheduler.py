@@ -3,7 +3,7 @@
 import os
 import queue
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -13,13 +13,22 @@ from dsh_notebook.engine.approval import require_step_approval
 from dsh_notebook.engine.graph import TO_START, Graph, StepState
 from dsh_notebook.engine.jobs import Attempt, next_attempt
 from dsh_notebook.engine.model_roles import ModelRoles
+from dsh_notebook.engine.reuse import Choice, choose
 from dsh_notebook.engine.staleness import Dependencies, UnitState
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.engine.validation import cannot_start
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.executor.attempt import run_job
-from dsh_notebook.executor.job import Cancelled, ExecutionDirs, Failure, JobMonitor, JobResult
+from dsh_notebook.executor.job import (
+    Cancelled,
+    ExecutionDirs,
+    Failure,
+    JobMonitor,
+    JobResult,
+    ScriptUnfit,
+)
 from dsh_notebook.executor.split import propose
+from dsh_notebook.files.formats import is_table
 from dsh_notebook.models.types import (
     Model,
     ModelAway,
@@ -32,6 +41,7 @@ from dsh_notebook.plan.model import Step
 from dsh_notebook.state.approvals import Terms
 from dsh_notebook.state.commit import Committer, Conflict
 from dsh_notebook.state.records import Entry, FailureRecord, Lesson, RunStatus, Split, step_of
+from dsh_notebook.state.scripts import script_digest
 from dsh_notebook.state.store import digest_of
 
 if TYPE_CHECKING:
@@ -86,11 +96,14 @@ class Scheduler:
         self._last_to_start = len(graph.steps)  # no step starts after one that failed
         self._had_work = {graph.journal.state.status.step}  # skipping its items may finish a step
         self._at_stop_point = False
-        self._without_model: dict[int, RunStatus] = {}  # by step
+        self._pauses: dict[int, RunStatus] = {}  # by the step that cannot go on
         self._conflicts: dict[str, str] = {}
         self._busy: Counter[str] = Counter()  # attempts under way, by model host
+        self._model_attempts: Counter[str] = Counter()  # the models' attempts under way, by step
         self._crowded: set[str] = set()  # hosts that take only one request at a time
         self._size_at_start = 0
+        self._script_failures: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by unit
+        self._without_script: set[str] = set()  # steps whose model left none to keep
 
     @property
     def usage(self) -> Usage:
@@ -142,7 +155,7 @@ class Scheduler:
 
     def _lacks_model(self, step: Step, reason: RunStatus) -> None:
         """The steps before it go on."""
-        self._without_model[step.number] = reason
+        self._pauses[step.number] = reason
         self._last_to_start = min(self._last_to_start, step.number - 1)
 
     def _advance(self, is_graph_fresh: bool = False) -> None:
@@ -185,25 +198,32 @@ class Scheduler:
         while (unit := node.first(*TO_START)) and not self.halt:
             if step.number > self._last_to_start:
                 return
-            if cause := cannot_start(node, unit):
+            if (step.access == "full" and node.count(UnitState.RUNNING)) or self._is_full():
+                return
+            is_check = node.state_of(unit) is UnitState.UNCHECKED
+            if not is_check and (cause := cannot_start(node, unit)):
                 self._fail(node, unit, Failure(cause), attempts=0)
                 continue
+            choice = Choice() if is_check or step.run else self._choose(node, unit)
+            if choice.reason and choice.script and not choice.script.is_ours:
+                self._fail_users_script(node, unit, choice.script.name, choice.reason)
+                continue
             try:
-                is_check = node.state_of(unit) is UnitState.EDITED
-                model = None if is_check else self._roles.worker(step)
-                is_exclusive = step.access == "full" and node.count(UnitState.RUNNING)
-                if is_exclusive or not self._has_room(model):
+                model = self._roles.worker(step) if choice.needs_model and not is_check else None
+                if not self._has_room(model) or (model and self._awaits_script(node, unit)):
                     return
                 if self._roles.config.runner.pause_on_battery and on_battery():
                     self._halt(status.BATTERY)
                     return
-                attempt = next_attempt(self._plan, self._journal, self._roles, node, unit)
-            except ModelUnavailable as error:
-                self._lacks_model(step, status.error(error))
+                attempt = next_attempt(self._graph, self._roles, node, unit, choice)
+            except (ModelUnavailable, BadInput) as error:
+                self._lacks_model(step, status.no_model(step, choice.reason, error))
                 return
             node.set(unit, UnitState.RUNNING)
             host = model.host if model else ""
             self._busy[host] += 1
+            if model:
+                self._model_attempts[step.key] += 1
             work = partial(run_job, attempt.job, self._dirs)
             if self._cluster:
                 shared = unit.shared if step.for_each else ()
@@ -211,12 +231,35 @@ class Scheduler:
             finish = partial(self._finish, node, attempt, host, host in self._crowded)
             self._in_thread(unit.key, work, finish)
 
+    def _choose(self, node: StepState, unit: Unit) -> Choice:
+        scripts, failures = node.library.of(node.step), self._script_failures[unit.key]
+        return choose(self._plan, unit, scripts, failures)
+
+    def _awaits_script(self, node: StepState, unit: Unit) -> bool:
+        """While a model works on one table, the others wait, since its script may serve them."""
+        if node.step.key in self._without_script or not any(map(is_table, unit.own)):
+            return False
+        return bool(self._model_attempts[node.step.key])
+
+    def _fail_users_script(self, node: StepState, unit: Unit, name: str, reason: str) -> None:
+        cause = (
+            f"{reason}\n{name} was not written by a model here, so it is not replaced. Edit it, or "
+            f"have the model do so with `fix` or `run --again {node.step.number}`."
+        )
+        self._fail(node, unit, Failure(cause), attempts=0)
+        if unit.item is None:
+            self._pauses[node.step.number] = status.script_unfit(node.step, cause)
+
+    def _is_full(self) -> bool:
+        concurrency = self._roles.config.runner.concurrency
+        return bool(concurrency) and len(self.monitors) >= concurrency
+
     def _has_room(self, model: Model | None) -> bool:
         host = model.host if model else ""
         if host in self._crowded and self._busy[host]:
             return False
-        if concurrency := self._roles.config.runner.concurrency:
-            return len(self.monitors) < concurrency
+        if self._roles.config.runner.concurrency:
+            return True
         room = self._cluster.room if self._cluster else self._cores
         return self._busy[host] < (model.slots if model else room)
 
@@ -251,18 +294,29 @@ class Scheduler:
     ) -> None:
         unit, job, source = attempt.unit, attempt.job, self._journal.state.source
         self._busy[host] -= 1
+        if job.model:
+            self._model_attempts[node.step.key] -= 1
         # It starts anew unless the journal takes its result.
-        node.set(unit, UnitState.STALE if job.edited is None else UnitState.EDITED, first=True)
+        node.set(unit, UnitState.STALE if job.edited is None else UnitState.UNCHECKED, first=True)
         if isinstance(result, JobResult) and source in result.outputs:
             result = BadInput(f"It wrote {source}, the plan's own file. Choose other outputs.")
         if isinstance(result, JobResult) and (clash := node.claim(unit, result.outputs)):
             result = BadInput(clash)
         match result:
             case JobResult():
-                self._journal.append(attempt.verified_entry(self._journal, result))
+                self._journal.append(attempt.verified_entry(self._graph, result))
+                if result.report.not_kept:
+                    self._without_script.add(node.step.key)
                 node.set(unit, UnitState.VERIFIED)
             case Cancelled():
                 pass
+            case ScriptUnfit() if attempt.choice.script:
+                self._script_failures[unit.key][attempt.choice.script.digest] = result.cause
+            case Failure() if job.edited is not None and not attempt.seen:
+                # The outputs fail a new check. A script that made them would make them again.
+                codes = self._journal.state.records[unit.key].report.code
+                self._script_failures[unit.key] = {script_digest(c): result.cause for c in codes}
+                node.set(unit, UnitState.STALE, first=True)
             case ModelCrowded() if not ran_alone:
                 self._crowded.add(host)
             case ModelAway():
@@ -315,6 +369,7 @@ class Scheduler:
         if node.step is self._plan.steps[-1]:
             in_plan = {step.key for step in self._plan.steps}
             self._retire(lambda key: step_of(key) not in in_plan)
+            self._graph.library.remove_unused()
         self._committed += 1
 
     def _commit_unit(self, node: StepState, unit: Unit) -> None:
@@ -341,10 +396,10 @@ class Scheduler:
         if self._conflicts:
             self.halt = status.conflict(self._conflicts, self._committer, journal)
             return
-        self.halt = self._without_model.get(node.step.number) or status.failed(node, journal.state)
+        self.halt = self._pauses.get(node.step.number) or status.failed(node, journal.state)
         failure, unit = journal.state.failures.get(node.step.key), node.first(UnitState.FAILED)
         if self.halt.phase == "failed" and unit and failure and failure.attempts == ATTEMPTS:
-            job = next_attempt(self._plan, journal, self._roles, node, unit).job
+            job = next_attempt(self._graph, self._roles, node, unit, Choice()).job
             work = partial(propose, self._plan, job, self._roles.splitter(node.step), self._dirs)
             self._in_thread(node.step.key, work, partial(self._offer_split, node))
 

@@ -1,7 +1,7 @@
 """Deciding whether a unit's recorded result still holds, and if not, why."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import is_in_folder, users_edits
 from dsh_notebook.state.records import Record, State, step_of
+from dsh_notebook.state.scripts import KeptScript, script_digest, users_scripts
 from dsh_notebook.state.store import bytes_digest, digest_of
 from dsh_notebook.text import long_duration, short_list
 
@@ -26,7 +27,7 @@ _FINGERPRINT_KEYS: dict[str, str] = {
         msg("the objective"),
         msg("an input"),
         msg("an input of the item"),
-        msg("an earlier step's summary"),
+        msg("an earlier step's report"),
     )
 }
 _DEPENDENCY_KINDS = {
@@ -38,7 +39,7 @@ _DEPENDENCY_KINDS = {
 
 class UnitState(Enum):
     STALE = auto()  # it has to run
-    EDITED = auto()  # the user has edited its output, which has to be checked again
+    UNCHECKED = auto()  # its outputs have only to be checked: they or its checks have changed
     RUNNING = auto()
     VERIFIED = auto()  # its outputs are in the store, and not yet in the folder
     HELD = auto()  # verified, but committing it would replace the user's edit
@@ -75,7 +76,11 @@ class Dependencies:
 
 
 def assess(
-    unit: Unit, journal: Journal, dependencies: Dependencies, later_steps: Collection[str]
+    unit: Unit,
+    journal: Journal,
+    dependencies: Dependencies,
+    scripts: Sequence[KeptScript],
+    later_steps: Collection[str],
 ) -> tuple[UnitState, str]:
     """The unit's state before a run, and why it is to run again.
 
@@ -84,20 +89,51 @@ def assess(
     state, why = UnitState.STALE, ""
     if record := journal.state.records.get(unit.key):
         is_committed = _is_committed(journal, unit.key, later_steps)
-        edits = users_edits(journal, unit.key)
-        changes = _changes(record.fingerprint, unit.fingerprint) or _changed(record, dependencies)
-        changes = changes or _expired(unit, record, journal.state)
-        if changes := changes or _lost_outputs(journal, unit, record, edits, is_committed):
+        edits, fingerprint = users_edits(journal, unit.key), _fingerprint(record, unit)
+        has_new_checks = fingerprint.get("its text") != unit.fingerprint["its text"]
+        if has_new_checks := has_new_checks and record.task == unit.task:
+            fingerprint = fingerprint | {"its text": unit.fingerprint["its text"]}
+        changes = (
+            _changes(fingerprint, unit.fingerprint)
+            or _changed(record, dependencies)
+            or _new_script(record, scripts)
+            or _expired(unit, record, journal.state)
+            or _lost_outputs(journal, unit, record, edits, is_committed)
+        )
+        if changes:
             why = msg("Will run again: {changes}.", changes=changes)
         elif edits and edits != record.edits:
-            state, names = UnitState.EDITED, short_list(edits)
+            state, names = UnitState.UNCHECKED, short_list(edits)
             why = msg("You edited {names}: it is kept, and will be checked again.", names=names)
+        elif has_new_checks:
+            state, why = UnitState.UNCHECKED, msg("Its checks have changed, and will run again.")
+        elif record.unchecked:
+            state, why = UnitState.UNCHECKED, msg("Its files match lock.json, and will be checked.")
         else:
             return UnitState.COMMITTED if is_committed else UnitState.VERIFIED, ""
     failure = journal.state.failures.get(unit.key)
     if failure and failure.final and failure.fingerprint == digest_of(unit.fingerprint):
         return UnitState.SKIPPED if failure.skipped else UnitState.FAILED, ""
     return state, why
+
+
+def _fingerprint(record: Record, unit: Unit) -> dict[str, str]:
+    """The record's, in today's terms: format 1 counted the summary of every earlier step."""
+    if not (summaries := record.fingerprint.get("an earlier step's summary")):
+        return record.fingerprint
+    others = {key: d for key, d in record.fingerprint.items() if key != "an earlier step's summary"}
+    is_unchanged = summaries == unit.upstream.summaries_digest
+    return others | unit.upstream.fingerprint if is_unchanged else others
+
+
+def _new_script(record: Record, scripts: Sequence[KeptScript]) -> str:
+    """Only the user's change of a script makes earlier results stale, and not a model's."""
+    if not scripts or users_scripts(scripts) == record.users_scripts:
+        return ""
+    codes = record.report.code
+    if len(codes) == 1 and script_digest(codes[0]) in (script.digest for script in scripts):
+        return ""
+    return msg("{what} changed", what=msg("its script"))
 
 
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> str:

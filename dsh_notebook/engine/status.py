@@ -13,7 +13,7 @@ from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import other_owners
 from dsh_notebook.state.records import Phase, RunStatus, Split, State
 from dsh_notebook.state.store import plan_digest
-from dsh_notebook.text import clip, short_list
+from dsh_notebook.text import clip, one_line, short_list
 
 _STOP, _RESUME = {"stop": msg("Stop")}, {"resume": msg("Resume")}
 # The commands that lead out of each phase, with the labels of their buttons.
@@ -91,6 +91,19 @@ def require(graph: Graph, command: str) -> RunStatus:
 
 def error(cause: Exception) -> RunStatus:
     return _status("paused", explain(cause), msg("Once that is mended, `resume` goes on."))
+
+
+def no_model(step: Step, reason: str, cause: Exception) -> RunStatus:
+    """`reason` says why its kept script does not serve, if it has one."""
+    if not reason:
+        return error(cause)
+    what = msg("{step} needs the model, as its script no longer serves.", step=_named(step))
+    return _status("paused", what, one_line(reason, 400), error(cause).translatable_reason)
+
+
+def script_unfit(step: Step, cause: str) -> RunStatus:
+    what = msg("The script of {step} no longer serves.", step=_named(step))
+    return _status("paused", what, " ".join(clip(cause, 800).split()))
 
 
 def model_away(cause: Exception) -> RunStatus:

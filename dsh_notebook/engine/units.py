@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dsh_notebook.engine.inputs import Versions
 from dsh_notebook.errors import BadInput
@@ -31,6 +32,7 @@ class UpstreamContext(Struct, frozen=True):
     summaries: tuple[str, ...]
     env: dict[str, str]
     fingerprint: dict[str, str]
+    summaries_digest: str  # which format 1 had in its fingerprints
 
 
 class Unit(Struct, frozen=True):
@@ -53,6 +55,11 @@ class Unit(Struct, frozen=True):
         if self.item is None:
             return self.written
         return fill_step(self.written, item=self.item, index=self.index, out=self.out)
+
+    @property
+    def task(self) -> str:
+        """A digest of its text without the checks."""
+        return digest_of(hashed_parts(replace(self.step, checks=()), self.index))
 
     @property
     def env(self) -> dict[str, str]:
@@ -218,9 +225,14 @@ class _UnitFactory:
             summaries = tuple(
                 f"{e.step.title}: {e.summary}" for e in mentioned if not self._step.run
             )
-            fingerprint = {"an earlier step's summary": digest_of([summaries, skipped])}
+            # A step depends on bytes. Only where there are none does a summary stand for them.
+            reports = [e.summary for e in mentioned if not (e.outputs or self._step.run)]
+            fingerprint = {"an earlier step's report": digest_of([reports, skipped])}
             env = {"DSH_SKIPPED": "\n".join(skipped)[:100_000]} if skipped else {}
             self._contexts[numbers] = UpstreamContext(
-                summaries, env, fingerprint if summaries or skipped else {}
+                summaries,
+                env,
+                fingerprint if reports or skipped else {},
+                digest_of([summaries, skipped]),
             )
         return self._contexts[numbers]

@@ -26,6 +26,7 @@ from dsh_notebook.state.ownership import lineage
 from dsh_notebook.state.records import State
 from dsh_notebook.storage import home
 from dsh_notebook.text import short_list
+from dsh_notebook.tools.secrets import read_secrets
 
 MOST_ITEMS_TRIED = 20  # before a run; each of the others is tried in its turn
 Problem = tuple[int, str]
@@ -61,6 +62,7 @@ def validate(graph: Graph, roles: ModelRoles) -> Budgets:
             *validator.files(node),
             *validator.repeats(node),
             *validator.checks(node),
+            *validator.secrets(node),
             *(list(validator.readable(node)) or validator.models(node)),
         )
     ]
@@ -193,6 +195,12 @@ class _Validator:
             if cause := why_never_passes(check, unchanged, self._graph.plan.checks or CHECKS):
                 yield check.line, f"{step.title}: This check can never pass: {cause}"
 
+    def secrets(self, node: StepState) -> Iterator[Problem]:
+        try:
+            read_secrets(node.step.secrets if node.count(UnitState.STALE) else ())
+        except BadInput as error:
+            yield _at(node.step, "secrets", str(error))
+
     def readable(self, node: StepState) -> Iterator[Problem]:
         """An item's own file fails only that item."""
         if unit := next(_pending(node), None):
@@ -201,6 +209,8 @@ class _Validator:
 
     def models(self, node: StepState) -> Iterator[Problem]:
         step = node.step
+        if node.library.of(step):  # a model may not be needed, and if one is, the run says so
+            return
         for name in self._roles.names(step):
             try:
                 self._roles.find(name)
@@ -254,6 +264,7 @@ def _already_edited(journal: Journal, other: State, unit: Unit) -> list[str]:
         return []
     may_differ = {"the objective", *(f"`{name}`" for name in record.in_place)}
     compared, inputs = record.fingerprint.keys() - may_differ, unit.inputs
+    compared -= {"an earlier step's summary"}  # of format 1
     if any(record.fingerprint[key] != unit.fingerprint.get(key) for key in compared):
         return []
     return [

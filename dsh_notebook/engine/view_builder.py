@@ -1,5 +1,6 @@
 """Building the views that every interface shows, warnings and notices included."""
 
+import difflib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +26,8 @@ from dsh_notebook.sandbox.packages import installed_version
 from dsh_notebook.state.history import steps_to_undo
 from dsh_notebook.state.journal import MOST_FAILURES_SHOWN
 from dsh_notebook.state.ownership import edited_outputs
-from dsh_notebook.state.records import Record, RunStatus, State
+from dsh_notebook.state.records import Code, Record, Report, RunStatus, State
+from dsh_notebook.state.scripts import NEW_TASK
 from dsh_notebook.text import one_line, short_list
 
 MOST_NAMES = 20
@@ -93,7 +95,9 @@ def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> Plan
 
 def notices(context: PlanContext) -> tuple[str, ...]:
     notices = list(context.runtime.config.warnings)
-    for name in {name for step in context.plan.steps for name in context.roles.names(step)}:
+    kept = {name.partition("/")[2].partition(".")[0] for name in context.journal.state.scripts}
+    steps = (step for step in context.plan.steps if step.important or step.name not in kept)
+    for name in {name for step in steps for name in context.roles.names(step)}:
         try:
             context.roles.find(name)
         except DshError as error:
@@ -144,6 +148,7 @@ def _step_view(context: PlanContext, node: StepState) -> StepView:
         token_limit=limit,
         undeclared=tuple(approval.undeclared_inputs(node)),
         input_warnings=_input_warnings(node),
+        scripts=_scripts(node),
     )
     if not node.waits_for:
         return with_progress(context, view, node, {})
@@ -158,6 +163,7 @@ def with_progress(
     """`view` is from before the run, and the step's sources are now verified."""
     journal, step, status = context.journal, node.step, node.status
     view = replace(view, status=status, note="", failure=None, report=None, outputs={}, edited=())
+    view = replace(view, scripts=_scripts(node), not_kept="", rewritten="", script_diff="")
     if step.for_each and not node.problem:
         view = replace(view, items=_items_view(node, journal.state))
     if status in ("ok", "failed"):
@@ -168,6 +174,8 @@ def with_progress(
     keys = node.recorded()
     records, edited = [journal.state.records[key] for key in keys], edited_outputs(journal, keys)
     report = records[0].report if records else None
+    if changed := next((record.report for record in records if record.report.replaced), None):
+        view = replace(view, rewritten=changed.rewritten, script_diff=_script_diff(changed))
     return replace(
         view,
         model=(report and report.model) or view.model,
@@ -175,12 +183,37 @@ def with_progress(
         report=report,
         outputs={n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v},
         edited=edited,
+        not_kept=next((each.report.not_kept for each in records if each.report.not_kept), ""),
+        made_at=min((record.since for record in records), default=0) / 1000 or None,
         warnings=(
             *_warnings(node, records, edited),
             *_first_warnings(from_data(text) for each in records for text in each.report.warnings),
+            *_script_warnings(view, node),
             *_new_versions(step, records, context.roles),
         ),
     )
+
+
+def _scripts(node: StepState) -> dict[str, Code]:
+    return {script.name: script.code for script in node.library.of(node.step)}
+
+
+def _script_diff(report: Report) -> str:
+    old = report.replaced.source if report.replaced else ""
+    new = "\n".join(code.source for code in report.code)
+    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), "before", "now", lineterm="")
+    return "\n".join(lines)
+
+
+def _script_warnings(view: StepView, node: StepState) -> Iterator[str]:
+    if view.rewritten and view.rewritten != NEW_TASK:
+        reason = one_line(view.rewritten, 300)
+        yield msg(
+            "The model wrote a new script, so it may calculate differently. {reason}", reason=reason
+        )
+    proofs = (script.known.proof for script in node.library.of(node.step) if script.known)
+    if fixed := {key: None for proof in proofs for key in proof.fixed}:
+        yield msg("Its script needs the model again for another {names}.", names=short_list(fixed))
 
 
 def _items_view(node: StepState, state: State) -> ItemsView:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.records import PlanStatus, Report, StepStatus
+from dsh_notebook.state.records import Code, PlanStatus, Report, StepStatus
 
 
 class ItemsView(Struct, frozen=True):
@@ -38,11 +38,16 @@ class StepView(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()  # whole sentences, which every interface shows
     input_warnings: tuple[str, ...] = ()  # those of them that are known before it runs
     undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
+    scripts: dict[str, Code] = {}  # its kept scripts, by file, which an approval covers
+    not_kept: str = ""  # why it needs the model each time
+    rewritten: str = ""  # why the model replaced its script,
+    script_diff: str = ""  # and what changed
     made_at: float | None = None  # when the run of its oldest result began, in seconds since 1970
 
     @property
     def can_freeze(self) -> bool:
-        return bool(self.report and self.report.code and not self.step.for_each)
+        has_one_script = len(self.scripts) == 1 or not (self.scripts or self.step.for_each)
+        return bool(self.report and self.report.code and has_one_script and not self.not_kept)
 
 
 class SplitView(Struct, frozen=True):
@@ -85,6 +90,8 @@ class PlanView(Struct, frozen=True, kw_only=True):
                     "attempts": view.attempts,
                     "failure": view.failure,
                     "warnings": list(view.warnings),
+                    **({"scripts": list(view.scripts)} if view.scripts else {}),
+                    **({"needs_model": str(view.not_kept)} if view.not_kept else {}),
                 }
                 for view in self.steps
             ],

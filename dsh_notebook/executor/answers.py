@@ -24,8 +24,11 @@ _NO_FIGURES = re.compile(
     r"|(?i:utf|latin|iso)-[\d-]+|^\s*\d\.\s",
     re.ASCII | re.MULTILINE,
 )
-_SENTENCE = re.compile(r"(?:^|(?<=[.!?] )|(?<=[。！？]))[^\W\d_a-z][^.!?。！？\n]*[.!?。！？]", re.M)
+_SENTENCE = re.compile(
+    r"(?:^|(?<=[.!?] )|(?<=[。！？]))[^\W\d_a-z][^.!?。！？\n]*[.!?。！？]", re.M
+)
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W\d_]+")
+_WRITES = {"str", "float", "int", "print", "dump", "dumps", "append", "writerow", "format"}
 _TAKES_OPTIONS = {"open", "round", "encode", "decode", "subplot", "subplots", "seed", "exit"}
 
 
@@ -54,7 +57,9 @@ def find_answer(code: Code, evidence: Evidence) -> str:
     """What the script may hold of an answer, in words. Empty if it computes all."""
     literals, has_branches = _literals(code)
     task = evidence.task.casefold()
-    texts = [each for each in literals if isinstance(each.value, str) and each.role is not Role.OPTION]
+    texts = [
+        each for each in literals if isinstance(each.value, str) and each.role is not Role.OPTION
+    ]
     suspects = (
         _figures(literals, evidence),
         _constant_outputs(texts, evidence, has_branches),
@@ -72,7 +77,9 @@ def string_literals(code: Code) -> list[str]:
 
 def has_token(text: str, token: str) -> bool:
     """Whether it stands there whole, and not within a longer word or number."""
-    return token in text and bool(re.search(rf"(?<![A-Za-z\d]){re.escape(token)}(?![A-Za-z\d])", text))
+    return token in text and bool(
+        re.search(rf"(?<![A-Za-z\d]){re.escape(token)}(?![A-Za-z\d])", text)
+    )
 
 
 def _numbers_in(text: str) -> set[float]:
@@ -103,7 +110,9 @@ def _figures(literals: list[Literal], evidence: Evidence) -> Iterator[str]:
                 yield f"{number:.15g}"
 
 
-def _constant_outputs(texts: list[Literal], evidence: Evidence, has_branches: bool) -> Iterator[str]:
+def _constant_outputs(
+    texts: list[Literal], evidence: Evidence, has_branches: bool
+) -> Iterator[str]:
     """An output with no computed part. A branch may choose among such texts."""
     for content in () if has_branches else evidence.outputs.values():
         lines = [line.strip() for line in content.splitlines() if line.strip()]
@@ -147,7 +156,9 @@ def _values_of_the_data(code: Code, texts: list[Literal], evidence: Evidence) ->
             continue
         is_short = len(cell) < 3 and cell.isascii()
         is_stated = has_token(task, cell.casefold()) if is_short else cell.casefold() in task
-        is_named = cell in named if is_short and code.language == "python" else has_token(whole, cell)
+        is_named = (
+            cell in named if is_short and code.language == "python" else has_token(whole, cell)
+        )
         if is_named and not is_stated and has_token(evidence.seen, cell):
             yield cell
 
@@ -192,10 +203,14 @@ def _role_of(child: ast.AST, parent: ast.AST, role: Role) -> Role:
             return Role.OPTION
         case ast.keyword(arg="na_values" | "sheet_name" | "encoding" | "dtype" | "parse_dates"):
             return Role.OPTION
-        case ast.keyword(arg=name) if name != "nrows" and _is_small_numbers(child):
+        case ast.keyword(arg=name) if name != "nrows" and _is_small_numbers(child, 600):
             return Role.OPTION
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if name in _TAKES_OPTIONS:
             return Role.OPTION if isinstance(child, ast.Constant) else Role.OPERAND
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if name in _WRITES:
+            return Role.VALUE
+        case ast.Call(func=ast.Attribute()) if _is_small_numbers(child, 12):  # as in `head(3)`
+            return Role.OPTION
         case ast.Subscript() if is_number:
             return Role.OPTION
         case ast.Slice() if child is not parent.upper or not is_number:  # `[:12]` counts rows
@@ -204,14 +219,12 @@ def _role_of(child: ast.AST, parent: ast.AST, role: Role) -> Role:
             return Role.VALUE if role is Role.OPERAND else role
         case ast.Assign() | ast.Return():
             return Role.VALUE
-        case ast.Call(func=ast.Name(id="str" | "float" | "int" | "print") | ast.Attribute(attr="dump")):
-            return Role.VALUE
     return role if role is Role.EXCLUSION else Role.OPERAND
 
 
-def _is_small_numbers(node: ast.AST) -> bool:
+def _is_small_numbers(node: ast.AST, most: int) -> bool:
     """Such as `dpi=150`, `figsize=(10, 6)` and `skiprows=[0, 1]`."""
     parts = [part for part in ast.walk(node) if isinstance(part, ast.expr)]
     is_plain = all(isinstance(p, ast.Constant | ast.Tuple | ast.List | ast.UnaryOp) for p in parts)
     values = (part.value for part in parts if isinstance(part, ast.Constant))
-    return is_plain and all(isinstance(value, int | float) and value <= 600 for value in values)
+    return is_plain and all(isinstance(value, int | float) and value <= most for value in values)

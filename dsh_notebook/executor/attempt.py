@@ -6,14 +6,24 @@ import time
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.executor import lessons, variables, verification
+from dsh_notebook.executor import keeping, lessons, variables, verification
 from dsh_notebook.executor.agreement import differences
 from dsh_notebook.executor.chunks import take_notes
-from dsh_notebook.executor.job import Cancelled, ExecutionDirs, Failure, Job, JobMonitor, JobResult
+from dsh_notebook.executor.job import (
+    Cancelled,
+    ExecutionDirs,
+    Failure,
+    Job,
+    JobMonitor,
+    JobResult,
+    Reuse,
+    ScriptUnfit,
+)
 from dsh_notebook.executor.modes import SessionState, parse_report
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens
 from dsh_notebook.executor.reading import try_inputs
@@ -31,7 +41,6 @@ from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.plan.model import CheckResult
 from dsh_notebook.sandbox.imports import ImportTracer
 from dsh_notebook.sandbox.packages import imported_packages
-from dsh_notebook.sandbox.types import Language
 from dsh_notebook.state.records import Code, Report
 from dsh_notebook.state.store import Store
 from dsh_notebook.text import clip, one_line, sections, short_list
@@ -50,6 +59,16 @@ def run_job(job: Job, dirs: ExecutionDirs, monitor: JobMonitor) -> JobResult:
         result = Attempt(job, dirs, monitor, plugins, tracer).run()
         used = monitor.used | plugins.usage.of_checks(check.kind for check in job.step.checks)
         return replace(result, modules=tuple(sorted(tracer.names)), used=used)
+
+
+class Solution(NamedTuple):
+    result: JobResult
+    candidates: list[keeping.Candidate]  # for the script to keep
+    shown: str  # what the model saw of the data
+
+
+def _with_report(result: JobResult, **changes: object) -> JobResult:
+    return replace(result, report=replace(result.report, **changes))
 
 
 class Attempt:
@@ -79,69 +98,144 @@ class Attempt:
         warnings, problems = try_inputs(job.step, job.inputs)
         if problems:
             raise BadInput("\n".join(problems))
-        result = self._solve(resample=bool(job.cause))
+        if job.model:
+            result = self._keep(self._solve(job.model, resample=bool(job.cause)))
+        elif job.reuse:
+            result = self._reuse(job.reuse)
+        else:
+            result = self._work(Code(job.step.run or "sh", job.step.code)).result
         checks = result.report.checks
-        if job.step.agree > 1:
-            checks += (self._require_agreement(result),)
+        if job.model and job.step.agree > 1:
+            checks += (self._require_agreement(job.model, result),)
         if job.reviewer:
             run_review = partial(self._review, result)
             checks += (with_tools_fallback(run_review, job.reviewer, self._monitor),)
-        seconds = round(time.monotonic() - started, 2)
-        report = replace(result.report, checks=checks, seconds=seconds, usage=self._monitor.usage)
-        return JobResult(result.outputs, replace(report, warnings=tuple(map(to_data, warnings))))
+        return _with_report(
+            result,
+            checks=checks,
+            seconds=round(time.monotonic() - started, 2),
+            usage=self._monitor.usage,
+            warnings=tuple(map(to_data, warnings)),
+        )
 
-    def _solve(self, resample: bool) -> JobResult:
-        solve = partial(self._solve_with, resample=resample)
-        model = self._job.model
-        return with_tools_fallback(solve, model, self._monitor) if model else solve(None)
+    def _solve(self, model: Model, resample: bool) -> Solution:
+        return with_tools_fallback(partial(self._work, resample=resample), model, self._monitor)
 
-    def _solve_with(self, model: Model | None, resample: bool) -> JobResult:
+    def _work(self, worker: Model | Code, resample: bool = False) -> Solution:
         """Do the work in a fresh stage, then store the outputs and check them."""
-        job = self._job
+        job, shown, candidates = self._job, "", []
         self._monitor.activity = msg("Working…")
         # Each solution gets the full time.
         self._limits = dataclasses.replace(self._limits, deadline=time.monotonic() + job.limit_s)
         with verification.open_stage(job, self._dirs, job.inputs) as stage:
             tool_host = ToolHost(stage, job.step.access, self._limits, self._monitor.show)
             tool_host.prelude = variables.prelude(stage.path, job.step.vars)
-            if model:
-                report = self._run_model(model, tool_host, resample)
+            tool_host.runs = None if job.step.run else []
+            if isinstance(worker, Code):
+                report, codes = self._run_code(worker, tool_host), [worker]
             else:
-                report = self._run_code(job.step.run or "sh", job.step.code, tool_host)
+                report, shown = self._run_model(worker, tool_host, resample)
+                runs = tool_host.runs or []
+                ran = [run for run in runs if run.wrote] or [run for run in runs if run.ok]
+                codes = [Code(run.language, run.code) for run in ran]
+                shown += ran[-1].saw if ran else ""
+                candidates = keeping.candidates(runs, stage, tool_host.wrote_directly)
             # Every process of the step has ended, so the outputs cannot change any more.
             changes = verification.final_changes(job.step, tool_host)
             digests = {n: self._store.take(stage.locate(n)) for n in sorted(changes.written)}
         outputs = {name: self._store.path(digest) for name, digest in digests.items()}
-        if model and (cause := verification.damaged_cause(outputs)):
+        if not job.step.run and (cause := verification.damaged_cause(outputs)):
             raise lessons.failure(cause, tool_host.last_error)
-        python = (code for language, code in tool_host.scripts if language == "python")
+        python = (code.source for code in codes if code.language == "python")
         report = replace(
             report,
             checks=self._check(outputs, changes.removed, tool_host.last_error),
-            code=tuple(Code(*script) for script in tool_host.scripts) if model else (),
+            code=() if job.step.run else tuple(codes),
             printed=clip(tool_host.printed, PRINTED_CHARACTERS),
             dropped=tuple(changes.dropped[:100]),
             typed=tool_host.wrote_directly,
             repairs=tuple(tool_host.repairs),
             packages=imported_packages(python, job.config.interpreters),
         )
-        return JobResult({**digests, **dict.fromkeys(changes.removed)}, report)
+        read = tool_host.runs[-1].read if tool_host.runs else None
+        result = JobResult({**digests, **dict.fromkeys(changes.removed)}, report, read=read)
+        return Solution(result, candidates, shown)
 
-    def _run_code(self, language: Language, code: str, tool_host: ToolHost) -> Report:
-        result = tool_host.execute(language, tool_host.with_prelude(language, code))
+    def _run_code(self, code: Code, tool_host: ToolHost) -> Report:
+        result = tool_host.run_script(code.language, code.source)
         self._raise_if_stopped()
-        hint = tool_host.record_result(language, code, result)
+        hint = tool_host.record_result(result)
         if not result.ok:
             output = clip(trim_traceback(result.stderr).strip() or result.stdout.strip(), 1_500)
             raise Failure(f"The code exited with {result.exit_code}.\n{output}\n{hint}".strip())
-        if language == "sh" and result.stderr.strip():
+        if code.language == "sh" and result.stderr.strip():
             # Before `&&`, in a condition and in the background, only stderr shows a failure.
             tool_host.printed += result.stderr
             verification.refuse_empty_outputs(self._job.step, tool_host.stage, result.stderr)
         return Report()
 
-    def _run_model(self, model: Model, tool_host: ToolHost, resample: bool) -> Report:
+    def _reuse(self, reuse: Reuse) -> JobResult:
+        try:
+            result = self._work(reuse.code).result
+            if cause := keeping.unread_cause(reuse, result.read):
+                raise Failure(cause)
+        except Failure as failure:
+            raise ScriptUnfit(failure.cause) from None
+        return _with_report(result, reused=True)
+
+    def _keep(self, solution: Solution) -> JobResult:
+        """The result with one proven script as its code, or with the reason that it has none."""
+        job, first = self._job, solution.result
+        outputs = {name: self._store.path(d) for name, d in first.outputs.items() if d}
+        why: str = msg("no one script makes its outputs")
+        if not solution.candidates:
+            why = msg("the model does its work itself, and not through a script")
+        for candidate in solution.candidates if first.outputs else ():
+            if answer := keeping.why_not_kept(job, candidate.code, solution.shown, outputs):
+                why = answer
+                continue
+            for code in dict.fromkeys(
+                [keeping.with_variables(job, candidate.code), candidate.code]
+            ):
+                if not (result := self._prove(code, candidate, first)):
+                    continue
+                fixed = keeping.fixed_placeholders(job, candidate.code, code)
+                if keeping.reads_no_input(job, code, result.read):
+                    why = msg("its script opens none of its inputs")
+                elif "item" in fixed:
+                    why = msg("its script is written for one item")
+                else:
+                    repairs = () if code == candidate.code else (keeping.VARIABLES_NOTE,)
+                    result = _with_report(
+                        result, code=(code,), typed=False, repairs=first.report.repairs + repairs
+                    )
+                    return replace(result, fixed_params=tuple(fixed))
+                break
+        return _with_report(first, not_kept=why)
+
+    def _prove(
+        self, code: Code, candidate: keeping.Candidate, first: JobResult
+    ) -> JobResult | None:
+        """The result of this script alone in a fresh stage, if that will do."""
+        if candidate.run and code == candidate.code:
+            return replace(first, read=candidate.run.read)
+        if self._job.step.access == "full":  # whatever it does on the network, it would do twice
+            return None
+        try:
+            result = self._work(code).result
+        except Failure:
+            return None
+        is_same = result.outputs == first.outputs
+        if not is_same and (candidate.must_match or result.outputs.keys() != first.outputs.keys()):
+            return None
+        report = replace(first.report, checks=result.report.checks, printed=result.report.printed)
+        return replace(result, report=report)
+
+    def _run_model(self, model: Model, tool_host: ToolHost, resample: bool) -> tuple[Report, str]:
+        """Also returns what the first message showed of the data."""
         prompt = PromptBuilder(self._job, model)
+        if self._job.rewrite and prompt.refusal():  # the earlier script does not fit
+            prompt = PromptBuilder(replace(self._job, rewrite=None), model)
         if refusal := prompt.refusal():
             raise BadInput(refusal)
         mode, state = prompt.mode, SessionState(self._job, tool_host, self._run_checks)
@@ -150,11 +244,12 @@ class Attempt:
             state.rounds.append(last)
             return mode.feedback(state)
 
+        documents = self._read_documents(prompt)
         ending = self._sessions.run(
             "worker",
             model,
             mode.system,
-            mode.request(prompt.opening(self._read_documents(prompt)), resample),
+            mode.request(prompt.opening(documents), resample),
             feedback,
             tool_host=tool_host,
             handlers=mode.handlers(tool_host),
@@ -166,12 +261,13 @@ class Attempt:
         if ending.reason != "completed":
             raise lessons.failure(ending.cause, tool_host.last_error)
         fields = parse_report(mode.summary(ending.text, state))
-        return Report(
+        report = Report(
             summary=one_line(fields["summary"], summary_tokens(model, self._job.config) * 3),
             decisions=clip(fields.get("decisions", ""), 1_000),
             open_questions=clip(fields.get("open_questions", ""), 1_000),
             model=model.id,
         )
+        return report, sections(prompt.previews, documents, *self._job.summaries)
 
     def _read_documents(self, prompt: PromptBuilder) -> str:
         """The documents' text if it fits, else the model's notes on it."""
@@ -201,9 +297,9 @@ class Attempt:
             self._job, self._dirs, self._limits, files, self._monitor.show, self._checks
         )
 
-    def _require_agreement(self, first: JobResult) -> CheckResult:
+    def _require_agreement(self, model: Model, first: JobResult) -> CheckResult:
         for _ in range(self._job.step.agree - 1):
-            other = self._solve(resample=True)
+            other = self._solve(model, resample=True).result
             if different := differences(self._store, first.outputs, other.outputs):
                 raise Failure(
                     f"Independent attempts disagree on {short_list(different)}.",

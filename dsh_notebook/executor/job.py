@@ -63,6 +63,10 @@ class Job(Struct, frozen=True, kw_only=True):
         return f"Task: {self.step.title}{item}\n{self.step.instructions}"
 
     @property
+    def prose(self) -> tuple[str, str]:
+        return self.step.instructions, self.objective
+
+    @property
     def sole_output(self) -> str:
         """The output's name if the step writes exactly one named file, else empty."""
         outputs = self.step.outputs
@@ -90,6 +94,10 @@ class Failure(Exception):
         self.cause = cause
         self.lesson = lesson
         self.general = general
+
+
+class ScriptUnfit(Failure):
+    """A kept script failed, or left an input out."""
 
 
 class Cancelled(Exception):

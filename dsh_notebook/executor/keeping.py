@@ -1,6 +1,7 @@
 """Finding the one script to keep among all that a model ran."""
 
 import ast
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,24 +12,26 @@ from typing import NamedTuple
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor import variables
 from dsh_notebook.executor.answers import Evidence, find_answer, has_token, string_literals
-from dsh_notebook.executor.job import Job
+from dsh_notebook.executor.job import Job, Reuse
 from dsh_notebook.files.formats import format_of, is_table, is_text, open_table, profiles
 from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.files.tables import Profile
 from dsh_notebook.files.texts import read_json, suffix
+from dsh_notebook.i18n import msg
 from dsh_notebook.plan import params
+from dsh_notebook.plan.params import ANY_NAME, placeholder_variable
 from dsh_notebook.plan.placeholders import fill_command
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.sandbox.staging import Stage
 from dsh_notebook.state.records import Code
-from dsh_notebook.text import quoted
+from dsh_notebook.text import quoted, short_list
 from dsh_notebook.tools.host import ScriptRun
 from dsh_notebook.tools.repairs import with_preamble
 
+VARIABLES_NOTE = "took the names of its files from the item or the parameters"
 SEARCHED_ROWS = 100_000
 SEARCHED_CHARACTERS = 1_000_000
-_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_OF_ITEMS = ("item", "stem", "index", "out")
+_OF_ITEMS = ("item", "stem", "index")
 
 
 class Candidate(NamedTuple):
@@ -72,7 +75,35 @@ def joined(codes: Sequence[Code]) -> Code:
     return _code("python", "\n".join(parts))
 
 
-def held_answer(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) -> str:
+def why_not_kept(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) -> str:
+    """`seen` is what the model had been shown of the data when it wrote this."""
+    if answer := _held_answer(job, code, seen, outputs):
+        return msg(
+            "its script holds `{text}`, which the model may have read from the data", text=answer
+        )
+    return ""
+
+
+def reads_no_input(job: Job, code: Code, read: frozenset[str] | None) -> bool:
+    files = [name for name in job.inputs if not variables.is_staged(name)]
+    if read is None or any(map(os.path.isabs, files)) or not read.isdisjoint(files):
+        return False
+    has_inputs = (files and not job.step.whole_folder) or job.step.vars
+    return bool(has_inputs) and not any(has_token(code.source, name) for name in job.step.vars)
+
+
+def unread_cause(reuse: Reuse, read: frozenset[str] | None) -> str:
+    """Why a kept script's result may leave out some of the data."""
+    if untraced := [name for name in reuse.new_inputs if read is None or os.path.isabs(name)]:
+        return (
+            f"It cannot be told here whether the script opens {short_list(untraced)}, which is new."
+        )
+    names = () if read is None else (*reuse.new_inputs, *reuse.read_before)
+    unread = [name for name in names if name not in (read or ())]
+    return f"The script does not open {short_list(unread)}." if unread else ""
+
+
+def _held_answer(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) -> str:
     names = [*job.inputs, *outputs, *job.env.values()]
     for name, path in job.inputs.items():
         if variables.is_staged(name):
@@ -80,8 +111,11 @@ def held_answer(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) ->
         for profile in _profiles(name, path):
             names += [profile.name, *profile.header, str(profile.call)]
     checks = [f"{check.target} {' '.join(check.values)}" for check in job.step.checks]
+    names += [job.rewrite.code.source] if job.rewrite else []
     task = "\n".join([job.objective, job.step.title, job.step.instructions, *checks, *names])
-    texts = {name: _text(path) for name, path in outputs.items() if is_text(name) or not suffix(name)}
+    texts = {
+        name: _text(path) for name, path in outputs.items() if is_text(name) or not suffix(name)
+    }
     return find_answer(code, Evidence(task, seen, _cells(job), texts, len(texts) < len(outputs)))
 
 
@@ -125,24 +159,25 @@ def _strings(value: object) -> Iterator[str]:
 
 def _paths(job: Job) -> dict[str, str]:
     """The names that an item or a parameter gave, each with its template, the longest first."""
-    patterns = [*job.step.inputs, *job.step.outputs, *job.inputs]
-    names = {literal_name(p) or p: job.templates[p] for p in patterns if p in job.templates}
-    plain = {name: text for name, text in names.items() if not re.search(r"[*?\[]", text)}
-    return dict(sorted(plain.items(), key=lambda pair: -len(pair[0])))
+    names = {}
+    for pattern in {*job.step.inputs, *job.step.outputs, *job.inputs} & job.templates.keys():
+        template = job.templates[pattern]
+        if not re.search(r"[*?\[]", template):
+            names[literal_name(pattern) or pattern] = template
+        elif "{{" in (folder := re.split(r"[*?\[]", template)[0].rpartition("/")[0]):
+            names[ANY_NAME.sub(lambda found: job.env[placeholder_variable(found[1])], folder)] = (
+                folder
+            )
+    return dict(sorted(names.items(), key=lambda pair: -len(pair[0])))
 
 
-def _variable(placeholder: str) -> str:
-    is_of_items = placeholder.lower() in _OF_ITEMS
-    return f"DSH_{placeholder.upper()}" if is_of_items else params.variable(placeholder)
-
-
-def with_variable_names(job: Job, code: Code) -> Code:
-    """With another item or value, a script that spells out these files' names would not find them."""
+def with_variables(job: Job, code: Code) -> Code:
+    """A script that spells out these files' names would fail for another item or value."""
     if not (paths := _paths(job)):
         return code
     names = re.compile(rf"(?<![\w-])(?<!\w/)(?:{'|'.join(map(re.escape, paths))})(?![\w-]|\.\w)")
     if code.language == "sh":
-        marked = names.sub(lambda found: _with_variables(paths[found[0]], "{{{{{}}}}}"), code.source)
+        marked = names.sub(lambda found: _fill(paths[found[0]], "{{{{{}}}}}"), code.source)
         return Code("sh", fill_command(marked, re.compile(r"\{\{(DSH_\w+)\}\}"), ""))
     if code.language != "python":
         return code
@@ -156,7 +191,7 @@ def with_variable_names(job: Job, code: Code) -> Code:
     for node in sorted(constants, key=lambda node: (node.lineno, node.col_offset), reverse=True):
         if isinstance(node.value, str) and names.search(node.value):
             text = node.value.replace("{", "{{").replace("}", "}}")
-            text = names.sub(lambda found: _with_variables(paths[found[0]], "{{{}}}"), text)
+            text = names.sub(lambda found: _fill(paths[found[0]], "{{{}}}"), text)
             used.update(re.findall(r"(?<!\{)\{(DSH_\w+)\}", text))
             first, last = node.lineno - 1, node.end_lineno or node.lineno
             literal = text[1:-1] if re.fullmatch(r"\{DSH_\w+\}", text) else f"f{quoted(text)}"
@@ -168,21 +203,21 @@ def with_variable_names(job: Job, code: Code) -> Code:
     return Code("python", with_preamble(b"".join(lines).decode(), f"import os\n{preamble}"))
 
 
-def _with_variables(template: str, form: str) -> str:
-    return _PLACEHOLDER.sub(lambda found: form.format(_variable(found[1])), template)
+def _fill(template: str, form: str) -> str:
+    return ANY_NAME.sub(lambda found: form.format(placeholder_variable(found[1])), template)
 
 
 def fixed_placeholders(job: Job, original: Code, kept: Code) -> list[str]:
     """The parameters, and `item`, whose present values the script may depend on."""
     step, paths = job.step, _paths(job)
-    prose = "\n".join(job.templates.get(text, text) for text in (step.instructions, job.objective))
+    prose = "\n".join(job.templates.get(text, text) for text in job.prose)
     for template in paths.values():
         prose = prose.replace(template, "")
-    named = {_variable(name) for name in _PLACEHOLDER.findall(prose)}
+    named = {placeholder_variable(name) for name in ANY_NAME.findall(prose)}
     literals = "\n".join(string_literals(kept))
 
     def is_fixed(variable: str, needed: bool) -> bool:
-        is_in_a_path = any(variable in _with_variables(text, "{}") for text in paths.values())
+        is_in_a_path = any(variable in _fill(text, "{}") for text in paths.values())
         value = job.env[variable]
         is_spelled = (needed or is_in_a_path) and has_token(literals, value)
         is_number = needed and value.replace(".", "").isdigit() and has_token(kept.source, value)
@@ -193,9 +228,9 @@ def fixed_placeholders(job: Job, original: Code, kept: Code) -> list[str]:
         item = job.env["DSH_ITEM"]
         has_files = any(item == name or name.startswith(f"{item}/") for name in job.inputs)
         has_files = has_files or any("{{" in job.templates.get(p, "") for p in step.inputs)
-        uses_item = any(f"DSH_{name.upper()}" in original.source for name in _OF_ITEMS[:3])
+        uses_item = any(f"DSH_{name.upper()}" in original.source for name in _OF_ITEMS)
         is_spelled = any(has_token(literals, text) for text in (item, PurePosixPath(item).stem))
-        is_needed = not has_files or not named.isdisjoint(map(_variable, _OF_ITEMS[:3]))
+        is_needed = not has_files or not named.isdisjoint(map(placeholder_variable, _OF_ITEMS))
         if is_spelled or (is_needed and not uses_item):
             fixed.append("item")
     return fixed

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dsh_notebook.executor import variables
-from dsh_notebook.executor.job import Job
+from dsh_notebook.executor.job import Job, Rewrite
 from dsh_notebook.executor.modes import Mode
 from dsh_notebook.executor.modes.document import FactsMode, ProseMode, SourceMode, required_keys
 from dsh_notebook.executor.modes.script import ScriptMode
@@ -21,8 +21,9 @@ from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import requirement
 from dsh_notebook.plan.model import Step
+from dsh_notebook.plan.params import ANY_NAME, placeholder_variable
 from dsh_notebook.sandbox.packages import data_libraries
-from dsh_notebook.text import listed, sections, short_list
+from dsh_notebook.text import fence_for, listed, sections, short_list
 
 WINDOW_SHARE = 0.6
 TOOL_TOKENS = 550  # the built-in tools' schemas
@@ -33,6 +34,8 @@ def choose_mode(job: Job, model: Model) -> Mode:
     step, output, documents = job.step, job.sole_output, _documents(job)
     if model.tools:
         return ToolsMode(job, model, documents)
+    if job.rewrite:
+        return ScriptMode(job, model, documents)
     if output.endswith(".py") and step.chunk is None:
         return SourceMode(job, model, documents)
     # Tables and edits in place are left to code.
@@ -63,12 +66,13 @@ class PromptBuilder:
 
     def opening(self, documents: str) -> str:
         """The first message, given the documents' text or the notes on them."""
-        files = sections(self._previews, documents)
-        closing = self.mode.closing(requirements(self.job.step))
+        files = sections(self.previews, documents)
+        advice = "" if self.mode.answer_file else _reuse_advice(self.job, self.model)
+        closing = self.mode.closing("\n".join(filter(None, [requirements(self.job.step), advice])))
         return task_message(self.job, self.mode.earlier_summaries(), files, closing)
 
     @cached_property
-    def _previews(self) -> str:
+    def previews(self) -> str:
         others = {n: path for n, path in self.job.inputs.items() if n not in self.mode.documents}
         interpreters = self.job.config.interpreters
         shown = previews(others, self.model, has_calamine(interpreters))
@@ -136,10 +140,36 @@ def task_message(job: Job, summaries: Sequence[str], files: str, closing: str) -
         listed("Earlier steps:", summaries),
         files,
         listed("Lessons:", job.lessons),
+        _earlier_script(job.rewrite) if job.rewrite else "",
         f"The last attempt failed: {job.cause}" if job.cause else "",
         job.task,
         closing,
     )
+
+
+def _earlier_script(rewrite: Rewrite) -> str:
+    code, fence = rewrite.code, fence_for(rewrite.code.source)
+    return (
+        f"The script so far:\n{fence}{code.language}\n{code.source.rstrip()}\n{fence}\n"
+        f"It must change. {rewrite.reason}"
+    )
+
+
+def _reuse_advice(job: Job, model: Model) -> str:
+    step, lines = job.step, []
+    if step.outputs and step.access != "read":
+        lines.append("The script will be reused on new data, so it must compute every result.")
+    # Names of files that a small model spells out are replaced for it, so it hears only of others.
+    texts = job.templates.values() if model.tools else map(job.templates.get, job.prose, job.prose)
+    names = {placeholder_variable(name) for text in texts for name in ANY_NAME.findall(text)}
+    lines += [
+        f'Take {job.env[name]} from os.environ["{name}"].'
+        for name in sorted(names & job.env.keys())
+    ]
+    lines += [
+        f'os.environ["{name}"] holds a secret. Never print or write it.' for name in step.secrets
+    ]
+    return "\n".join(lines)
 
 
 def requirements(step: Step) -> str:

@@ -4,6 +4,7 @@ import base64
 import datetime
 import decimal
 import json
+import re
 import sys
 import tempfile
 import uuid
@@ -40,6 +41,18 @@ def prelude(stage: Path, names: Sequence[str]) -> str:
 def description(path: Path) -> str:
     with path.open(encoding="utf-8") as file:
         return str(json.loads(file.readline()))
+
+
+def columns(path: Path) -> list[str]:
+    """Of a frame, those that its description names."""
+    line = description(path).partition("\nColumns: ")[2].partition("\n")[0]
+    return re.findall(r'"(?:[^"\\]|\\.)*"', line)
+
+
+def shape(path: Path) -> list[str]:
+    """The variable's type and columns."""
+    kind = re.search(r"as a ([\w ]+?)(?: of |:)", description(path))
+    return [kind[1] if kind else "", *columns(path)]
 
 
 class VariableProblem(BadInput):

@@ -29,7 +29,7 @@ _ENTRY = re.compile(
     \s*+(?:[,，;](?=\s*+[^\s=＝,，]++\s*+[=＝])|$)""",
     re.VERBOSE,
 )
-_ANY_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+ANY_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
 def read_declaration(line: str) -> list[tuple[str, str]] | None:
@@ -81,6 +81,11 @@ def variable(name: str) -> str:
     return PREFIX + name.upper()
 
 
+def placeholder_variable(name: str) -> str:
+    """The environment variable behind `{{name}}`, be that an item's or a parameter's."""
+    return f"DSH_{name.upper()}" if PLACEHOLDER.match(f"{{{{{name}}}}}") else variable(name)
+
+
 def environment(values: Mapping[str, str]) -> dict[str, str]:
     return {variable(name): value for name, value in values.items()}
 
@@ -102,7 +107,7 @@ class Params:
         return f"@{hashlib.sha256(text.encode()).hexdigest()[:10]}" if self.values else ""
 
     def named_in(self, text: str) -> list[str]:
-        found = {name.lower() for name in _ANY_NAME.findall(text)}
+        found = {name.lower() for name in ANY_NAME.findall(text)}
         return [name for name in self.values if name.lower() in found]
 
     def fill(self, text: str) -> str:

@@ -19,7 +19,7 @@ from dsh_notebook.plan.markdown import (
     unix_text,
 )
 from dsh_notebook.plan.model import Plan, Step
-from dsh_notebook.text import fence_for
+from dsh_notebook.text import fence_for, sections
 
 
 def render_step(
@@ -76,6 +76,29 @@ def step_fields(
     """The step's fields and checks as the author wrote them, or `only` such fields."""
     fields = (f for f in step.fields if not only or (f.key in FIELDS and only(FIELDS[f.key])))
     return [(field.key, field.text) for field in fields]
+
+
+def with_code(plan: Plan, step: Step, language: str, code: str, remark: str = "") -> str:
+    """The plan's text with this step as a `run` step. A remark follows its instructions."""
+    dropped = step_fields(step, lambda spec: spec.needs_model)
+    rendered = render_step(
+        step.title,
+        sections(step.as_written(step.instructions), remark),
+        fields=[field for field in step_fields(step) if field not in dropped],
+        code=code,
+        language=language,
+        checks=plan.checks,
+    )
+    return replace_step(plan, step.number, [rendered])
+
+
+def with_remark(plan: Plan, step: Step, remark: str) -> str:
+    """The plan's text with a paragraph at the end of a step. All else stays as it is written."""
+    lines, end = plan.text.split("\n"), step.line + step.text.count("\n")
+    prose = escape_comments(_as_prose(remark, FieldReader(plan.checks), keep_blocks=False))
+    margin = re.match(r"\s*", lines[step.line - 1])
+    indented = [(margin[0] if margin else "") + line for line in prose.split("\n")]
+    return "\n".join([*lines[:end], "", *indented, *lines[end:]])
 
 
 def replace_step(plan: Plan, number: int, new_steps: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from dsh_notebook.files.open_files import sign_of_use
 from dsh_notebook.plan.model import Plan
 from dsh_notebook.state import ownership
 from dsh_notebook.state.journal import Journal
+from dsh_notebook.state.lock import locked_edits
 from dsh_notebook.state.ownership import Author, FileStatus
 from dsh_notebook.state.records import Before, Commit, Entry, FileOwner, Move, Record, step_of
 from dsh_notebook.state.store import bytes_digest, copy_durably, digest_of, move_whole
@@ -103,12 +104,12 @@ class Committer:
         return self._journal.digest_in_folder(name) == owner.digest
 
     def was_edited_before(self, name: str, digest: str) -> bool:
-        """Whether the file is as a plan that is now forgotten left it after an edit in place."""
+        """Whether the file is as an edit in place left it, by a step that is now forgotten."""
         return (name, digest) in self._forgotten_edits
 
     @cached_property
     def _forgotten_edits(self) -> set[tuple[str, str]]:
-        return ownership.forgotten_edits(self._journal.folder)
+        return ownership.forgotten_edits(self._journal.folder) | locked_edits(self._journal)
 
     def _is_missing(self, name: str, unit: str) -> bool:
         owner = self._journal.state.owners.get(name)

@@ -59,6 +59,10 @@ def _name(journal: Journal) -> str:
     return f"{journal.code_folder}/lock.json"
 
 
+def has_lock(journal: Journal) -> bool:
+    return journal.locate(_name(journal)).is_file()
+
+
 def _identity(journal: Journal, plan: Plan) -> str:
     """Each set of values has its own results in the file."""
     digest = bytes_digest(journal.locate(_name(journal)))
@@ -121,7 +125,7 @@ def _locked(journal: Journal, record: Record) -> LockedUnit:
 
 
 def import_lock(journal: Journal, plan: Plan) -> None:
-    """Take in a lock.json that has come by a clone or a pull. Its results are still to be checked."""
+    """Take in a lock.json from a clone or a pull. Its results are still to be checked."""
     state = journal.state
     if (identity := _identity(journal, plan)) in ("", state.lock):
         return
@@ -151,6 +155,16 @@ def import_lock(journal: Journal, plan: Plan) -> None:
     journal.apply_in_memory(entry)
 
 
+def locked_edits(journal: Journal) -> set[tuple[str, str]]:
+    """Each file that was edited in place, here or elsewhere, with its digest afterwards."""
+    return {
+        (name, digest)
+        for locked in _read(journal).steps.values()
+        for name, digest in locked.outputs.items()
+        if digest and digest != locked.originals.get(name, digest)
+    }
+
+
 def _is_unsafe(name: str) -> bool:
     return bool(_UNSAFE_NAME.search(name)) or is_reserved(name)
 
@@ -158,7 +172,9 @@ def _is_unsafe(name: str) -> bool:
 def _record(locked: LockedUnit, step: Step, library: ScriptLibrary) -> Record:
     scripts, report = library.of(step), Report(summary=locked.summary)
     if script := next((each for each in scripts if each.digest == locked.script), None):
-        report = Report(summary=locked.summary, code=(script.code,), script=script.name, reused=True)
+        report = Report(
+            summary=locked.summary, code=(script.code,), script=script.name, reused=True
+        )
     return Record(
         fingerprint=locked.inputs,
         outputs={**locked.outputs},

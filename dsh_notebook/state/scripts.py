@@ -2,10 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import count
 from typing import Literal, NamedTuple
-
-from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.filenames import composed, from_os
@@ -19,11 +19,13 @@ from dsh_notebook.state.store import digest_of
 from dsh_notebook.storage import read_text, save
 
 LARGEST_SCRIPT_BYTES = 1_000_000
+NEW_TASK = "The instructions or the outputs have changed."
 _LANGUAGE_OF = {row.ending: language for language, row in LANGUAGES.items()}
 # The items of a step may need several scripts: totals.py, totals.2.py and so on.
 _FILE = re.compile(r"(?P<step>[^.]+)(?:\.(?P<number>\d{1,4}))?(?P<ending>\.\w+)")
 
 
+@lru_cache(maxsize=256)
 def script_digest(code: Code) -> str:
     return digest_of([code.language, code.source.strip()])
 
@@ -51,6 +53,10 @@ class KeptScript(NamedTuple):
         return self.known.redo if self.known and self.is_proven else ""
 
 
+def users_scripts(scripts: Iterable[KeptScript]) -> tuple[str, ...]:
+    return tuple(script.digest for script in scripts if not script.is_ours)
+
+
 class ScriptLibrary:
     """The files are read once, so that what was approved is what runs."""
 
@@ -71,7 +77,9 @@ class ScriptLibrary:
         if problem := obstacle(self._journal.folder, name):
             raise BadInput(problem)
         if path.stat().st_size > LARGEST_SCRIPT_BYTES:
-            raise BadInput(f"{name} is too large: a script may have {LARGEST_SCRIPT_BYTES:,} bytes.")
+            raise BadInput(
+                f"{name} is too large: a script may have {LARGEST_SCRIPT_BYTES:,} bytes."
+            )
         return Code(_LANGUAGE_OF[path.suffix], read_text(path))
 
     def of(self, step: Step) -> list[KeptScript]:
@@ -111,7 +119,10 @@ class ScriptLibrary:
     def remove(self, name: str) -> None:
         """Remove a script of ours, unless the user has edited it meanwhile. A backup is kept."""
         journal, path = self._journal, self._journal.locate(name)
-        if path.is_file() and KeptScript(name, self._read(name), journal.state.scripts[name]).is_ours:
+        if (
+            path.is_file()
+            and KeptScript(name, self._read(name), journal.state.scripts[name]).is_ours
+        ):
             journal.store.back_up(path, name)
             path.unlink()
         journal.append(Entry(event="unkept", text=name, scripts={name: None}))

@@ -57,7 +57,7 @@ class ScriptRun(NamedTuple):
     language: Language
     code: str
     ok: bool
-    printed: str
+    saw: str  # what the model's earlier calls had printed
     began_fresh: bool  # in a stage that nothing had changed
     wrote: bool
     read: frozenset[str] | None  # of the inputs; None where that cannot be told
@@ -75,6 +75,7 @@ class ToolHost:
     repairs: list[str] = field(default_factory=list)
     printed: str = ""
     last_error: str = ""
+    _all_printed: str = ""
 
     @property
     def policy(self) -> Policy:
@@ -116,6 +117,8 @@ class ToolHost:
         if mask:
             result = replace(result, stdout=mask(result.stdout), stderr=mask(result.stderr))
             self.show("" if quiet else result.stdout + result.stderr)
+        if self.runs is not None:
+            self._all_printed += f"{result.stdout[:100_000]}\n"
         return result
 
     def run_script(
@@ -129,11 +132,11 @@ class ToolHost:
         if stage.is_used:
             stage.take_reads()
             is_fresh, before = stage.is_fresh(), stage.changes()
-        result = self.execute(language, whole, limit_ms, cwd)
+        saw, result = self._all_printed, self.execute(language, whole, limit_ms, cwd)
         if cwd.strip("./"):  # once it is kept, it runs from the top folder
             code = LANGUAGES[language].change_folder(cwd) + code
         read, wrote = stage.take_reads(), stage.changes() != before
-        self.runs.append(ScriptRun(language, code, result.ok, result.stdout, is_fresh, wrote, read))
+        self.runs.append(ScriptRun(language, code, result.ok, saw, is_fresh, wrote, read))
         return result
 
     def with_prelude(self, language: Language, code: str) -> str:

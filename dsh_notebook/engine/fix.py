@@ -1,0 +1,39 @@
+"""Adding the user's correction to a step, so that the model edits its script."""
+
+import threading
+
+from dsh_notebook.engine.context import PlanContext
+from dsh_notebook.errors import BadInput, DshError
+from dsh_notebook.executor.job import Failure, Job, JobMonitor
+from dsh_notebook.executor.script_edit import edit_script
+from dsh_notebook.plan.rewrite import with_code, with_remark
+from dsh_notebook.state.records import Code
+
+LONGEST_CORRECTION = 8_000
+
+
+def fix(context: PlanContext, words: str, number: int | None) -> str:
+    """The plan's new text. By default the step is the first that failed, or else the last."""
+    if not 0 < len(words.strip()) <= LONGEST_CORRECTION:
+        raise BadInput(f"Say what to correct, in at most {LONGEST_CORRECTION:,} characters.")
+    plan, remark = context.plan, f"Correction: {words.strip()}"
+    with context.locked():
+        graph = context.graph()
+        failed = (node.step for node in graph.steps if node.status == "failed")
+        step = next(failed, plan.steps[-1]) if number is None else plan.step(number)
+        if not step.run:
+            text = with_remark(plan, step, remark)
+            context.parse(text)
+            if not all(script.is_ours for script in graph.library.of(step)):
+                graph.library.allow_rewrite(step, "fix")
+            return text
+        # A `run` step's code stands in the plan, so it is edited now and approved before it runs.
+        model = context.roles.find("")
+        job = Job(step=step, objective=plan.objective, inputs={}, config=graph.config)
+        with context.dirs() as dirs:
+            monitor = JobMonitor(threading.Event())
+            try:
+                code = edit_script(job, Code(step.run, step.code), words, model, dirs, monitor)
+            except Failure as failure:
+                raise DshError(f"Step {step.number} was not changed. {failure.cause}") from None
+        return with_code(plan, step, step.run, code, remark)

@@ -90,8 +90,6 @@ class PlanView(Struct, frozen=True, kw_only=True):
                     "attempts": view.attempts,
                     "failure": view.failure,
                     "warnings": list(view.warnings),
-                    **({"scripts": list(view.scripts)} if view.scripts else {}),
-                    **({"needs_model": str(view.not_kept)} if view.not_kept else {}),
                 }
                 for view in self.steps
             ],

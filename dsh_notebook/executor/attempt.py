@@ -138,7 +138,7 @@ class Attempt:
                 runs = tool_host.runs or []
                 ran = [run for run in runs if run.wrote] or [run for run in runs if run.ok]
                 codes = [Code(run.language, run.code) for run in ran]
-                shown += ran[-1].saw if ran else ""
+                shown = sections(shown, *(run.saw for run in ran[-1:]))
                 candidates = keeping.candidates(runs, stage, tool_host.wrote_directly)
             # Every process of the step has ended, so the outputs cannot change any more.
             changes = verification.final_changes(job.step, tool_host)

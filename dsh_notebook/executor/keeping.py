@@ -77,7 +77,8 @@ def joined(codes: Sequence[Code]) -> Code:
 
 def why_not_kept(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) -> str:
     """`seen` is what the model had been shown of the data when it wrote this."""
-    if answer := _held_answer(job, code, seen, outputs):
+    has_data = job.inputs or job.env or job.step.access == "full"
+    if has_data and (answer := _held_answer(job, code, seen, outputs)):
         return msg(
             "its script holds `{text}`, which the model may have read from the data", text=answer
         )

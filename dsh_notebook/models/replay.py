@@ -62,7 +62,11 @@ _ATTEMPT = re.compile(
 )
 # A chart or a workbook that an earlier step made has another size on each machine.
 _BINARY_SIZE = re.compile(r"(?m)^(File .*:\n(?:Picture|Table|Binary file)), [\d,]+ bytes\.")
-_LIBRARIES = re.compile(r"(?m)^Installed for Python: [\w, ]+\.\n\n")  # also differs
+# The installed libraries differ too, and recordings from before scripts were kept lack the advice.
+_IGNORED = re.compile(
+    r"(?m)^Installed for Python: [\w, ]+\.\n\n"
+    r"|\nThe script will be reused on new data, .*|\nTake .* from os\.environ\[\"DSH_\w+\"\]\.$"
+)
 
 
 class Traits(Struct, frozen=True, omit_defaults=True):
@@ -98,7 +102,7 @@ def request_key(request: Request) -> str:
             return text
         is_task = re.search("(?m)^Task: ", text)
         quoted = _ATTEMPT if is_task else _COMMAND
-        text = quoted.sub(lambda found: _masked(found[0], _MASKS), _LIBRARIES.sub("", text))
+        text = quoted.sub(lambda found: _masked(found[0], _MASKS), _IGNORED.sub("", text))
         return _BINARY_SIZE.sub(r"\1", text)
 
     return _key(request, told)
@@ -106,7 +110,7 @@ def request_key(request: Request) -> str:
 
 def old_request_key(request: Request) -> str:
     return _key(
-        request, lambda message: _masked(_LIBRARIES.sub("", message.content), _MASKS_OF_VERSION_1)
+        request, lambda message: _masked(_IGNORED.sub("", message.content), _MASKS_OF_VERSION_1)
     )
 
 

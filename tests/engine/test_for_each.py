@@ -59,6 +59,7 @@ def test_one_bad_item_stops_no_other_and_can_be_skipped(notes, folder, model):
     assert (view.status, statuses(view)) == ("paused", ["failed", "todo"])
     assert (view.steps[0].items.ok, list(view.steps[0].items.causes)) == (2, ["in/c.txt"])
     assert files(folder)["out/d.up"] == "NEW"
+    (folder / "PLAN-test-plan.code/merge.sh").unlink()
     assert handle.skip().status == "done"
     assert "skipped: in/c.txt" in prompt(model.requests[-1])
     assert files(folder)["all"] == "NOTE-B NEW"

@@ -48,7 +48,7 @@ def test_one_changed_input_reruns_only_what_depends_on_it(folder, model):
     assert "step 3" in view.steps[7].note
     model.requests.clear()
     assert ran(handle) == ["s2", "s7"]
-    assert len(model.requests) == 4
+    assert model.requests == []
     assert (folder / "out7").read_text() == "new"
 
 
@@ -60,7 +60,8 @@ def test_what_makes_a_step_stale(folder):
     assert ran(approved(step("new", "inputs: none", "outputs: n", sh="echo >n"), *steps)) == ["new"]
     (folder / "b").unlink()
     assert ran(approved(*steps)) == ["one"]
-    assert ran(approved(steps[0], copy("two", "b", "c", "exists: c"))) == ["two"]
+    assert ran(approved(steps[0], copy("two", "b", "c", "exists: c"))) == []
+    assert ran(approved(steps[0], copy("two", "b", "c", "access: full"))) == ["two"]
     assert ran(approved(*steps, objective="Another goal.")) == ["one", "two"]
 
 
@@ -265,7 +266,7 @@ def test_freeze_refuses_code_that_does_not_make_the_outputs(folder, model):
     model.script = [call("bash", command="ls"), call("write", file_path="b", content="6"), "OK"]
     handle = approved(step("Double", "outputs: b"))
     handle.run()
-    with pytest.raises(DshError, match="b was not written"):
+    with pytest.raises(DshError, match="not through a script"):
         handle.freeze()
     assert handle.view().approved
 

@@ -146,7 +146,7 @@ def test_an_input_that_is_saved_and_reverted_during_the_items(folder, model, con
     def act(text):
         if saves:
             (folder / "rate").write_text(saves.pop(0))
-        return call("bash", command='cp rate "out/$DSH_ITEM"')
+        return call("bash", command='cp rate "out/$DSH_ITEM"; false')  # so it is not kept
 
     configure(concurrency=1)
     (folder / "rate").write_text("right")

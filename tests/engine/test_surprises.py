@@ -111,7 +111,8 @@ def test_git_is_given_no_copy_of_the_users_data(folder, model):
     model.script = python("open('patients.csv', 'w').write('name')")
     assert run(step("Blank it", "outputs: patients.csv")).status == "done"
     listed = subprocess.check_output("git init -q; git add -A; git ls-files", shell=True, text=True)
-    assert listed.split() == [".gitignore", "PLAN-test-plan.md"]
+    assert listed.split() == [".gitignore", "PLAN-test-plan.code/lock.json", "PLAN-test-plan.md"]
+    assert "PRIVATE" not in (folder / "PLAN-test-plan.code/lock.json").read_text()
 
 
 def test_the_card_names_another_plan_that_writes_the_same_file(folder):
@@ -125,7 +126,7 @@ def test_code_that_the_model_corrected_by_hand_is_not_frozen(folder, model):
     model.script = [[script, call("write", file_path="a", content="42")], REPORT]
     handle = approved(step("Answer", "inputs: none", "outputs: a"))
     handle.run()
-    with pytest.raises(DshError, match="other results"):
+    with pytest.raises(DshError, match="no one script"):
         handle.freeze()
 
 

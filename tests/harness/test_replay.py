@@ -66,7 +66,7 @@ def test_what_was_not_recorded_pauses_and_a_live_model_goes_on(folder, model):
     harness_commands.replay(Options())
     assert approved(step("Copy", "outputs: out.txt")).run(again=True).status == "done"
     (folder / "in.txt").write_text("two")
-    view = run(step("Copy", "outputs: out.txt"))
+    view = approved(step("Copy", "outputs: out.txt")).run(again=True)
     assert (view.status, view.steps[0].attempts, len(model.requests)) == ("paused", 0, 2)
     assert "not recorded" in view.reason
     harness_commands.replay(Options(name="off"))

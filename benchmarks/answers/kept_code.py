@@ -39,9 +39,9 @@ Draw the total of each region as a bar chart.
 ## Summary
 - inputs: totals.csv
 - outputs: summary.json
-- keys: summary.json :: best_region, sum
+- keys: summary.json :: largest, sum
 
-Find the region with the largest total, and the sum of all totals.
+Find the largest total, and the sum of all totals.
 """
 ITEMS = """# Shops
 ## Sum
@@ -104,7 +104,7 @@ def chain():
 
     def run(text=CHAIN):
         expected, view = new_data(), finished(approved(text).run())
-        summary = {"best_region": max(expected, key=expected.get), "sum": sum(expected.values())}
+        summary = {"largest": max(expected.values()), "sum": sum(expected.values())}
         assert json.loads(Path("summary.json").read_text()) == summary
         return view
 

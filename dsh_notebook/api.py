@@ -270,9 +270,12 @@ class PlanHandle:
             return self._rewrite(text)
 
     def _rewrite(self, text: str) -> str:
+        from dsh_notebook.engine.validation import UnsetSecrets
+
         context = self.context.reloaded()
         context.plan = context.parse(text)
-        context.validate()
+        with suppress(UnsetSecrets):  # a run still refuses it
+            context.validate()
         context.save()
         if context.source:
             context.write_text(context.journal.locate(context.source))
@@ -369,7 +372,7 @@ def load_plan(
     With `dask`, a `distributed.Client` or a scheduler's address, its steps run on that cluster.
     `params` are values in place of the defaults that the plan declares.
     """
-    from dsh_notebook.engine.validation import with_missing_inputs
+    from dsh_notebook.engine.validation import UnsetSecrets, with_missing_inputs
 
     folder, patches = _folder(folder), [Path(patch).absolute() for patch in patches]
     runtime = load_runtime(patches)
@@ -391,7 +394,11 @@ def load_plan(
                 "This plan is running. `stop` it, or `wait` for it, before you change it."
             )
         return handle
-    context.validate()
+    try:
+        context.validate()
+    except UnsetSecrets:
+        context.save()  # so that it can be opened and revised meanwhile
+        raise
     context.save()
     return _handle(context)
 

@@ -33,7 +33,8 @@ def fix(context: PlanContext, words: str, number: int | None) -> str:
         with context.dirs() as dirs:
             monitor = JobMonitor(threading.Event())
             try:
-                code = edit_script(job, Code(step.run, step.code), words, model, dirs, monitor)
+                old, logs = Code(step.run, step.code), dirs.logs_of(step)
+                code = edit_script(job, old, words, model, logs, monitor)
             except Failure as failure:
                 raise DshError(f"Step {step.number} was not changed. {failure.cause}") from None
         return with_code(plan, step, step.run, code, remark)

@@ -37,6 +37,10 @@ class OverBudget(PlanErrors):
     """Among the problems is a step that does not fit its model's window."""
 
 
+class UnsetSecrets(PlanErrors):
+    """The plan's text is sound, and it can run once these secrets are set."""
+
+
 def with_missing_inputs(errors: PlanErrors, folder: Path) -> PlanErrors:
     """A plan that cannot be read has no graph, but its absent files are worth naming at once."""
     problems, listing = list(errors.problems), disk.Listing(folder)
@@ -62,12 +66,14 @@ def validate(graph: Graph, roles: ModelRoles) -> Budgets:
             *validator.files(node),
             *validator.repeats(node),
             *validator.checks(node),
-            *validator.secrets(node),
             *(list(validator.readable(node)) or validator.models(node)),
         )
     ]
+    unset = [problem for node in graph.steps for problem in validator.secrets(node)]
     if problems:
-        raise (OverBudget if validator.is_over_budget else PlanErrors)(problems)
+        raise (OverBudget if validator.is_over_budget else PlanErrors)(problems + unset)
+    if unset:
+        raise UnsetSecrets(unset)
     return validator.budgets
 
 

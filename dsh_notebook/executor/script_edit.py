@@ -1,8 +1,9 @@
 """A model's edit of a `run` step's code. It is shown the code and the correction, and no data."""
 
 import time
+from pathlib import Path
 
-from dsh_notebook.executor.job import ExecutionDirs, Failure, Job, JobMonitor
+from dsh_notebook.executor.job import Failure, Job, JobMonitor
 from dsh_notebook.executor.prompt_builder import requirements, token_limit
 from dsh_notebook.executor.sessions import SessionRunner, reply_tokens
 from dsh_notebook.harness.fences import FENCE
@@ -17,7 +18,7 @@ SYSTEM = "You correct a script. Change only what the correction asks for."
 
 
 def edit_script(
-    job: Job, code: Code, correction: str, model: Model, dirs: ExecutionDirs, monitor: JobMonitor
+    job: Job, code: Code, correction: str, model: Model, logs: Path, monitor: JobMonitor
 ) -> str:
     fence, deadline = fence_for(code.source), time.monotonic() + job.limit_s
     message = sections(
@@ -34,7 +35,7 @@ def edit_script(
         or estimate_tokens(message) + room > model.window
     ):
         raise Failure(f"Its code is too long for the window of {model.id}.")
-    logs, mask = dirs.logs_of(job.step), Mask(job.step.secrets)
+    mask = Mask(job.step.secrets)
     sessions = SessionRunner(job.config, logs, monitor, lambda: time.monotonic() > deadline, mask)
     reply = sessions.ask("fix", model, SYSTEM, message, room)
     blocks = [

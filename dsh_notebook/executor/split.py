@@ -14,8 +14,10 @@ from dsh_notebook.files.patterns import may_overlap
 from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.model import Plan, Step
+from dsh_notebook.plan.params import Params
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.plan.rewrite import render_step, replace_step, step_fields
+from dsh_notebook.plan.unfilling import unfill
 from dsh_notebook.state.records import Split
 from dsh_notebook.text import sections
 from dsh_notebook.tools.secrets import Mask
@@ -67,15 +69,28 @@ def _render_parts(plan: Plan, step: Step, parts: list[Part]) -> list[str]:
     made: list[str] = []
     texts = []
     for part in parts:
+        instructions = _as_written(part.instructions, step)
         reads = [("inputs", format_paths(made))] if made and not step.whole_folder else []
         if part is parts[-1]:
             fields = [*reads, *original]
         else:
             outputs = [part.outputs] if isinstance(part.outputs, str) else part.outputs
             # Under a name that the plan uses, a result would arrive without its checks.
-            if any(may_overlap(name, used) for name in outputs for used in in_use):
+            if any(
+                may_overlap(Params(plan.params).fill(name), used)
+                for name in outputs
+                for used in in_use
+            ):
                 raise BadInput("An early part would write a file that the plan already uses.")
+            outputs = [_as_written(name, step) for name in outputs]
             fields = [*shared, *reads, ("outputs", format_paths(outputs))]
             made += outputs
-        texts.append(render_step(part.title, part.instructions, fields=fields, checks=plan.checks))
+        texts.append(render_step(part.title, instructions, fields=fields, checks=plan.checks))
     return texts
+
+
+def _as_written(text: str, step: Step) -> str:
+    """The model saw the parameters' values, and the parts must hold for other values too."""
+    values = {name: step.params[name] for name in Params(step.params).named_in(step.text)}
+    paths = {name: step.as_written(name) for name in (*step.inputs, *step.outputs)}
+    return unfill(text, values, paths)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.patterns import PLACEHOLDER, literal_name
+from dsh_notebook.files.patterns import literal_name
 
 Role = Literal["input", "output", "check"]
 
@@ -46,7 +46,8 @@ def quote(text: str) -> str:
 def format_paths(paths: Iterable[str]) -> str:
     """Write names as one field's value, with backticks where they are needed."""
     return ", ".join(
-        quote(path) if _NEEDS_QUOTES.search(PLACEHOLDER.sub("x", path)) else path for path in paths
+        quote(path) if _NEEDS_QUOTES.search(re.sub(r"\{\{\w+\}\}", "x", path)) else path
+        for path in paths
     )
 
 

@@ -35,8 +35,8 @@ def _can_edit_cells(caller: Caller, config: Config) -> bool:
 
 def draft(shell: Any, caller: Caller, args: Options) -> None:
     with _progress(caller) as (echo, show):
-        plan = drafts.draft(args, _user_variables(shell), echo)
-        notice = f"Drafted PLAN-{plan.slug}.md. Nothing runs until you approve it."
+        plan, needs = drafts.draft(args, _user_variables(shell), echo)
+        notice = f"{needs}Drafted PLAN-{plan.slug}.md. Nothing runs until you approve it."
         if caller.interactive and caller.in_kernel:
             show(node(".prose", f"{notice} Read and edit the cell below, then run it."))
         else:

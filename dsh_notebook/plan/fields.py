@@ -35,7 +35,6 @@ class FieldSpec(NamedTuple):
     in_hash: bool = True  # a change to it makes the step out of date
     needs_model: bool = False  # a `run` step cannot have it
     shared_by_parts: bool = False  # each part of a split step gets it
-    users_own: bool = False  # the planner is not asked about it, so a revision keeps it
     chip: Callable[[Any], str] | None = None  # beside the step's title on the card
     label: str = ""  # of its row among the step's details on the card, with `format`'s text
     format: Callable[[Any], str] = ", ".join
@@ -161,18 +160,15 @@ FIELDS = {
     "vars": FieldSpec(
         _vars, repeats=True, in_hash=False, shared_by_parts=True, label=msg("Variables")
     ),
-    "chunk": FieldSpec(_flag("chunk"), needs_model=True, shared_by_parts=True, users_own=True),
+    "chunk": FieldSpec(_flag("chunk"), needs_model=True, shared_by_parts=True),
     "stop": FieldSpec(_flag("stop"), in_hash=False, chip=lambda _: msg("stop point")),
     "important": FieldSpec(_flag("important"), chip=lambda _: msg("reviewed")),
-    "agree": FieldSpec(
-        _agree, needs_model=True, users_own=True, chip=lambda n: msg("{n} must agree", n=n)
-    ),
+    "agree": FieldSpec(_agree, needs_model=True, chip=lambda n: msg("{n} must agree", n=n)),
     "timeout": FieldSpec(
         _timeout,
         "timeout_s",
         in_hash=False,
         shared_by_parts=True,
-        users_own=True,
         label=msg("Time limit"),
         format=duration,
     ),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dsh_notebook.files.paths import CODE_SPAN
 from dsh_notebook.plan.field_reader import FieldReader, ParsedField
 from dsh_notebook.plan.fields import LISTS
+from dsh_notebook.plan.params import is_declaration
 
 HEADING = re.compile(r"(?P<margin>[\s\u200b\ufeff]*+)(?P<level>[#＃]{1,2}+)(?![#＃])(?P<title>.*)")
 NUMBER_PREFIX = re.compile(
@@ -97,6 +98,7 @@ def needs_escape(line: str, reader: FieldReader) -> bool:
     return bool(
         (heading and len(heading["level"]) == 2)
         or FENCE.fullmatch(bare)
+        or is_declaration(bare)
         or reader.read_field(bare, 0, at_top=True)
         or reader.read_field(bare, 0, at_top=False)
     )

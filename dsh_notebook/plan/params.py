@@ -56,6 +56,14 @@ def read_declaration(line: str) -> list[tuple[str, str]] | None:
     return entries
 
 
+def is_declaration(line: str) -> bool:
+    """Valid or not."""
+    try:
+        return read_declaration(line) is not None
+    except BadInput:
+        return True
+
+
 def _validate_value(name: str, value: str) -> None:
     if len(value) > MAX_VALUE_CHARACTERS or re.search(r"[\0-\x1f\ud800-\udfff]|\{\{|\}\}", value):
         raise BadInput(

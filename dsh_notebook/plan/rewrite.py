@@ -41,8 +41,8 @@ def render_step(
     if code and not run:
         run = language or "python"
         written.append(_field("run", run, reader))
-    head = [f"## {' '.join(title.split())}", *(f"- {key}: {value}" for key, value in written)]
-    parts = ["\n".join(head), _as_prose(instructions, reader, keep_blocks=not run)]
+    head = [f"## {' '.join(title.split())}", *(field_line(*field, reader) for field in written)]
+    parts = ["\n".join(head), as_prose(instructions, reader, keep_blocks=not run)]
     if code:
         fence = fence_for(code)
         body = unix_text(code).rstrip("\n")
@@ -59,7 +59,11 @@ def _field(typed: str, value: str, reader: FieldReader) -> tuple[str, str]:
     return key, value.strip()
 
 
-def _as_prose(text: str, reader: FieldReader, *, keep_blocks: bool) -> str:
+def field_line(key: str, value: str, reader: FieldReader) -> str:
+    return "- {}: {}".format(*_field(key, value, reader))
+
+
+def as_prose(text: str, reader: FieldReader, *, keep_blocks: bool) -> str:
     lines = unix_text(text).split("\n")
     keep_blocks = keep_blocks and all(block.end is not None for block in fenced_blocks(lines))
     fenced = fenced_lines(lines) if keep_blocks else set()
@@ -95,7 +99,7 @@ def with_code(plan: Plan, step: Step, language: str, code: str, remark: str = ""
 def with_remark(plan: Plan, step: Step, remark: str) -> str:
     """The plan's text with a paragraph at the end of a step. All else stays as it is written."""
     lines, end = plan.text.split("\n"), step.line + step.text.count("\n")
-    prose = escape_comments(_as_prose(remark, FieldReader(plan.checks), keep_blocks=False))
+    prose = escape_comments(as_prose(remark, FieldReader(plan.checks), keep_blocks=False))
     margin = re.match(r"\s*", lines[step.line - 1])
     indented = [(margin[0] if margin else "") + line for line in prose.split("\n")]
     return "\n".join([*lines[:end], "", *indented, *lines[end:]])

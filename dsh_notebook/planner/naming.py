@@ -12,6 +12,7 @@ from unicodedata import normalize
 from dsh_notebook.files import folder as disk
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
 from dsh_notebook.plan.model import Step
+from dsh_notebook.plan.params import ANY_NAME
 
 FEWEST_FOR_GLOB = 4
 # Letters that continue a name. Chinese, Japanese, Korean and Thai put no space around one.
@@ -64,30 +65,42 @@ class UsersFiles:
         self.folder = folder
         self._goal = normalize("NFC", goal)
         self._names = list(names)
-        self._written = [output for step in kept for output in step.outputs]
+        self._written = {
+            form for s in kept for output in s.outputs for form in (output, s.as_written(output))
+        }
 
     def replaced(self, output: str, inputs: Sequence[str], items: Sequence[str]) -> list[str]:
-        """Those that a step with this output may overwrite."""
-        base = literal_base(output)
-        has_wildcards = literal_name(output) is None or PLACEHOLDER.search(output)
+        """Those that a step with this output may overwrite, whatever its parameters' values."""
+        pattern = for_any_values(output)
+        base = literal_base(pattern)
+        has_wildcards = literal_name(pattern) is None or PLACEHOLDER.search(pattern)
         if output in self._written or (base and has_wildcards and self._is_named(f"{base}/")):
             return []
         if self._is_named(output) or self._is_named(f"{output}/"):
             return []
         listing = disk.Listing(self.folder)
         found = (
-            name for each in _expand_output(output, items, listing) for name in listing.find(each)
+            name for each in _expand_output(pattern, items, listing) for name in listing.find(each)
         )
         return [
             name
             for name in dict.fromkeys(found)
             if not self._is_named(name)
+            and not (pattern != output and name in self._written)
             and not (is_read(name, inputs) and self._is_named(PurePosixPath(name).name))
         ]
 
     def _is_named(self, name: str) -> bool:
         is_there = normalize("NFC", name) in self._goal
         return is_there and name in named_in(self._goal, {name, *self._names})
+
+
+def for_any_values(path: str) -> str:
+    """A glob for all that the parameters can make of a path."""
+    if not ANY_NAME.search(PLACEHOLDER.sub("", path)):
+        return path
+    marked = ANY_NAME.sub(lambda found: found[0] if PLACEHOLDER.match(found[0]) else "\0", path)
+    return re.sub(r"\**\0[\0*]*", "*", marked)
 
 
 def is_read(name: str, inputs: Iterable[str]) -> bool:

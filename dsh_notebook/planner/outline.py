@@ -1,17 +1,21 @@
 """Drafting with no tool calls: the model outlines the steps in JSON, which is then repaired."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.formats import kind_of
 from dsh_notebook.files.paths import FILE_NAME, clean_path, format_paths
 from dsh_notebook.files.patterns import matches
+from dsh_notebook.plan.fields import FIELDS
+from dsh_notebook.plan.model import Step
+from dsh_notebook.plan.params import Params
+from dsh_notebook.plan.unfilling import unfill
 from dsh_notebook.planner.naming import (
     UsersFiles,
     free_name,
@@ -20,55 +24,169 @@ from dsh_notebook.planner.naming import (
     named_in,
     whole_name,
 )
-from dsh_notebook.planner.plan_builder import PlanBuilder, Proposal, lines_of, names_of, refusal
+from dsh_notebook.planner.plan_builder import PlanBuilder, refusal
 from dsh_notebook.planner.prompts import WRITE_IT_OUT
+from dsh_notebook.planner.proposal import Names, Proposal, defaults_of, lines_of, names_of
 from dsh_notebook.text import one_line, short_list
 
 
-def apply_outline(
-    builder: PlanBuilder, reply: str, goal: str, files: Mapping[str, Path]
-) -> list[str]:
+class _Outline(Struct):
+    name: object = ""
+    params: Names | dict[str, object] = None
+    steps: list[dict[str, object]] = []
+    remove: list[str] = []
+
+
+def apply_outline(builder: PlanBuilder, reply: str, goal: str, files: Collection[str]) -> list[str]:
     """Add a reply's steps to the draft. Returns the problems found."""
     import json_repair
 
     found = json_repair.loads(reply)
-    outline = found if isinstance(found, dict) else {"steps": found}
     try:
-        proposals = msgspec.convert(outline.get("steps", []), list[Proposal], strict=False)
-        removals = msgspec.convert(outline.get("remove", []), list[str])
+        outline = msgspec.convert(found if isinstance(found, dict) else {"steps": found}, _Outline)
+        proposals = [_proposal(step, goal, builder) for step in outline.steps]
+        defaults = defaults_of(outline.params)
+        if builder.plan:
+            return _revise(builder, proposals, defaults, outline.remove, goal, files)
+        if not proposals:
+            return ["It holds no steps."]
+        name = str(outline.name or one_line(goal, 50))
+        return _draft(builder, name, proposals, _used(defaults, proposals, goal), goal, files)
     except msgspec.ValidationError as error:
         return [f"The JSON is not in the form asked for: {error}."]
-    if not (proposals or removals):
-        return ["It holds no steps."]
-    problems = []
-    try:
-        steps = _rename_clashing_outputs(list(_merge_steps(proposals, goal)), builder.users_files)
-        if not builder.plan:
-            problems += [f"No step writes {name}." for name in _unwritten_files(steps, goal, files)]
-            name = str(outline.get("name") or one_line(goal, 50))
-            steps = _begin(builder, name, _with_goal_inputs(steps, goal, files), goal)
     except BadInput as error:
         return [refusal(error)]
+
+
+def _proposal(step: dict[str, object], goal: str, builder: PlanBuilder) -> Proposal:
+    """Without a secret or a new title that the user never spelled, which would be a guess."""
+    given = {key: value for key, value in step.items() if value not in (None, "")}
+    if not isinstance(given.get("refresh", ""), str):
+        given["refresh"] = "always" if given["refresh"] is True else ""
+    proposal = msgspec.convert(given, Proposal, strict=False)
+    # In a revision it may give any field as a key, or a check.
+    others = [
+        f"{key}: {entry}"
+        for key, value in given.items()
+        if builder.plan
+        and key in (*FIELDS, *builder.plan.checks)
+        and key not in Proposal.__struct_fields__
+        for entry in (value if isinstance(value, list) else [value])
+    ]
+    secrets = [name.removeprefix("$") for name in names_of(proposal.secrets)]
+    return replace(
+        proposal,
+        secrets=named_in(f"{goal}\n{builder.show()}", secrets),
+        new_title=proposal.new_title if proposal.new_title.casefold() in goal.casefold() else "",
+        fields=[*lines_of(proposal.fields), *others],
+    )
+
+
+def _used(defaults: dict[str, str], steps: list[Proposal], goal: str) -> dict[str, str]:
+    """The parameters that the steps or the goal use or name."""
+    used = Params(defaults).named_in(f"{steps} {goal}") + named_in(goal, defaults)
+    return {name: value for name, value in defaults.items() if name in used}
+
+
+def _draft(
+    builder: PlanBuilder,
+    name: str,
+    proposals: list[Proposal],
+    defaults: dict[str, str],
+    goal: str,
+    files: Collection[str],
+) -> list[str]:
+    params = Params(defaults)
+    paths = _written_paths(proposals, params, files)
+    # The steps are told the goal, which must therefore hold for other values too.
+    written = unfill(goal, defaults, paths) if defaults else goal
+    steps = _rename_clashing_outputs(list(_merge_steps(proposals, written)), builder.users_files)
+    outputs = [params.fill(output) for step in steps for output in names_of(step.outputs)]
+    unwritten = _unwritten_files(outputs, params.fill(goal), files)
+    files = [paths[file] for file in files]
+    steps = _begin(builder, name, _with_goal_inputs(steps, written, files), written, defaults)
+    problems = [f"No step writes {file}." for file in unwritten]
     for step in steps:
-        try:
-            _add(builder, _with_named_inputs(step, builder, files, goal), goal)
-        except BadInput as error:
-            problems.append(f"Step {step.title!r}: {refusal(error)}")
-    for title in removals:
-        try:
-            builder.remove(title)
-        except BadInput as error:
-            problems.append(refusal(error))
+        with _noting(problems, step.title):
+            _add(builder, _with_named_inputs(step, builder, files, written), params.fill(goal))
     return problems
 
 
-def _begin(builder: PlanBuilder, name: str, steps: list[Proposal], goal: str) -> list[Proposal]:
+def _revise(
+    builder: PlanBuilder,
+    proposals: list[Proposal],
+    defaults: dict[str, str],
+    removals: list[str],
+    goal: str,
+    files: Collection[str],
+) -> list[str]:
+    if not (proposals or removals or defaults):
+        return ["It holds no steps."]
+    problems: list[str] = []
+    known = {name: value for name, value in defaults.items() if name in builder.params.values}
+    if defaults := known | _used(defaults, proposals, goal):
+        builder.set_params(defaults)
+    # A step that is both given and removed is one that it means to replace.
+    given = [builder.find(proposal.title) for proposal in proposals]
+    removals = [t for t in removals if not (step := builder.find(t)) or step not in given]
+    new = []
+    for proposal in proposals:
+        with _noting(problems, proposal.title):
+            if step := builder.users_step(proposal, removals):
+                _change(builder, step, proposal, goal)
+            else:
+                new.append(proposal)
+    paths = _written_paths(new, builder.params, files)
+    paths |= {name: step.as_written(name) for step in builder.steps for name in step.unfilled}
+    files = [paths[file] for file in files]
+    for proposal in _rename_clashing_outputs(list(_merge_steps(new, goal)), builder.users_files):
+        with _noting(problems, proposal.title):
+            _add(builder, _with_named_inputs(proposal, builder, files, goal), goal)
+    for title in removals:
+        with _noting(problems, title):
+            if title in builder.params.values and not builder.find(title):
+                builder.set_params({}, [title])
+            else:
+                builder.remove(title)
+    return problems or [builder.unmended] * bool(builder.unmended)
+
+
+def _change(builder: PlanBuilder, step: Step, proposal: Proposal, goal: str) -> None:
+    """A check with a guessed value is left out, and so cannot displace one of the user's."""
+    stated = builder.params.fill(f"{goal}\n{step.text}")
+    checks = [c for c in lines_of(proposal.checks) if _is_stated(builder.params.fill(c), stated)]
+    builder.change(step, replace(proposal, checks=checks))
+
+
+@contextmanager
+def _noting(problems: list[str], title: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        problems.append(f"Step {title!r}: {refusal(error)}")
+
+
+def _written_paths(steps: list[Proposal], params: Params, files: Collection[str]) -> dict[str, str]:
+    """Each file, and each path in the steps, in the form in which the steps name it."""
+    names = [
+        _path(name)
+        for step in steps
+        for field in (step.inputs, step.outputs, step.for_each)
+        for name in names_of(field)
+    ]
+    paths = {name: name for name in (*files, *names)}
+    return paths | {params.fill(name): name for name in names if params.named_in(name)}
+
+
+def _begin(
+    builder: PlanBuilder, name: str, steps: list[Proposal], goal: str, defaults: dict[str, str]
+) -> list[Proposal]:
     """A paraphrase loses details, so each step gets the goal in the user's own words."""
     if len(steps) > 1:
-        builder.begin(name, goal)
+        builder.begin(name, goal, defaults)
         return [_with_starting_point(steps[:number], step) for number, step in enumerate(steps)]
     outputs = names_of(steps[0].outputs)
-    builder.begin(name, f"Make {short_list(outputs)}." if outputs else "")
+    builder.begin(name, f"Make {short_list(outputs)}." if outputs else "", defaults)
     return [replace(step, instructions=goal) for step in steps]
 
 
@@ -134,9 +252,8 @@ def _path(name: str) -> str:
     return name
 
 
-def _unwritten_files(steps: list[Proposal], goal: str, files: Collection[str]) -> list[str]:
+def _unwritten_files(outputs: list[str], goal: str, files: Collection[str]) -> list[str]:
     """The files in the goal that neither exist nor are written."""
-    outputs = [name for step in steps for name in names_of(step.outputs)]
     known = "\n".join([*files, *outputs])
     return [
         name
@@ -174,7 +291,7 @@ def _with_named_inputs(
     """A file that the instructions or a command name is an input, even if it was not listed."""
     commands = [check for check in lines_of(proposal.checks) if check.startswith("command:")]
     text = "\n".join([proposal.instructions, *commands])
-    made = [name for step in builder.plan.steps for name in step.outputs] if builder.plan else []
+    made = [step.as_written(name) for step in builder.steps for name in step.outputs]
     named = named_in(text, [*files, *made])
     outputs = names_of(proposal.outputs)
     inputs = [*names_of(proposal.inputs), *(name for name in named if name not in outputs)]
@@ -199,7 +316,7 @@ def _add(builder: PlanBuilder, proposal: Proposal, goal: str) -> None:
     outputs = names_of(proposal.outputs)
     builder.add(replace(proposal, checks=[]) if outputs else proposal)
     kept: dict[str, str] = {}  # by kind and target
-    for check in _supported_checks(proposal, goal) if outputs else ():
+    for check in _supported_checks(proposal, goal, builder.params) if outputs else ():
         key = check.partition("::")[0].strip()
         is_implied = key.startswith("exists:") and any(
             other.partition(":")[2] == key.partition(":")[2] for other in kept
@@ -214,14 +331,18 @@ def _add(builder: PlanBuilder, proposal: Proposal, goal: str) -> None:
             kept = trial
 
 
-def _supported_checks(proposal: Proposal, goal: str) -> Iterator[str]:
-    outputs = names_of(proposal.outputs)
+def _is_stated(check: str, goal: str) -> bool:
+    """A value that the goal does not hold is a guess, and a right result might fail it."""
+    demanded = set(re.findall(r"\w+", " ".join(re.split("::|>=", check)[1:]).casefold()))
+    return check.startswith("command:") or all(
+        whole_name(word).search(goal.casefold()) for word in demanded
+    )
+
+
+def _supported_checks(proposal: Proposal, goal: str, params: Params) -> Iterator[str]:
     for check in lines_of(proposal.checks):
-        # A value that the goal does not hold is a guess, and a right result might fail it.
-        demanded = set(re.findall(r"\w+", " ".join(re.split("::|>=", check)[1:]).casefold()))
-        is_stated = all(whole_name(word).search(goal.casefold()) for word in demanded)
-        if is_stated or check.startswith("command:"):
+        if _is_stated(params.fill(check), goal):
             yield check
-    for name in outputs:
-        if "*" not in name and "{" not in name:
+    for name in names_of(proposal.outputs):
+        if not re.search("[*{]", params.fill(name)):
             yield f"exists: {format_paths([name])}"

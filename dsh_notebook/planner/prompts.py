@@ -6,10 +6,12 @@ PLANNER = (
     "worker sees only its instructions and inputs, so put in every name, column and rule that it "
     "needs. Give checks that a wrong result would fail, and never guess a result. For one task on "
     "many files use for_each, with {{item}} and {{stem}}. Give access `full` only to a step that "
-    "needs the network."
+    "needs the network. Use params, secrets and refresh only if the goal asks for them."
 )
 OUTLINER = """You turn a goal into a plan, with one step for each file that the goal asks for. \
-Where it names no file to write, choose a new name. Answer in JSON only. For example:
+Where it names no file to write, choose a new name. Only if the goal asks for them, give the plan \
+"params" (name = default, used as {{name}}), or a step "secrets" (environment variables) or \
+"refresh" (always, or a time). Answer in JSON only. For example:
 
 Goal: Which branch in loans.csv lent the most?
 {"name": "Busiest branch", "steps": [\
@@ -34,6 +36,10 @@ loans, then draw them as branches.png.
 "checks": ["exists: branches.png"]}]}"""
 OUTLINE_CHANGES = (
     'Answer as {"steps": [...], "remove": ["title"]}, with only the steps that are new or '
-    "changed. A changed step keeps its title."
+    "changed. Of a changed step give its title and only the keys that change: the rest stays. "
+    'Its "drop" lists fields and checks to take out, and "new_title" renames it.'
 )
+TOOL_CHANGES = "Give only what changes: the rest stays."
+KEEP_PLACEHOLDERS = "Keep each {{name}} as it is."
+CODE_FOLLOWS = "To change a step's code, change its instructions."
 WRITE_IT_OUT = "Write the instructions out: the worker sees no other step's."

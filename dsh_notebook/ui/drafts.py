@@ -6,7 +6,8 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from dsh_notebook.api import PlanHandle, load_plan, read_plan
+from dsh_notebook.api import PlanHandle, load_plan, open_plan, read_plan
+from dsh_notebook.engine.validation import UnsetSecrets
 from dsh_notebook.errors import DshError
 from dsh_notebook.plan.markdown import headings
 from dsh_notebook.plan.parser import parse_plan
@@ -20,10 +21,16 @@ from dsh_notebook.ui.text import printable
 Echo = Callable[[str], None]
 
 
-def draft(args: Options, offered: dict[str, object], echo: Echo) -> PlanHandle:
-    """Draft a plan, and save it as the latest."""
+def draft(args: Options, offered: dict[str, object], echo: Echo) -> tuple[PlanHandle, str]:
+    """Draft a plan, and save it as the latest. Also says which secrets it still needs."""
     text = draft_plan(args.name, variables=offered, patches=args.patch, on_text=echo)
-    return load_plan(_with_free_name(text, args), patches=args.patch, variables=args.variables)
+    text = _with_free_name(text, args)
+    try:
+        return load_plan(text, patches=args.patch, variables=args.variables), ""
+    except UnsetSecrets as unset:
+        slug = catalog.slug_in(Path(), read_plan(text, args.patch))
+        plan = open_plan(slug, patches=args.patch, variables=args.variables)
+        return plan, "".join(f"{problem}\n" for _, problem in unset.problems)
 
 
 def revise(plan: PlanHandle, args: Options, offered: dict[str, object], echo: Echo) -> str:
@@ -31,7 +38,14 @@ def revise(plan: PlanHandle, args: Options, offered: dict[str, object], echo: Ec
     if plan.view().status == "running":
         raise DshError("The plan is running. `stop` it, or `wait` for it, before you revise it.")
     old = plan.text
-    new = draft_plan(args.name, revise=old, variables=offered, patches=args.patch, on_text=echo)
+    new = draft_plan(
+        args.name,
+        revise=old,
+        params=plan.params,
+        variables=offered,
+        patches=args.patch,
+        on_text=echo,
+    )
     if plan_from_option(args).text != old:
         raise DshError("The plan was edited meanwhile, so it is left alone. Revise it again.")
     return new
@@ -43,9 +57,9 @@ def unified_diff(old: str, new: str) -> str:
 
 
 def draft_file(args: Options) -> str:
-    plan = draft(args, {}, _echo)
+    plan, needs = draft(args, {}, _echo)
     name = catalog.plan_file(Path(), plan.slug)
-    return f"{plan.text}\nSaved as {name}. Read it, then: dsh-notebook run {name}"
+    return f"{plan.text}\n{needs}Saved as {name}. Read it, then: dsh-notebook run {name}"
 
 
 def revise_file(args: Options) -> str:

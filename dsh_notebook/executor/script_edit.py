@@ -17,6 +17,10 @@ from dsh_notebook.tools.secrets import Mask
 SYSTEM = "You correct a script. Change only what the correction asks for."
 
 
+class Unchanged(Failure):
+    """The model saw nothing to correct."""
+
+
 def edit_script(
     job: Job, code: Code, correction: str, model: Model, logs: Path, monitor: JobMonitor
 ) -> str:
@@ -46,7 +50,7 @@ def edit_script(
     if reply.cut_off or not blocks:
         raise Failure(f"{model.id} gave no whole script. It said: {one_line(reply.text, 300)}")
     if (edited := max(blocks, key=len)).split() == code.source.split():
-        raise Failure(
+        raise Unchanged(
             f"{model.id} gave the script back as it was. Say more exactly what to change."
         )
     return edited

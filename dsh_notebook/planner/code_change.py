@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.job import Failure
+from dsh_notebook.executor.script_edit import Unchanged
 from dsh_notebook.plan.editing import edit_step
 from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.params import variable
@@ -35,6 +36,9 @@ def with_edited_code(
         try:
             code = edit(step, sections(feedback, *changes))
         except Failure as failure:
+            is_same_task = all(now[key] == before[key] for key in ("instructions", "outputs"))
+            if isinstance(failure, Unchanged) and is_same_task:
+                continue  # the code may already use what the step is now given
             raise DshError(
                 f"The plan was not changed: the code of step {step.number} would still do what "
                 f"it did. {failure.cause}\nUse `fix {step.number} …`, or edit the step yourself."

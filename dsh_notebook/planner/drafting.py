@@ -211,9 +211,8 @@ class Planner:
         return PlanBuilder(users_files, self._validate, self._checks, self._old, self._values)
 
     def _changed(self) -> bool:
-        return (
-            self._builder.plan is not None and self._builder.plan.text.strip() != self._old.strip()
-        )
+        plan, old = self._builder.plan, self._old_plan
+        return plan is not None and (old is None or plan.text.strip() != old.text.strip())
 
     @contextmanager
     def _open_tool_host(self, model: Model) -> Iterator[ToolHost]:

@@ -4,12 +4,15 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
+from dsh_notebook.errors import BadInput
 from dsh_notebook.files import folder as disk
+from dsh_notebook.files.paths import clean_path
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.params import ANY_NAME
@@ -24,6 +27,19 @@ def whole_name(name: str) -> re.Pattern[str]:
     return re.compile(
         rf"(?:(?<![{_LETTER}./-])|(?<=(?<![\w.])\./)){re.escape(name)}(?![./]?[{_LETTER}])"
     )
+
+
+def with_names(text: str, names: Mapping[str, str]) -> str:
+    """With each of these names, where it stands whole, replaced by the other."""
+    for old, new in names.items():
+        text = new.join(whole_name(old).split(text))
+    return text
+
+
+def cleaned(name: str) -> str:
+    with suppress(BadInput):  # which adding the step reports
+        return clean_path(name, "output")
+    return name
 
 
 def named_in(text: str, names: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.formats import kind_of
-from dsh_notebook.files.paths import FILE_NAME, clean_path, format_paths
+from dsh_notebook.files.paths import FILE_NAME, format_paths
 from dsh_notebook.files.patterns import matches
 from dsh_notebook.plan.fields import FIELDS
 from dsh_notebook.plan.model import Step
@@ -18,6 +18,7 @@ from dsh_notebook.plan.params import Params
 from dsh_notebook.plan.unfilling import unfill
 from dsh_notebook.planner.naming import (
     UsersFiles,
+    cleaned,
     free_name,
     group_by_glob,
     is_read,
@@ -27,7 +28,7 @@ from dsh_notebook.planner.naming import (
 from dsh_notebook.planner.plan_builder import PlanBuilder, refusal
 from dsh_notebook.planner.prompts import WRITE_IT_OUT
 from dsh_notebook.planner.proposal import Names, Proposal, defaults_of, lines_of, names_of
-from dsh_notebook.text import one_line, short_list
+from dsh_notebook.text import one_line, sections, short_list
 
 
 class _Outline(Struct):
@@ -60,9 +61,11 @@ def apply_outline(builder: PlanBuilder, reply: str, goal: str, files: Collection
 
 def _proposal(step: dict[str, object], goal: str, builder: PlanBuilder) -> Proposal:
     """Without a secret or a new title that the user never spelled, which would be a guess."""
-    given = {key: value for key, value in step.items() if value not in (None, "")}
-    if not isinstance(given.get("refresh", ""), str):
-        given["refresh"] = "always" if given["refresh"] is True else ""
+    given = {
+        key: value
+        for key, value in step.items()
+        if value or (value is False and key in ("stop", "important", "chunk"))
+    }
     proposal = msgspec.convert(given, Proposal, strict=False)
     # In a revision it may give any field as a key, or a check.
     others = [
@@ -83,8 +86,9 @@ def _proposal(step: dict[str, object], goal: str, builder: PlanBuilder) -> Propo
 
 
 def _used(defaults: dict[str, str], steps: list[Proposal], goal: str) -> dict[str, str]:
-    """The parameters that the steps or the goal use or name."""
-    used = Params(defaults).named_in(f"{steps} {goal}") + named_in(goal, defaults)
+    """The parameters that have a placeholder, or whose name and value the goal both holds."""
+    used = Params(defaults).named_in(f"{steps} {goal}")
+    used += [name for name in named_in(goal, defaults) if defaults[name] in goal]
     return {name: value for name, value in defaults.items() if name in used}
 
 
@@ -100,6 +104,9 @@ def _draft(
     paths = _written_paths(proposals, params, files)
     # The steps are told the goal, which must therefore hold for other values too.
     written = unfill(goal, defaults, paths) if defaults else goal
+    for key in params.named_in(" ".join(proposal.instructions for proposal in proposals)):
+        if key not in params.named_in(written):
+            written = sections(written, f"{key} = {{{{{key}}}}}")
     steps = _rename_clashing_outputs(list(_merge_steps(proposals, written)), builder.users_files)
     outputs = [params.fill(output) for step in steps for output in names_of(step.outputs)]
     unwritten = _unwritten_files(outputs, params.fill(goal), files)
@@ -169,7 +176,7 @@ def _noting(problems: list[str], title: str) -> Iterator[None]:
 def _written_paths(steps: list[Proposal], params: Params, files: Collection[str]) -> dict[str, str]:
     """Each file, and each path in the steps, in the form in which the steps name it."""
     names = [
-        _path(name)
+        cleaned(name)
         for step in steps
         for field in (step.inputs, step.outputs, step.for_each)
         for name in names_of(field)
@@ -225,8 +232,8 @@ def _rename_clashing_outputs(steps: list[Proposal], users_files: UsersFiles) -> 
     renamed: dict[str, str] = {}
     result = []
     for step in steps:
-        inputs = [renamed.get(_path(name), name) for name in names_of(step.inputs)]
-        outputs = [_path(name) for name in names_of(step.outputs)]
+        inputs = [renamed.get(cleaned(name), name) for name in names_of(step.inputs)]
+        outputs = [cleaned(name) for name in names_of(step.outputs)]
         instructions, checks = step.instructions, lines_of(step.checks)
         for name in outputs:
             if name not in renamed and users_files.replaced(name, inputs, ()) == [name]:
@@ -244,12 +251,6 @@ def _rename_clashing_outputs(steps: list[Proposal], users_files: UsersFiles) -> 
         )
         result.append(step)
     return result
-
-
-def _path(name: str) -> str:
-    with suppress(BadInput):  # which adding the step reports
-        return clean_path(name, "output")
-    return name
 
 
 def _unwritten_files(outputs: list[str], goal: str, files: Collection[str]) -> list[str]:

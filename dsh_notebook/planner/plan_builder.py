@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 
+from msgspec.structs import replace
+
 from dsh_notebook.engine.validation import OverBudget
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.patterns import may_overlap
@@ -13,8 +15,8 @@ from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.params import Params, variable
 from dsh_notebook.plan.parser import PlanErrors, parse_plan
 from dsh_notebook.plan.rewrite import render_step, replace_step, with_remark
-from dsh_notebook.planner.naming import UsersFiles, for_any_values, is_read
-from dsh_notebook.planner.proposal import Proposal, names_of, new_fields
+from dsh_notebook.planner.naming import UsersFiles, cleaned, for_any_values, is_read, with_names
+from dsh_notebook.planner.proposal import Names, Proposal, lines_of, names_of, new_fields
 from dsh_notebook.planner.step_change import changed_text
 from dsh_notebook.text import short_list
 
@@ -95,8 +97,8 @@ class PlanBuilder:
         The steps with the titles in `leaving` are about to be removed.
         """
         step = self.find(proposal.title)
-        if not step and (outputs := {*map(self.params.fill, names_of(proposal.outputs))}):
-            reads = [*map(self.params.fill, names_of(proposal.inputs))]
+        if not step and (outputs := self._filled(proposal.outputs)):
+            reads = self._filled(proposal.inputs)
             gone = [*map(self.find, leaving)]
             same = [s for s in self.steps if {*s.outputs} == outputs and s not in gone]
             # One that reads them, or has items of its own, makes something else.
@@ -104,9 +106,26 @@ class PlanBuilder:
             step = same[0] if len(same) == 1 and not is_other else None
         return step if step and self._originals[step.number - 1] else None
 
+    def _filled(self, paths: Names) -> set[str]:
+        return {cleaned(self.params.fill(name)) for name in names_of(paths)}
+
+    def _as_written(self, proposal: Proposal) -> Proposal:
+        """A model sees this value's files, and may spell out a name that the plan parametrises."""
+        paths = {
+            (name, step.as_written(name))
+            for step in self.steps
+            for name in (*step.inputs, *step.outputs, *step.for_each)
+        }
+        forms = {name: written for name, written in sorted(paths) if (name, name) not in paths}
+        lists = {
+            key: [with_names(line, forms) for line in lines_of(getattr(proposal, key))]
+            for key in ("inputs", "outputs", "for_each", "checks", "fields")
+        }
+        return replace(proposal, instructions=with_names(proposal.instructions, forms), **lists)
+
     def change(self, step: Step, proposal: Proposal) -> str:
         assert self.plan
-        text = changed_text(self.plan, step, proposal)
+        text = changed_text(self.plan, step, self._as_written(proposal))
         if text == self.plan.text:
             return self._report("That changes nothing. To take a field or check out, `drop` it.")
         self._take(text, step.number)
@@ -116,7 +135,7 @@ class PlanBuilder:
         """A new step, or one in the place of the model's own with that title."""
         if not (self.plan or self._head):
             raise BadInput("Call plan_begin first.")
-        old = self.find(proposal.title)
+        old, proposal = self.find(proposal.title), self._as_written(proposal)
         fields = new_fields(proposal, self._checks)
         new = render_step(proposal.title, proposal.instructions, fields=fields, checks=self._checks)
         if self.plan and old:

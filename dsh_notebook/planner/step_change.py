@@ -10,7 +10,8 @@ from dsh_notebook.plan.field_reader import FieldReader
 from dsh_notebook.plan.fields import FIELDS, LISTS, attribute_of
 from dsh_notebook.plan.model import Check, Plan, Step
 from dsh_notebook.plan.params import Params
-from dsh_notebook.planner.naming import whole_name
+from dsh_notebook.plan.unfilling import unfill
+from dsh_notebook.planner.naming import with_names
 from dsh_notebook.planner.proposal import Proposal, field_of, given_fields, lines_of
 
 NEW = 0  # stands for the line of a field that has none yet
@@ -25,12 +26,21 @@ def changed_text(plan: Plan, step: Step, proposal: Proposal) -> str:
     for key in dict.fromkeys(key for key, _ in given if key in FIELDS):
         fields.set(key, [text for other, text in given if other == key])
     fields.add_checks([(key, text) for key, text in given if key not in FIELDS])
-    words = Params(plan.params).fill(proposal.instructions).split()
-    instructions = "" if words == step.instructions.split() else proposal.instructions
+    instructions = _instructions(step, proposal.instructions, Params(plan.params))
     if step.run and not fields.lines("run") and not (instructions or step.instructions).strip():
         raise BadInput("Without its code the step needs instructions. Give them.")
     title = "" if proposal.new_title.strip() == step.title else proposal.new_title.strip()
     return edit_step(plan, step, fields=fields.edits(), instructions=instructions, title=title)
+
+
+def _instructions(step: Step, given: str, params: Params) -> str:
+    """Nothing if they say the same. A value in the place of its placeholder is turned back."""
+    if given.split() == step.instructions.split():
+        return ""
+    written = step.as_written(step.instructions)
+    lost = {*params.named_in(written)} - {*params.named_in(given)}
+    given = unfill(given, {name: params.values[name] for name in lost})
+    return "" if given.split() == written.split() else given
 
 
 class _Fields:
@@ -123,10 +133,7 @@ class _Fields:
             return {value: entry for entry in entries for value in self._meaning(key, entry)}
 
         old, new = by_meaning(old_texts), by_meaning(texts)
-        new = {
-            value: entry if self._params.named_in(entry) else old.get(value, entry)
-            for value, entry in new.items()
-        }
+        new = {value: self._spelling(old.get(value, entry), entry) for value, entry in new.items()}
         # `step 1` and that step's outputs are the same inputs.
         is_resolved = key == "inputs" and self._step.after and new.keys() == {*self._step.inputs}
         if old_texts and (new == old or (is_resolved and new.keys() != old.keys())):
@@ -137,12 +144,16 @@ class _Fields:
             self._move_checks(split_names(gone[0])[0], split_names(come[0])[0])
         return ", ".join(new.values()) or "none"
 
+    def _spelling(self, old: str, new: str) -> str:
+        """Of two that mean the same, the user's, unless the new one brings in a parameter."""
+        return new if {*self._params.named_in(new)} - {*self._params.named_in(old)} else old
+
     def _move_checks(self, old: str, new: str) -> None:
         """An output's checks follow it to its new name."""
         for line, (key, text) in self._kept.items():
             if key in self._checks:
                 target, mark, rest = text.partition("::")
-                self._kept[line] = key, new.join(whole_name(old).split(target)) + mark + rest
+                self._kept[line] = key, with_names(target, {old: new}) + mark + rest
 
     def add_checks(self, given: list[tuple[str, str]]) -> None:
         meant = [check for key, text in given for check in self._meaning(key, text)]
@@ -157,9 +168,12 @@ class _Fields:
                     for line, checks in old.items()
                     if checks[0] not in meant and _is_version(check, checks[0])
                 ]
-                if same and not (self._params.named_in(entry) and len(old[same[0]]) == 1):
+                if same and len(old[same[0]]) > 1:
                     continue
-                if line := next((n for n in same or versions if n not in replaced), NEW):
+                if same:
+                    self._kept[same[0]] = key, self._spelling(self._kept[same[0]][1], entry)
+                    continue
+                if line := next((n for n in versions if n not in replaced), NEW):
                     self._kept[line] = key, entry
                     replaced.add(line)
                 else:

@@ -69,7 +69,7 @@ def _render_parts(plan: Plan, step: Step, parts: list[Part]) -> list[str]:
     made: list[str] = []
     texts = []
     for part in parts:
-        instructions = _as_written(part.instructions, step)
+        instructions = _as_written(part.instructions, plan, step)
         reads = [("inputs", format_paths(made))] if made and not step.whole_folder else []
         if part is parts[-1]:
             fields = [*reads, *original]
@@ -82,15 +82,16 @@ def _render_parts(plan: Plan, step: Step, parts: list[Part]) -> list[str]:
                 for used in in_use
             ):
                 raise BadInput("An early part would write a file that the plan already uses.")
-            outputs = [_as_written(name, step) for name in outputs]
+            outputs = [_as_written(name, plan, step) for name in outputs]
             fields = [*shared, *reads, ("outputs", format_paths(outputs))]
             made += outputs
         texts.append(render_step(part.title, instructions, fields=fields, checks=plan.checks))
     return texts
 
 
-def _as_written(text: str, step: Step) -> str:
+def _as_written(text: str, plan: Plan, step: Step) -> str:
     """The model saw the parameters' values, and the parts must hold for other values too."""
-    values = {name: step.params[name] for name in Params(step.params).named_in(step.text)}
+    named = Params(step.params).named_in(f"{plan.written_objective}\n{step.text}")
+    values = {name: step.params[name] for name in named}
     paths = {name: step.as_written(name) for name in (*step.inputs, *step.outputs)}
     return unfill(text, values, paths)

@@ -1,8 +1,9 @@
 """A model's edit of a `run` step's code. It is shown the code and the correction, and no data."""
 
 import time
+from pathlib import Path
 
-from dsh_notebook.executor.job import ExecutionDirs, Failure, Job, JobMonitor
+from dsh_notebook.executor.job import Failure, Job, JobMonitor
 from dsh_notebook.executor.prompt_builder import requirements, token_limit
 from dsh_notebook.executor.sessions import SessionRunner, reply_tokens
 from dsh_notebook.harness.fences import FENCE
@@ -16,8 +17,12 @@ from dsh_notebook.tools.secrets import Mask
 SYSTEM = "You correct a script. Change only what the correction asks for."
 
 
+class Unchanged(Failure):
+    """The model saw nothing to correct."""
+
+
 def edit_script(
-    job: Job, code: Code, correction: str, model: Model, dirs: ExecutionDirs, monitor: JobMonitor
+    job: Job, code: Code, correction: str, model: Model, logs: Path, monitor: JobMonitor
 ) -> str:
     fence, deadline = fence_for(code.source), time.monotonic() + job.limit_s
     message = sections(
@@ -34,7 +39,7 @@ def edit_script(
         or estimate_tokens(message) + room > model.window
     ):
         raise Failure(f"Its code is too long for the window of {model.id}.")
-    logs, mask = dirs.logs_of(job.step), Mask(job.step.secrets)
+    mask = Mask(job.step.secrets)
     sessions = SessionRunner(job.config, logs, monitor, lambda: time.monotonic() > deadline, mask)
     reply = sessions.ask("fix", model, SYSTEM, message, room)
     blocks = [
@@ -45,7 +50,7 @@ def edit_script(
     if reply.cut_off or not blocks:
         raise Failure(f"{model.id} gave no whole script. It said: {one_line(reply.text, 300)}")
     if (edited := max(blocks, key=len)).split() == code.source.split():
-        raise Failure(
+        raise Unchanged(
             f"{model.id} gave the script back as it was. Say more exactly what to change."
         )
     return edited

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any
 from unicodedata import normalize
 
@@ -28,6 +28,11 @@ _DAY_OR_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}").match
 # It can only be a number with a decimal comma.
 _DOTS_AND_COMMA = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+|\.\d{3})").fullmatch
 
+_CURRENCIES, _SPACERS = "$€£¥￥₹", r"\s'’"
+_AMOUNT = re.compile(
+    rf"[-−(\s{_CURRENCIES}]*+(?P<digits>\d{{1,3}}(?:[{_SPACERS}]\d{{3}})+(?:[.,]\d+)?|\d[\d.,]*+)"
+    rf"[)\s{_CURRENCIES}]*"
+).fullmatch
 _FEW_VALUES = 6
 
 Cells = Counter[str]  # how often a column holds each text
@@ -80,6 +85,35 @@ def must_stay_text(column: Cells, numbers: Numbers) -> bool:
         if any(mark in v and _DIGITS_AND_MARKS(v) and not is_number(v) for v in values):
             return True
     return _are_codes(values)
+
+
+def conversion(column: Cells) -> str:
+    """The methods that make numbers of amounts such as `$1,200` or `1 200,50`, if that is clear."""
+    values = _values(column)
+    if all(map(FLOAT, values)):
+        return ""
+    amounts = list(filter(None, takewhile(bool, map(_AMOUNT, values))))
+    symbols = {symbol for match in amounts for symbol in re.findall(f"[{_CURRENCIES}]", match[0])}
+    if len(amounts) < len(values) or len(symbols) > 1 or any(map(str.isspace, column)):
+        return ""
+    digits = [re.sub(f"[{_SPACERS}]", "", match["digits"]) for match in amounts]
+    extras = {char for match in amounts for char in match[0] if char not in "0123456789.,-"}
+    # Without a currency or a fraction, `555 123` and `(12)` may be anything.
+    if (
+        not extras
+        or any(map(str.isdigit, extras))
+        or not (symbols or any(re.search("[.,]", value) for value in digits))
+    ):
+        return ""
+    has_point, has_comma = all(map(_GROUPED, digits)), all(map(_DECIMAL_COMMA, digits))
+    marks = {*"".join(digits)} & {*".,"}
+    is_grouping = marks == {","} and symbols & {*"$£¥"}  # as in `$1,200`
+    if not (has_point or has_comma) or (has_point and has_comma and marks and not is_grouping):
+        return ""
+    signs = "".join(sign for sign in "(−" if sign in extras)
+    methods = f'.str.replace("[^0-9{"." if has_point else ","}{signs}-]", "", regex=True)'
+    swaps = [(sign, "-") for sign in signs] + ([] if has_point else [(",", ".")])
+    return methods + "".join(f'.str.replace("{a}", "{b}")' for a, b in swaps) + ".astype(float)"
 
 
 def _are_codes(values: Sequence[str]) -> bool:

@@ -257,7 +257,8 @@ def _shape(profile: Profile) -> dict[str, Any]:
     options = dict(profile.call.options)
     if "dtype" in options:
         options["dtype"] = list(map(str, options["dtype"]))
-    return {"columns": [str(column.name) for column in profile.columns], "options": options}
+    names = [column.name for column in profile.columns]
+    return {"columns": names, "options": options, "then": profile.call.then}
 
 
 def open_document(name: str, path: Path) -> Document:

@@ -250,7 +250,7 @@ def _entry(word: str, group: list[Profile]) -> tuple[str, Profile]:
 def _concatenation(sheets: list[Profile]) -> str:
     calls = [sheet.call for sheet in sheets]
     shared = [call.options | {"sheet_name": [sheet.name for sheet in sheets]} for call in calls]
-    if all(options == shared[0] for options in shared):
+    if all(options == shared[0] for options in shared) and not any(call.then for call in calls):
         frames = str(calls[0]._replace(options=shared[0]))
     else:
         frames = f"{{{', '.join(f'{quoted(p.name)}: {p.call}' for p in sheets)}}}"

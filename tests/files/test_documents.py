@@ -69,6 +69,17 @@ def test_a_table_keeps_its_columns_on_the_next_page():
     assert rows_of(file) == STATEMENT + STATEMENT[2:]
 
 
+def test_cells_that_almost_touch_and_a_footnotes_number_stay_apart():
+    def draw(canvas):
+        canvas.drawString(50, 760, "The sums of the year, as they were paid")
+        canvas.drawRightString(200, 700, "900.00")
+        canvas.drawString(205, 700, "1,200")
+        canvas.setFontSize(7)
+        canvas.drawString(235.2, 705, "1")
+
+    assert rows_of(pdf("a.pdf", draw)) == [("900.00", "1,200^1")]
+
+
 def test_a_value_stands_beside_its_label_whatever_was_drawn_first():
     labels = [(50, 700, "Invoice number"), (320, 700, "Customer number")]
     file = pdf("a.pdf", [*labels, (160, 700, "A-1001"), (440, 700, "77"), (50, 760, "Invoice")])

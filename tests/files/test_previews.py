@@ -159,7 +159,7 @@ def test_unclear_numbers_are_named_and_not_guessed(saved):
         pytest.param("a,b\n" + "x,2\n" * 150_000 + "all,300000\n", "equals the sum", id="long"),
         (CLEAN + ",,\n", "rows with only empty cells: 1"),
         ("a\n01/02/2026\n13/02/2026\n", "day first"),
-        (CLEAN.replace("days\n", "days\n,mm,d\n"), "it may hold units"),
+        (CLEAN.replace("days\n", "days\nname,mm,d\n"), "it may hold units"),
         (CLEAN.replace("2.25", "#REF!"), '"rain" (text: numbers, but has "#REF!")'),
         (f"```csv\n{CLEAN}```\n", "without the code fence"),
     ],

@@ -46,6 +46,7 @@ LAYOUTS = {
         ["South", None, 125],
         TOTAL,
     ],
+    "units": [HEADER, [None, None, "USD"], *ROWS],
     "header again": [["Sales"], HEADER, *ROWS[:2], HEADER, *ROWS[2:]],
 }
 
@@ -177,6 +178,22 @@ def test_what_a_sheet_hides_is_named():
     assert (frame["stock"].sum(), frame["price"].sum(), frame[2024][0]) == (22, 3.5, "007")
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_block_of_labels_above_a_wide_table_is_no_header(ending):
+    rows = [["side", "a", "b", "c"], ["north", 1, 2, 3], ["south", 5, 6, 8]]
+    above = [
+        ["Period", "Spring", None, None],
+        ["Unit", "EUR", None, None],
+        [None, 2025, None, 2026],
+    ]
+    assert content(*advised(saved(f"a.{ending}", above + rows))) == rows
+
+
+def test_a_second_table_on_a_sheet_is_named():
+    file = saved("a.xlsx", [HEADER, *ROWS, [], ["Costs"], ["what", "who", "paid"], ["x", "y", 3]])
+    assert 'another table may start at "what | who | paid"' in preview(*file)
+
+
 def test_every_sheet_is_named_however_many():
     sheets = {f"Sheet {n}": [[f"a{n}", f"b{n}"], [1, 2]] for n in range(40)}
     text = preview(*workbook("a.xlsx", sheets), 2000)
@@ -221,6 +238,26 @@ def test_text_in_the_encodings_that_excel_saves(encoding, header, names):
 def test_one_accent_far_down_a_file_decides_its_encoding():
     file = saved("a.csv", [["payee", "n"], *[["Acme Ltd", 1]] * 30_000, ["Café Noël", 1]], "cp1252")
     assert advised(file)[0]["payee"].iloc[-1] == "Café Noël"
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["$1,200.50", "($20.00)", None], [1200.5, -20]),
+        (["$1,200", "-$3"], [1200, -3]),
+        (["1\xa0200,50", "−3,25"], [1200.5, -3.25]),
+        (["1.200,50 €", "3 €"], [1200.5, 3]),
+        (["1'200.50", "7.25"], [1200.5, 7.25]),
+        (["1.200 €", "3 €"], None),
+        (["$5", "€5"], None),
+        (["555 123", "555 124"], None),
+        (["12%", "3.5%"], None),
+    ],
+)
+def test_formatted_amounts_become_numbers_where_that_is_clear(ending, texts, values):
+    file = saved(f"a.{ending}", [["who", "paid"], *(["x", t] for t in texts)], delimiter=";")
+    assert list(advised(file)[0]["paid"].dropna()) == (values or texts)
 
 
 def test_long_numbers_are_not_rounded():

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from dsh_notebook.files.columns import (
@@ -11,6 +12,7 @@ from dsh_notebook.files.columns import (
     MISSING,
     Cells,
     Numbers,
+    conversion,
     count_cells,
     describe_column,
     must_stay_text,
@@ -21,7 +23,7 @@ from dsh_notebook.files.columns import (
 )
 from dsh_notebook.files.readers.totals import ExtraRows, TotalsFinder
 from dsh_notebook.files.tables import Call, Column, Profile, Row, Table, clipped, is_filled
-from dsh_notebook.text import one_line
+from dsh_notebook.text import one_line, quoted
 
 TAIL_ROWS = 30
 NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*").fullmatch
@@ -79,7 +81,7 @@ class Grid(Table):
             options["skiprows"] = above
         if extra.footer:
             options["skipfooter"] = extra.footer
-        columns, numbers, as_text = self._columns(rows)
+        columns, numbers, as_text, conversions = self._columns(rows)
         options |= numbers
         if as_text:
             options["dtype"] = dict.fromkeys(as_text, "str")
@@ -88,36 +90,44 @@ class Grid(Table):
             self.name,
             self.header,
             columns,
-            self.call(options, sample),
+            self.call(options, sample)._replace(then=_assignment(conversions)),
             head=clipped(filled),
             rows=count,
             sampled=0 if is_whole else len(rows),
             first=clipped(rows, 3),
             last=clipped(ending[-1:])[0] if ending and len(rows) > 3 else [],
             left_out=extra.labels,
-            above=one_line(" / ".join(t for t in titles if not t.startswith("sep=")), 100),
+            above=" / ".join([one_line(t, 60) for t in titles if not t.startswith("sep=")][-4:]),
             notes=(*_odd_rows(self.header, body, rows), *extra.notes),
         )
 
-    def _columns(self, rows: list[Row]) -> tuple[list[Column], Numbers, list[str]]:
-        """Each column, how numbers are written, and the columns that are to be read as text."""
+    def _columns(self, rows: list[Row]) -> tuple[list[Column], Numbers, list[str], dict[str, str]]:
+        """Each column, how numbers are written, and those to keep as text and to convert."""
         cells = count_cells(len(self.header), rows)
         texts = self.texts(cells)
         numbers = number_options(texts, self.delimiter)
-        columns, as_text = [], []
+        columns, as_text, conversions = [], [], {}
         for name, every, text in zip(
             pandas_names(self.header, self.offset), cells, texts, strict=True
         ):
-            if must_stay_text(text, numbers):
+            is_all_text = every.keys() - MISSING <= text.keys()
+            if is_all_text and (methods := conversion(text)):
+                conversions[name], kind = methods, "float, once the call has converted it"
+            elif must_stay_text(text, numbers):
                 as_text.append(name)
                 kind = stored_kind(every)
             else:
                 kind = self.kind(every, text, numbers)
             columns.append(describe_column(name, every, kind))
-        return columns, numbers, as_text
+        return columns, numbers, as_text, conversions
 
     def kind(self, cells: Cells, texts: Cells, numbers: Numbers) -> str:
         return parsed_kind(cells, numbers)
+
+
+def _assignment(conversions: dict[str, str]) -> str:
+    parts = (f"{quoted(name)}: lambda d: d[{quoted(name)}]{m}" for name, m in conversions.items())
+    return f".assign(**{{{', '.join(parts)}}})" if conversions else ""
 
 
 def _odd_rows(header: Row, body: list[Row], rows: list[Row]) -> Iterator[str]:
@@ -126,6 +136,9 @@ def _odd_rows(header: Row, body: list[Row], rows: list[Row]) -> Iterator[str]:
         yield f"Further rows with only empty cells: {empty}."
     if len(rows) < 2:
         return
+    if start := _next_table(body):
+        names = quoted(one_line(" | ".join(body[start]), 60))
+        yield f"After a blank row, another table may start at {names}. The call reads both as one."
     has_values = any(DATE(cell) or ("." in cell and FLOAT(cell)) for cell in header)
     is_like_data = all(_form(a) == _form(b) for a, b in zip(header, rows[0], strict=False))
     if is_like_data and (has_values or all(map(FLOAT, header))):
@@ -134,6 +147,17 @@ def _odd_rows(header: Row, body: list[Row], rows: list[Row]) -> Iterator[str]:
     over_numbers = [column[0] for column in tops] if len(rows) > 2 else []
     if over_numbers and not any(top in MISSING or _has_digit(top) for top in over_numbers):
         yield "The first row has no numbers: it may hold units or be a second header."
+
+
+def _next_table(body: list[Row]) -> int:
+    """The index of a row of names that follows a gap, where the first row has numbers."""
+    gaps = (n for n in range(1, len(body)) if not is_filled(body[n]) and is_filled(body[n - 1]))
+    for number in (n for gap in islice(gaps, 20) for n in range(gap + 1, gap + 5)):
+        if number + 1 < len(body) and _is_names(body[number], body[number + 1], 2):
+            pairs = zip(body[0], body[number], strict=False)
+            if any(NUMBER(top) and cell not in MISSING for top, cell in pairs):
+                return number
+    return 0
 
 
 def _form(cell: str) -> str:
@@ -158,6 +182,7 @@ def header_row(rows: Sequence[Row], width: int) -> int:
             or (len(row) < width and len(cells) * 2 <= width)
             or (len(cells) < width and row[0] and _stands_apart(filled, number))
             or _is_above_names(rows[number : number + 3], width)
+            or (len(cells) * 2 <= width and _names_follow(rows[number + 1 : number + 12], width))
         )
         if not is_note:
             # Numbers alone are no header, and neither is a last row that has any.
@@ -172,14 +197,25 @@ def _stands_apart(filled: list[int], number: int) -> bool:
     return len(below) > 1 and below[0] > number + 1 and below[1] == below[0] + 1
 
 
+def _is_names(row: Row, below: Row, least: int) -> bool:
+    """Whether a row has this many words and no numbers, above one that has numbers."""
+    cells = [cell for cell in row if cell.strip()]
+    return len(cells) >= least and not any(map(NUMBER, cells)) and any(map(NUMBER, below))
+
+
+def _names_follow(rows: Sequence[Row], width: int) -> bool:
+    """Whether the first row that is mostly filled is one of names."""
+    full = [row for row in rows if sum(bool(cell.strip()) for cell in row) * 2 > width]
+    return len(full) > 1 and _is_names(full[0], full[1], width - 1)
+
+
 def _is_above_names(rows: Sequence[Row], width: int) -> bool:
     """Whether the first row is an incomplete one, above a full row of names, above numbers."""
     if len(rows) < 3 or not rows[0][0] or len(rows[1]) != width:
         return False
     if all(rows[0][:-1]) and len(rows[0]) >= width and not (len(rows[0]) > 2 and _is_note(rows[0])):
         return False
-    has_names = all(cell and not NUMBER(cell) for cell in rows[1])
-    return has_names and any(map(NUMBER, rows[2]))
+    return _is_names(rows[1], rows[2], width)
 
 
 def _is_note(row: Row) -> bool:

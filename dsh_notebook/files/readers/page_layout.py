@@ -19,6 +19,7 @@ class Box(NamedTuple):
     right: float
     baseline: float  # it grows down the page
     height: float
+    is_placed: bool = False  # it was moved here, in a file that otherwise writes its spaces
 
 
 Line = list[Box]
@@ -65,19 +66,30 @@ class PageLayout:
 def _joined(boxes: Sequence[Box]) -> list[Box]:
     """Runs of text: each box joins the one before it, if it follows closely on its line."""
     runs: list[Box] = []
-    for box in boxes:
+    for before, box in pairwise([*boxes[:1], *boxes]):
         if not runs or not _follows(box, runs[-1]):
             runs.append(box)
             continue
         last = runs[-1]
         larger = max(last, box, key=lambda each: each.height)
-        is_apart = box.left - last.right > _WORD_GAP * larger.height and box.text[0] != " "
-        runs[-1] = larger._replace(
-            text=f"{last.text} {box.text}" if is_apart else last.text + box.text,
-            left=min(last.left, box.left),
-            right=max(last.right, box.right),
+        mark = ""
+        if box.left - last.right > _WORD_GAP * larger.height and box.text[0] != " ":
+            mark = " "
+        elif box.text[0].isdigit() and _is_raised(box, before):
+            mark = "^"  # or a footnote's number would lengthen a figure
+        left, right = min(last.left, box.left), max(last.right, box.right)
+        runs[-1] = last._replace(
+            text=last.text + mark + box.text,
+            left=left,
+            right=right,
+            baseline=larger.baseline,
+            height=larger.height,
         )
     return runs
+
+
+def _is_raised(box: Box, before: Box) -> bool:
+    return box.height < 0.9 * before.height and box.baseline < before.baseline - box.height / 4
 
 
 def _follows(box: Box, last: Box) -> bool:
@@ -85,7 +97,7 @@ def _follows(box: Box, last: Box) -> bool:
     if abs(box.baseline - last.baseline) >= _SAME_LINE * height:
         return False
     if box.left > last.right - height:
-        return box.left < last.right + _CELL_GAP * height
+        return box.left < last.right + (_WORD_GAP if box.is_placed else _CELL_GAP) * height
     return _is_right_to_left(last)
 
 

@@ -69,12 +69,15 @@ def _characters(page: Any, characters: Any) -> tuple[dict[int, list[Box]], int]:
     left, bottom, right, top = page.get_bbox()
     by_angle: dict[int, list[Box]] = defaultdict(list)
     handle, box, x, y = characters.raw, raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
-    unmapped, after_space = 0, False
+    unmapped, spaces = 0, _spaces(characters)
+    # TeX writes no spaces, and places every word.
+    writes_spaces = sum(spaces.values()) * 5 > len(spaces)
+    after_space = after_written = False
     for index in range(characters.count_chars()):
         code = raw.FPDFText_GetUnicode(handle, index)
         char = "-" if code == _LINE_END_HYPHEN else chr(min(code, 0x10FFFF))
         if char.isspace():
-            after_space = True
+            after_space, after_written = True, after_written or spaces.get(index, False)
             continue
         raw.FPDFText_GetLooseCharBox(handle, index, box)
         if box.right < left or box.left > right or box.top < bottom or box.bottom > top:
@@ -91,9 +94,18 @@ def _characters(page: Any, characters: Any) -> tuple[dict[int, list[Box]], int]:
             width, height = height, width
         start, baseline = x.value * cos + y.value * sin, x.value * sin - y.value * cos
         text = f" {char}" if after_space else char
-        by_angle[degrees].append(Box(text, start, start + width, baseline, max(height, 1.0)))
-        after_space = False
+        is_placed = writes_spaces and after_space and not after_written
+        placed = Box(text, start, start + width, baseline, max(height, 1.0), is_placed)
+        by_angle[degrees].append(placed)
+        after_space = after_written = False
     return by_angle, unmapped
+
+
+def _spaces(characters: Any) -> dict[int, bool]:
+    """The index of each space, and whether the file wrote it. PDFium adds others at gaps."""
+    handle, indexes = characters.raw, range(characters.count_chars())
+    found = (index for index in indexes if raw.FPDFText_GetUnicode(handle, index) == ord(" "))
+    return {index: raw.FPDFText_IsGenerated(handle, index) != 1 for index in found}
 
 
 def _direction(handle: Any, index: int) -> int:

@@ -1,20 +1,23 @@
-"""Rows that are no data: totals, subtotals, repeated headers, and notes under a table.
+"""Rows that are no data: totals, subtotals, units, repeated headers, and notes under a table.
 
 They are found by arithmetic and layout, never by their words, since a firm may be called Total.
 Where a sum may be chance, the row is named and stays in.
 """
 
 import math
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dsh_notebook.files.columns import DATE, FLOAT, FORMATTED_NUMBER, amount
+from dsh_notebook.files.columns import DATE, FLOAT, FORMATTED_NUMBER, MISSING, amount
 from dsh_notebook.files.tables import Row, is_filled
 from dsh_notebook.text import one_line, quoted, short_list
 
 _MOST_INNER_ROWS = 40  # that a reading call lists by their numbers
 _MOST_SEARCHED_COLUMNS = 8
+_FEW_ROWS = 500  # in a longer table, a row must be large before any column is summed for it
+_DOT_GROUPS = re.compile(r"-?\d{1,3}(\.\d{3})+").fullmatch
 
 
 class ExtraRows(NamedTuple):
@@ -41,7 +44,9 @@ class TotalsFinder:
             end -= 1
         rows = self.sample[:end] if self.tail is None else self.sample
         repeated = {n for n, row in enumerate(rows) if row == self.header and len(row) > 1}
-        numbered = {n: row for n, row in enumerate(rows) if is_filled(row) and n not in repeated}
+        units = {0} if _is_units_row(rows) else set()
+        skipped = repeated | units
+        numbered = {n: row for n, row in enumerate(rows) if is_filled(row) and n not in skipped}
         if len(numbered) < 2 or not end:
             return ExtraRows()
         subtotals = self._subtotals(numbered) if self.tail is None else []
@@ -58,7 +63,7 @@ class TotalsFinder:
             start -= 1
         if remarks := [_label(row) for row in ending[max(start, end) :] if is_filled(row)]:
             notes.append(f"The call leaves out the notes under the table: {_listed(remarks)}.")
-        inner = {*subtotals, *repeated}
+        inner = {*subtotals, *skipped}
         fits = len(inner) <= _MOST_INNER_ROWS
         outcome = "The call leaves them out." if fits else "They are among the rows."
         if subtotals:
@@ -66,6 +71,9 @@ class TotalsFinder:
             notes.append(f"{len(subtotals)} rows ({labels}) are sums of those above. {outcome}")
         if repeated:
             notes.append(f"Rows that repeat the header: {len(repeated)}. {outcome}")
+        if units:
+            cells = quoted(one_line(" | ".join(rows[0]), 80))
+            notes.append(f"Under the header are units or more names: {cells}. {outcome}")
         inner = inner if fits else set()
         left_out = [*(rows[n] for n in sorted(inner)), *filter(is_filled, ending[start:])]
         return ExtraRows(
@@ -88,8 +96,8 @@ class TotalsFinder:
         figures = [i for i, cell in enumerate(last[: len(self.names)]) if _is_figure(cell)]
         label = _label(last, figures)
         subject = f"The last row ({quoted(label)})"
-        if self.tail is not None:  # whole columns are read only for a row that may be a total
-            large = [i for i in figures if _may_be_sum([*_column(above, i), last[i]])]
+        if self.tail is not None or len(above) > _FEW_ROWS:
+            large = _large_cells(above, last, figures)
             if not large or len(large) * 2 < len(figures):
                 return False, ""
             if self.cells_of is None:
@@ -122,6 +130,8 @@ class TotalsFinder:
             return []
         figures = [i for i, cell in enumerate(rows[0][: len(self.names)]) if _is_figure(cell)]
         searched = figures[:_MOST_SEARCHED_COLUMNS]
+        if len(rows) > _FEW_ROWS and not _large_cells(rows[1:], rows[0], searched):
+            return []
         sums = [self.names[i] for i in searched if len(_addends(_column(rows[::-1], i))) > 2]
         if not sums or len(sums) * 2 < len(searched):
             return []
@@ -130,8 +140,14 @@ class TotalsFinder:
 
     def _subtotals(self, rows: dict[int, Row]) -> list[int]:
         """Rows that each sum the run above them, where such runs make up the whole table."""
-        last = rows[max(rows)]
+        *above, last = rows.values()
         figures = [i for i, cell in enumerate(last) if _is_figure(cell)]
+        if not _stands_out(above[:1], last, figures):
+            return []
+        if len(rows) > _FEW_ROWS:
+            figures = _large_cells(above[-2:], last, figures) or _large_cells(
+                above[:2], last, figures
+            )
         for position in figures[-_MOST_SEARCHED_COLUMNS:]:
             cells = {n: row[position] for n, row in rows.items() if position < len(row)}
             numbers = [n for n, cell in cells.items() if _is_figure(cell)]
@@ -144,9 +160,24 @@ class TotalsFinder:
                 for marks in (_run_ends(values, gaps, 1), _run_ends(values, range(len(values)), 2)):
                     found = [numbers[place] for place in marks]
                     others = [row for n, row in rows.items() if n not in found] if found else []
-                    if found and all(_stands_out(others, rows[n], figures) for n in found[:5]):
+                    if found and all(_stands_out(others, rows[n], [position]) for n in found[:5]):
                         return found
         return []
+
+
+def _is_units_row(rows: list[Row]) -> bool:
+    """Whether the first row has words above figures, and nothing above the other columns."""
+    if len(rows) < 3 or not is_filled(rows[0]) or any(map(_is_figure, rows[0])):
+        return False
+    words = [i for i, cell in enumerate(rows[0]) if cell.strip()]
+    below = [row for row in rows[1:6] if is_filled(row)]
+    lacks_label = below and _has_gap(below, rows[0])
+    is_gap = any(rows[0][i].strip() in MISSING for i in words)
+    return (
+        bool(lacks_label)
+        and not is_gap
+        and all(all(map(_is_figure, _column(below, i))) for i in words)
+    )
 
 
 def _run_ends(values: list[float], candidates: Container[int], least: int) -> list[int]:
@@ -173,8 +204,11 @@ def _column(rows: Iterable[Row], position: int) -> list[str]:
 
 def _readings(figures: Sequence[str]) -> Iterator[list[float]]:
     """The values with a decimal point, and with a decimal comma, where each is possible."""
-    has_marks = any("," in cell or "." in cell for cell in figures)
-    for point in ".," if has_marks else ".":
+    if all(map(FLOAT, figures)):
+        yield list(map(float, figures))
+        if not any(map(_DOT_GROUPS, figures[-1:])):
+            return
+    for point in ".,":
         try:
             yield [amount(cell.strip(), point) for cell in figures]
         except ValueError:
@@ -182,7 +216,9 @@ def _readings(figures: Sequence[str]) -> Iterator[list[float]]:
 
 
 def _equal(total: float, value: float) -> bool:
-    return math.isclose(total, value, rel_tol=1e-4)  # a total may be rounded
+    return math.isfinite(value) and math.isclose(
+        total, value, rel_tol=1e-4
+    )  # a total may be rounded
 
 
 def _addends(cells: Iterable[str]) -> list[float]:
@@ -193,6 +229,10 @@ def _addends(cells: Iterable[str]) -> list[float]:
         if is_telling and _equal(sum(parts), last):
             return parts
     return []
+
+
+def _large_cells(others: list[Row], row: Row, figures: list[int]) -> list[int]:
+    return [i for i in figures if _may_be_sum([*_column(others[:_FEW_ROWS], i), row[i]])]
 
 
 def _may_be_sum(cells: list[str]) -> bool:

@@ -161,7 +161,7 @@ class Sheet(Grid):
         if names := [quoted(c.name) for place, c in enumerate(columns) if place in spanned]:
             notes.append(f"Merged cells in {short_list(names, 3)} fill only their first row.")
         if any(isinstance(cell, _Typed) for cell in self.header):
-            notes.append("Column names that are numbers or dates are not strings in pandas.")
+            notes.append("Column names that are numbers or dates are not strings: write df[2024].")
         top = islice(self._body(), profile.sampled or None)
         errors = Counter(c.value for row in top for c in row if isinstance(c, calamine.CellError))
         if errors:

@@ -18,6 +18,7 @@ from measuring import MISSED
 SECTIONS = {
     **dict.fromkeys(("items", "checks", "staging", "latency"), "targets"),
     **dict.fromkeys(("commands", "steps", "harness", "dask"), "features"),
+    "previews": "reading",
     "interpreters": "interpreters",
     "sessions": "sessions",
 }

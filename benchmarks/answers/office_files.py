@@ -17,7 +17,7 @@ import pandas as pd
 from dsh_notebook import DshError, load_plan
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from samples import QUARTER, shop, workbook
+from samples import QUARTER, database, shop, workbook
 
 STOCK = [[None, "Stock count"], [], [None, "part", "bin", "units"]]
 STOCK += [[None, *row] for row in (["bolt", "A", 14], ["nut", "B", 9], ["pin", "A", 30])]
@@ -34,6 +34,41 @@ def parquet():
     return ("trips.parquet",)
 
 
+def staff(key=""):
+    people = ", ".join(f"({n}, {n % 3 + 1}, {100 + n * n})" for n in range(12))
+    script = f"""
+        CREATE TABLE teams (id INTEGER PRIMARY KEY, name TEXT);
+        CREATE TABLE people (id INTEGER PRIMARY KEY, team_id INTEGER {key}, salary INTEGER);
+        INSERT INTO teams VALUES (1, 'Sales'), (2, 'Design'), (3, 'Support');
+        INSERT INTO people VALUES {people};
+    """
+    return database("staff.sqlite", script)
+
+
+def basket():
+    script = """
+        CREATE TABLE products (sku TEXT PRIMARY KEY, price REAL);
+        CREATE TABLE sales (sku TEXT REFERENCES products (sku), quantity INTEGER);
+        INSERT INTO products VALUES ('tea', 2.5), ('jam', 4);
+        INSERT INTO sales VALUES ('tea', 2), ('jam', 1), ('tea', 4), ('jam', 3);
+    """
+    return database("till.db", script)
+
+
+def depots():
+    hours = {"North": [12, 7, 30], "South": [5, 11, 2], "West": [9, 9, 4]}
+    sheets = {
+        depot: [
+            ["Overtime"],
+            ["Week", "Hours"],
+            *([f"W{n}", h] for n, h in enumerate(weeks)),
+            [None, sum(weeks)],
+        ]
+        for depot, weeks in hours.items()
+    }
+    return workbook("depots.xls", sheets)
+
+
 # What makes the file, the question, and its answer.
 CASES = {
     "three sheets": (
@@ -47,6 +82,14 @@ CASES = {
         7,
     ),
     "join": (shop, "Total the orders of the customers in Oslo.", 2.5),
+    "three sheets, xls": (depots, "How many hours of overtime were there in all?", 89),
+    "join, two factors": (basket, "What is the total revenue, as price times quantity?", 31),
+    "join, by name": (
+        lambda: staff("REFERENCES teams (id)"),
+        "Total the salaries of the Design team.",
+        566,
+    ),
+    "join, no foreign key": (staff, "Total the salaries of the Design team.", 566),
     "offset ods": (
         lambda: workbook("stock.ods", {"Stock": STOCK}),
         "How many units are there?",
@@ -71,6 +114,11 @@ CASES = {
         lambda: text("mail.csv", "zip,parcels\n00501,3\n02134,9\n00501,5\n"),
         "Total the parcels for the zip code 00501.",
         8,
+    ),
+    "plain CSV": (
+        lambda: text("trips.csv", "line,km\nA,1.5\nB,2.0\nA,4.0\n"),
+        "Total the distance of line A.",
+        5.5,
     ),
     "Parquet": (parquet, "Total the distance of line A.", 5.5),
     "JSON lines": (

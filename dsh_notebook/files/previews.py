@@ -16,7 +16,7 @@ from dsh_notebook.files.formats import (
     profiles,
     read_document,
 )
-from dsh_notebook.files.tables import Call, Column, Profile, Row
+from dsh_notebook.files.tables import Call, Column, Name, Profile, Row
 from dsh_notebook.files.texts import encoding_of, read_errors, read_json, suffix
 from dsh_notebook.i18n import msg, plural
 from dsh_notebook.text import one_line, quoted, short_list
@@ -248,14 +248,15 @@ def _entry(word: str, group: list[Profile]) -> tuple[str, Profile]:
 
 
 def _concatenation(sheets: list[Profile]) -> str:
-    calls = [sheet.call for sheet in sheets]
-    shared = [call.options | {"sheet_name": [sheet.name for sheet in sheets]} for call in calls]
-    if all(options == shared[0] for options in shared) and not any(call.then for call in calls):
-        frames = str(calls[0]._replace(options=shared[0]))
-    else:
-        frames = f"{{{', '.join(f'{quoted(p.name)}: {p.call}' for p in sheets)}}}"
+    """Each sheet is read by itself: a small model drops a `concat` around one call for them all."""
     label = "sheet" if all(column.name != "sheet" for column in sheets[0].columns) else "sheet_name"
-    return f"pd.concat({frames}, names=[{quoted(label)}]).reset_index(level=0)"
+    calls = [p.call._replace(options=p.call.options | {"sheet_name": Name("s")}) for p in sheets]
+    if all(call == calls[0] for call in calls):
+        names = ", ".join(quoted(sheet.name) for sheet in sheets)
+        frames = f"{calls[0]}.assign({label}=s) for s in [{names}]"
+    else:
+        frames = ", ".join(f"{p.call}.assign({label}={quoted(p.name)})" for p in sheets)
+    return f"pd.concat([{frames}], ignore_index=True)"
 
 
 def _merged(same: Sequence[Column]) -> Column:

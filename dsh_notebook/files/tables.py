@@ -14,6 +14,10 @@ _SAMPLE_CELLS, _SAMPLE_CHARACTERS = 200_000, 2_000_000
 _SHOWN_CHARACTERS = 200
 
 
+class Name(str):
+    """A variable, as the value of an option."""
+
+
 class Call(NamedTuple):
     """The pandas call that reads a table."""
 
@@ -32,7 +36,7 @@ def _source(value: object) -> str:
         return f"{{{', '.join(f'{_source(k)}: {_source(v)}' for k, v in value.items())}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_source, value))}]"
-    return quoted(value)
+    return str(value) if isinstance(value, Name) else quoted(value)
 
 
 class Column(NamedTuple):

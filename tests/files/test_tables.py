@@ -270,10 +270,24 @@ def test_a_database_shows_its_tables_and_how_they_join():
     text = preview(*file)
     assert '"id" (int, primary key)' in text
     assert '"customer" (int, refers to customers.id), "amount" (float, 1 missing)' in text
-    customers, orders = advised(file)
-    joined = orders.merge(customers, left_on="customer", right_on="id")
+    customers, orders, joined = advised(file)
+    assert (len(customers), len(orders), len(joined)) == (2, 3, 3)
     assert joined.groupby("city")["amount"].sum().to_dict() == {"Bern": 4, "Oslo": 2.5}
     assert [path.name for path in Path().iterdir()] == ["shop.db"]
+
+
+def test_a_join_keeps_each_row_once_and_each_name_apart():
+    script = """
+        CREATE TABLE "group" (id INTEGER PRIMARY KEY, name TEXT);
+        CREATE TABLE tags (word TEXT, note TEXT);
+        CREATE TABLE staff (id INTEGER PRIMARY KEY, name TEXT, "in group" REFERENCES "group",
+            boss REFERENCES staff, tag REFERENCES tags (word), lost REFERENCES gone);
+        INSERT INTO "group" VALUES (1, 'IT');
+        INSERT INTO tags VALUES ('a', 'x'), ('a', 'y');
+        INSERT INTO staff VALUES (1, 'Ann', 1, NULL, 'a', 1), (2, 'Bo', NULL, 1, 'a', 1);
+    """
+    joined = advised(database("a.db", script))[-1].fillna("")
+    assert content(joined[["name", "group_name"]])[1:] == [["Ann", "IT"], ["Bo", ""]]
 
 
 def test_odd_tables_do_not_spoil_a_database():

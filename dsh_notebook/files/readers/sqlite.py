@@ -21,6 +21,7 @@ from dsh_notebook.files.tables import (
 from dsh_notebook.text import quoted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_CHARACTERS = 5_000, 50_000, 2_000_000
+_LONGEST_JOIN = 400  # characters
 _MOST_STEPS = 200  # of 100,000 instructions each, for one query of a preview: a view may be slow
 # In which full-text search and R-trees keep their indexes.
 _SHADOW_TABLES = "data idx content docsize config segments segdir stat node parent rowid"
@@ -49,7 +50,7 @@ class SqliteTable(Table):
     ) -> None:
         self._file, self._database, self.name = file, database, name
         self._is_view, self._is_small = is_view, is_small
-        self._identifier = '"' + name.replace('"', '""') + '"'
+        self._identifier = _identifier(name)
         self._select = f"SELECT * FROM {self._identifier}"
         self._problem = ""
         try:
@@ -101,16 +102,15 @@ class SqliteTable(Table):
         notes = ["It is a view."] if self._is_view else []
         if self._problem:
             notes.append(f"It cannot be read here: {self._problem}.")
-        is_plain = (
-            self.name.isidentifier()
-            and self._quickly(f"SELECT * FROM {self.name} LIMIT 0") is not None
-        )
-        query = f"SELECT * FROM {self.name}" if is_plain else self._select
+        if joined := self._joined():
+            notes.append(
+                f"Read it joined to the tables that it refers to with {self._call(joined)}"
+            )
         return Profile(
             self.name,
             self.header,
             self._columns(values or [], rows),
-            Call("read_sql", f"{quoted(query)}, sqlite3.connect({quoted(self._file)})", {}),
+            self._call(f"SELECT * FROM {self._sql(self.name)}"),
             head=clipped(rows),
             rows=total,
             sampled=0 if total == len(rows) else len(rows),
@@ -118,6 +118,41 @@ class SqliteTable(Table):
             last=clipped(last)[0] if last and len(rows) > 3 else [],
             notes=tuple(notes),
         )
+
+    def _call(self, query: str) -> Call:
+        return Call("read_sql", f"{quoted(query)}, sqlite3.connect({quoted(self._file)})", {})
+
+    def _sql(self, name: str) -> str:
+        """A name as a query needs it: in quotes, unless it is plain and no keyword."""
+        is_plain = name.isidentifier() and self._quickly(f"SELECT {name} FROM (SELECT 1 AS {name})")
+        return name if is_plain else _identifier(name)
+
+    def _joined(self) -> str:
+        """A query for each row with the rows that its foreign keys lead to."""
+        keys = self._database.execute(
+            "SELECT * FROM pragma_foreign_key_list(?)", [self.name]
+        ).fetchall()
+        own, taken = self._sql(self.name), set(self.header)
+        selected, joins = [f"{own}.*"], []
+        for _, _, table, source, target, *_ in reversed(keys):
+            about = self._database.execute(
+                "SELECT name, pk FROM pragma_table_info(?)", [table]
+            ).fetchall()
+            primary = [column for column, is_key in about if is_key]
+            # Only a table's one primary key is sure to keep each row once.
+            is_only = sum(key[2] == table for key in keys) == 1 and table != self.name
+            if not is_only or len(primary) != 1 or target not in (None, primary[0]):
+                continue
+            other = self._sql(table)
+            joins.append(
+                f"LEFT JOIN {other} ON {own}.{self._sql(source)} = {other}.{self._sql(primary[0])}"
+            )
+            for column in (column for column, is_key in about if not is_key):
+                alias = f" AS {self._sql(f'{table}_{column}')}" if column in taken else ""
+                selected.append(f"{other}.{self._sql(column)}{alias}")
+                taken.add(column)
+        query = f"SELECT {', '.join(selected)} FROM {own} {' '.join(joins)}"
+        return query if len(selected) > 1 and len(query) <= _LONGEST_JOIN else ""
 
     def _columns(self, values: list[tuple[Any, ...]], rows: list[Row]) -> list[Column]:
         if not self.header:
@@ -140,6 +175,10 @@ class SqliteTable(Table):
     def load(self) -> Any:
         rows = self._database.execute(self._select).fetchall() if self.header else []
         return exact_frame(self.header, rows)
+
+
+def _identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _texts(row: tuple[Any, ...]) -> Row:

@@ -21,7 +21,12 @@ _CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 _MAY_PLOT = re.compile(r"plot|pylab|seaborn|\.hist\(|python|pytest|\.py\b")
 # Or pandas and polars print only the first and last columns of a table.
-WIDE_TABLES = {"COLUMNS": "1000", "POLARS_FMT_MAX_COLS": "60", "POLARS_TABLE_WIDTH": "1000"}
+WIDE_TABLES = {
+    "COLUMNS": "1000",
+    "POLARS_FMT_MAX_COLS": "60",
+    "POLARS_TABLE_WIDTH": "1000",
+    "POLARS_FMT_TABLE_FORMATTING": "NOTHING",  # its borders cost many tokens
+}
 _UTF8 = ("utf-8", "utf8")
 _building_fonts = threading.Lock()
 

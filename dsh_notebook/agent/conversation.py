@@ -17,7 +17,6 @@ from dsh_notebook.agent.turn import Turn, TurnCallbacks
 from dsh_notebook.agent.workspace import BACKUPS, Workspace, undo_turn
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.executor.prompt_builder import previews, token_limit
-from dsh_notebook.executor.reading import has_calamine
 from dsh_notebook.files.formats import has_reader
 from dsh_notebook.files.previews import read_warnings
 from dsh_notebook.harness.config import Config
@@ -30,6 +29,7 @@ from dsh_notebook.models.types import Message, Usage
 from dsh_notebook.planner.drafting import draft_plan
 from dsh_notebook.planner.naming import named_in
 from dsh_notebook.sandbox.confinement import probe
+from dsh_notebook.sandbox.packages import has_calamine
 from dsh_notebook.sandbox.staging import StageArea
 from dsh_notebook.sandbox.types import ACCESS_LEVELS, Access, Result
 from dsh_notebook.storage import home

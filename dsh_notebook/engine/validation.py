@@ -8,6 +8,12 @@ from pathlib import Path
 
 from dsh_notebook.engine.graph import TO_START, Graph, StepState
 from dsh_notebook.engine.model_roles import ModelRoles
+from dsh_notebook.engine.readability import (
+    MOST_ITEMS_TRIED,
+    known_inputs,
+    pending_units,
+    shared_inputs,
+)
 from dsh_notebook.engine.staleness import UnitState
 from dsh_notebook.engine.units import NoItems, Unit
 from dsh_notebook.errors import BadInput, DshError
@@ -18,6 +24,7 @@ from dsh_notebook.executor.variables import VariableProblem
 from dsh_notebook.filenames import locate
 from dsh_notebook.files import folder as disk
 from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
+from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import CHECKS, why_never_passes
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.parser import PlanErrors
@@ -27,7 +34,6 @@ from dsh_notebook.state.records import State
 from dsh_notebook.storage import home
 from dsh_notebook.text import short_list
 
-MOST_ITEMS_TRIED = 20  # before a run; each of the others is tried in its turn
 Problem = tuple[int, str]
 Budgets = dict[int, tuple[int, int]]  # each model step's tokens, and their limit
 
@@ -100,32 +106,6 @@ def _missing_cause(pattern: str, node: StepState) -> str:
     return f"The input {pattern} {fault}. {way_out}"
 
 
-def _known_inputs(node: StepState, unit: Unit) -> dict[str, Path]:
-    """What an earlier step is about to replace says nothing of what will be read."""
-    return {
-        name: version.path
-        for name, version in unit.inputs.items()
-        if not version.lost and not any(source.may_write(name) for source in node.waits_for)
-    }
-
-
-def _shared_inputs(node: StepState, unit: Unit) -> dict[str, Path]:
-    """Those that are not one item's own."""
-    own = unit.own if node.step.for_each else {}
-    return {name: path for name, path in _known_inputs(node, unit).items() if name not in own}
-
-
-def _pending(node: StepState) -> Iterator[Unit]:
-    return iter(node.units if node.waits_for else node.having(*TO_START, UnitState.FAILED))
-
-
-def input_warnings(node: StepState) -> tuple[str, ...]:
-    """How the inputs of a step that is yet to run will be read."""
-    units = () if node.step.run else islice(_pending(node), MOST_ITEMS_TRIED)
-    found = (try_inputs(node.step, _known_inputs(node, unit)) for unit in units)
-    return tuple(dict.fromkeys(text for lists in found for texts in lists for text in texts))
-
-
 class _Validator:
     def __init__(self, graph: Graph, roles: ModelRoles) -> None:
         self._graph = graph
@@ -186,8 +166,8 @@ class _Validator:
                     return
 
     def checks(self, node: StepState) -> Iterator[Problem]:
-        step, unit = node.step, next(_pending(node), None)
-        inputs = _shared_inputs(node, unit) if unit and step.access != "full" else {}
+        step, unit = node.step, next(pending_units(node), None)
+        inputs = shared_inputs(node, unit) if unit and step.access != "full" else {}
         unchanged = {name: path for name, path in inputs.items() if not step.may_write(name)}
         for check in step.checks:
             if cause := why_never_passes(check, unchanged, self._graph.plan.checks or CHECKS):
@@ -195,8 +175,8 @@ class _Validator:
 
     def readable(self, node: StepState) -> Iterator[Problem]:
         """An item's own file fails only that item."""
-        if unit := next(_pending(node), None):
-            for problem in try_inputs(node.step, _shared_inputs(node, unit))[1]:
+        if unit := next(pending_units(node), None):
+            for problem in try_inputs(node.step, shared_inputs(node, unit))[1]:
                 yield _at(node.step, "inputs", problem)
 
     def models(self, node: StepState) -> Iterator[Problem]:
@@ -217,15 +197,22 @@ class _Validator:
             yield _at(step, "inputs", str(error))
 
     def _measure(self, node: StepState) -> str:
-        step, config = node.step, self._roles.config
-        model = self._roles.worker(step)
-        waiting = node.waits_for
-        units = [u for u in _pending(node) if not any(version.lost for version in u.own.values())]
-        units.sort(key=lambda u: sum(v.path.stat().st_size for v in u.own.values()), reverse=True)
-        readable = (u for u in units if not try_inputs(step, _known_inputs(node, u))[1])
-        if not model or not (unit := next(readable, None)):
+        """Measure the largest unit that can be read."""
+        if not (model := self._roles.worker(node.step)):
             return ""
-        known = _known_inputs(node, unit)
+        units = [u for u in pending_units(node) if not any(v.lost for v in u.own.values())]
+        units.sort(key=lambda u: sum(v.path.stat().st_size for v in u.own.values()), reverse=True)
+        for unit in units[:MOST_ITEMS_TRIED]:
+            try:
+                return self._measure_unit(node, unit, model)
+            except BadInput:
+                if not node.step.for_each:
+                    raise
+        return ""
+
+    def _measure_unit(self, node: StepState, unit: Unit, model: Model) -> str:
+        step, config, waiting = node.step, self._roles.config, node.waits_for
+        known = known_inputs(node, unit)
         job = Job(
             step=unit.step,
             objective=self._graph.plan.objective,

@@ -222,7 +222,7 @@ def _unfinished(
 def _input_warnings(node: StepState) -> tuple[str, ...]:
     if node.step.run or (node.status == "ok" and not node.waits_for):
         return ()
-    from dsh_notebook.engine.validation import input_warnings  # a finished plan never imports it
+    from dsh_notebook.engine.readability import input_warnings  # a finished plan needs none
 
     return input_warnings(node)
 

@@ -13,7 +13,6 @@ from dsh_notebook.executor.modes import Mode
 from dsh_notebook.executor.modes.document import FactsMode, ProseMode, SourceMode, required_keys
 from dsh_notebook.executor.modes.script import ScriptMode
 from dsh_notebook.executor.modes.tools import ToolsMode
-from dsh_notebook.executor.reading import has_calamine
 from dsh_notebook.files.formats import format_of, is_table, kind_of, read_document
 from dsh_notebook.files.previews import preview
 from dsh_notebook.harness.config import Config
@@ -21,7 +20,7 @@ from dsh_notebook.models.tokens import estimate_tokens
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import requirement
 from dsh_notebook.plan.model import Step
-from dsh_notebook.sandbox.packages import data_libraries
+from dsh_notebook.sandbox.packages import data_libraries, has_calamine
 from dsh_notebook.text import listed, sections, short_list
 
 WINDOW_SHARE = 0.6

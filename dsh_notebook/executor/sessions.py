@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from dsh_notebook.executor.job import Cancelled, Failure, JobMonitor
-from dsh_notebook.executor.reading import file_tool
+from dsh_notebook.executor.read_tool import file_tool
 from dsh_notebook.filenames import from_os
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.loop import Ending, NextRequest, Round, SessionSpec

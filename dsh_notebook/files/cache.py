@@ -4,11 +4,12 @@ import hashlib
 import pickle
 import threading
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from dsh_notebook.files.texts import OverLimit
-from dsh_notebook.sandbox.staging import is_settled, stamp
+from dsh_notebook.sandbox.staging import Stamp, is_settled, stamp
 
 LARGEST_HASHED_BYTES = 64 << 20
 _MOST_KEPT, _MOST_KEPT_BYTES = 2_000, 64 << 20
@@ -22,8 +23,8 @@ def cached(read: Callable[[str, Path], T], name: str, path: Path) -> T:
     """`read(name, path)`, whose result no caller may change."""
     status = path.stat()
     if status.st_size <= LARGEST_HASHED_BYTES:
-        with path.open("rb") as file:
-            key: Hashable = (read, name, hashlib.file_digest(file, "sha256").digest())
+        digest = _digest if is_settled(status) else _digest.__wrapped__
+        key: Hashable = (read, name, digest(path, stamp(status)))
     elif is_settled(status):
         key = (read, name, status.st_dev, stamp(status))
     else:
@@ -43,3 +44,9 @@ def cached(read: Callable[[str, Path], T], name: str, path: Path) -> T:
     if isinstance(result, OverLimit):
         raise OverLimit(result.message)
     return result
+
+
+@lru_cache(maxsize=_MOST_KEPT)
+def _digest(path: Path, _: Stamp) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -45,8 +45,11 @@ def read_warnings(name: str, path: Path) -> list[str]:
     if not is_table(name, path) and row.kind != "document":
         return []
     with read_errors(name):
-        if not path.stat().st_size:
-            return []
+        is_empty = not path.stat().st_size
+    if is_empty and not (row.is_text or row.tables == "sqlite"):
+        raise BadInput(f"{name} is empty. Save it again.")
+    if is_empty:
+        return []
     if row.is_text and (encoding := encoding_of(name, path)) not in _UTF8:
         warnings.append(
             msg(

@@ -41,6 +41,10 @@ def data_libraries(interpreters: Interpreters) -> list[str]:
     return [name for name in names if any(os.path.isdir(os.path.join(f, name)) for f in folders)]
 
 
+def has_calamine(interpreters: Interpreters) -> bool:
+    return "python_calamine" in data_libraries(interpreters)
+
+
 def _folders(interpreters: Interpreters) -> Folders:
     try:
         python = interpreter_path("python", interpreters)

@@ -74,6 +74,20 @@ def test_a_scan_among_items_fails_only_its_own(model):
     assert handle.skip().status == "done"
 
 
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("b.pdf", b""), ("b.docx", b"PK" * 9_000), ("b.txt", b"\xc3\xa9" * 150_000 + b"\xff")],
+    ids=["empty", "damaged", "two encodings"],
+)
+def test_no_item_keeps_the_others_from_running(model, name, data):
+    Path("in").mkdir()
+    Path("in/a.txt").write_text("Text")
+    Path("in", name).write_bytes(data)
+    model.script = worker(lambda _: call("write", file_path="a.md", content="Done."))
+    items = approved(step("Each", "for_each: in/*", "outputs: {{stem}}.md")).run().steps[0].items
+    assert (items.ok, list(items.causes)) == (1, [f"in/{name}"])
+
+
 def test_an_unreadable_input_is_refused_unless_code_is_to_read_it(model):
     Path("a.xlsx").write_bytes(b"PK\3\4 cut short")
     fields = ("inputs: a.xlsx", "outputs: out.md")

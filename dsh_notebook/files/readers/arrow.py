@@ -67,9 +67,9 @@ class _ArrowTable(Table):
         columns = []
         for place, cells in zip(self._places, count_cells(len(self.header), rows), strict=True):
             field = self._schema.field(place)
-            kind = stored_kind(cells) if _is_text(field.type) else str(field.type)[:60]
+            kind = stored_kind(cells) if _is_text(field.type) else _kind(field.type)
             column = describe_column(field.name, cells, kind, missing=[""])
-            columns.append(column if rows else Column(field.name, str(field.type)[:60]))
+            columns.append(column if rows else Column(field.name, _kind(field.type)))
         return Profile(
             "",
             self.header,
@@ -131,6 +131,13 @@ class _Feather(_ArrowTable):
 
     def last_batch(self) -> Any:
         return self._source.get_batch(self._count - 1)
+
+
+def _kind(kind: Any) -> str:
+    """In the words that other tables' columns have."""
+    if pa.types.is_integer(kind):
+        return "int"
+    return "float" if pa.types.is_floating(kind) else "text" if _is_text(kind) else str(kind)[:60]
 
 
 def _is_text(kind: Any) -> bool:

@@ -141,8 +141,8 @@ def serve() -> None:
         except BaseException as error:  # each library has its own, and Rust's is no Exception
             cause = one_line(str(error), 160).rstrip(".") or type(error).__name__
             result = Damaged(
-                f"{name} cannot be read ({cause}). It is damaged, or of another format than its "
-                "name says. Save it again."
+                f"{name} cannot be read ({cause}). It is damaged, too large, or of another format "
+                "than its name says. Save it again."
             )
         pickle.dump(result, replies)
         replies.flush()

@@ -77,6 +77,7 @@ def test_a_reader_is_stopped_at_its_limit_of_time(monkeypatch):
     ("name", "data", "cause"),
     [
         ("a.xls", "<html><table>", "is HTML or XML, not a workbook"),
+        ("a.xlsx", "\xd0\xcf\x11\xe0\0", "locked with a password"),
         ("a.docx", "Dear all", "is plain text, not a Word document"),
         ("a.doc", "\0", "Save it as PDF or docx"),
         ("a.jsonl", '{"a": 1}\n{"a":\n', "no whole JSON value on line 2"),
@@ -84,6 +85,6 @@ def test_a_reader_is_stopped_at_its_limit_of_time(monkeypatch):
     ],
 )
 def test_the_cause_is_named(name, data, cause):
-    Path(name).write_text(data)
+    Path(name).write_text(data, "latin-1")
     with pytest.raises(BadInput, match=cause):
         read_warnings(name, Path(name))

@@ -157,6 +157,7 @@ def test_unclear_numbers_are_named_and_not_guessed(saved):
         ('a,b\nx,"$1,200.50"\ny,($0.50)\n,"$1,200"\n', "equals the sum"),
         ("a;b\nx;1,5\ny;2,25\nSumme;3,75\n", "equals the sum"),
         pytest.param("a,b\n" + "x,2\n" * 150_000 + "all,300000\n", "equals the sum", id="long"),
+        ("rain\n1,5\n2,5\n", "more cells than the header: 2. If the commas are decimal marks"),
         (CLEAN + ",,\n", "rows with only empty cells: 1"),
         ("a\n01/02/2026\n13/02/2026\n", "day first"),
         (CLEAN.replace("days\n", "days\nname,mm,d\n"), "it may hold units"),

@@ -260,6 +260,11 @@ def test_formatted_amounts_become_numbers_where_that_is_clear(ending, texts, val
     assert list(advised(file)[0]["paid"].dropna()) == (values or texts)
 
 
+def test_a_cell_of_spaces_far_down_is_a_gap():
+    rows = [["who", "n"], *[["x", 1]] * 9, ["y", " "]]
+    assert advised(saved("a.csv", rows))[0]["n"].sum() == 9
+
+
 def test_long_numbers_are_not_rounded():
     file = saved("a.csv", [["card", "n"], ["9007199254740993", 1], [None, 2]])
     assert advised(file)[0]["card"][0] == "9007199254740993"

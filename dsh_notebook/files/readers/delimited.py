@@ -49,7 +49,7 @@ class Delimited(Grid):
             skipped = list(islice(rows, skip))
             for row in rows:
                 if is_filled(row):
-                    self.header, self.skipped, self._top = row, skipped, sample
+                    self.header, self.skipped = row, skipped
                     return
                 skipped.append(row)
         raise BadInput(f"{name} is empty: it has no header and no rows.")
@@ -87,17 +87,20 @@ class Delimited(Grid):
 
     def call(self, options: dict[str, Any], sample: list[Row]) -> Call:
         footer = {"engine": "python"} if "skipfooter" in options else {}
-        return Call("read_csv", quoted(self._file), self._options(sample) | options | footer)
+        return Call(
+            "read_csv", quoted(self._file), self._options(sample, len(sample)) | options | footer
+        )
 
-    def _options(self, sample: list[Row]) -> dict[str, Any]:
+    def _options(self, sample: list[Row], padded_rows: int) -> dict[str, Any]:
+        """A space after a delimiter counts as padding if one of so many first rows has it."""
         options: dict[str, Any] = {}
         if self._encoding not in ("utf-8", "utf-8-sig"):
             options["encoding"] = self._encoding
         if self.delimiter != ",":
             options["sep"] = self.delimiter
         above, width = len(self.skipped), len(self.header)
-        with suppress(csv.Error):
-            top = islice(csv.reader(self._top, delimiter=self.delimiter), above, above + 4)
+        with suppress(csv.Error), open_text(self._file, self._path, "", self._encoding) as file:
+            top = islice(csv.reader(file, delimiter=self.delimiter), above, above + 1 + padded_rows)
             if any(cell.startswith(" ") for row in top for cell in row):
                 options["skipinitialspace"] = True
         first = next(filter(is_filled, sample), [])
@@ -113,7 +116,7 @@ class Delimited(Grid):
         numbers = number_options(count_cells(len(self.header), sample), self.delimiter)
         frame = pd.read_csv(
             self._path,
-            **self._options(sample),
+            **self._options(sample, padded_rows=3),
             skiprows=len(self.skipped) if any(self.skipped) else 0,
             dtype=str,
             keep_default_na=False,

@@ -111,7 +111,8 @@ class Grid(Table):
             pandas_names(self.header, self.offset), cells, texts, strict=True
         ):
             is_all_text = every.keys() - MISSING <= text.keys()
-            if is_all_text and (methods := conversion(text)):
+            # `assign` takes no name that is a number, as a sheet's may be.
+            if is_all_text and type(name) is str and (methods := conversion(text)):
                 conversions[name], kind = methods, "float, once the call has converted it"
             elif must_stay_text(text, numbers):
                 as_text.append(name)
@@ -134,6 +135,9 @@ def _odd_rows(header: Row, body: list[Row], rows: list[Row]) -> Iterator[str]:
     """Rows that stand out. Only the task can tell whether they count."""
     if empty := sum(len(row) > 1 and not is_filled(row) for row in body):
         yield f"Further rows with only empty cells: {empty}."
+    if longer := sum(is_filled(row[len(header) :]) for row in rows):
+        advice = ' If the commas are decimal marks, add sep=";", decimal=",".'
+        yield f"Rows with more cells than the header: {longer}.{advice if len(header) == 1 else ''}"
     if len(rows) < 2:
         return
     if start := _next_table(body):

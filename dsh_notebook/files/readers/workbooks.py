@@ -19,7 +19,7 @@ from dsh_notebook.files.columns import (
     pandas_names,
     parsed_kind,
 )
-from dsh_notebook.files.readers.archives import check_archive
+from dsh_notebook.files.readers.archives import OLE_SIGNATURE, check_archive
 from dsh_notebook.files.readers.grids import TAIL_ROWS, Grid, header_row
 from dsh_notebook.files.tables import COUNTED_BYTES, Call, Profile, Row, is_filled
 from dsh_notebook.text import quoted, short_list
@@ -36,11 +36,17 @@ class _Workbook:
         check_archive(name, path, "a workbook")
         self.name, self.path = name, path
         self.is_small = path.stat().st_size <= COUNTED_BYTES
-        try:
-            with path.open("rb") as file:  # so that its content tells the format
+        with path.open("rb") as file:  # so that its content tells the format
+            try:
                 self._book = calamine.CalamineWorkbook.from_filelike(file)
-        except calamine.PasswordError:
-            raise BadInput(f"{name} is locked with a password. Save a copy without one.") from None
+            except calamine.CalamineError:  # it has tried each format, and kept no cause
+                file.seek(0)
+                if file.read(4) != OLE_SIGNATURE:
+                    raise
+                raise BadInput(
+                    f"{name} cannot be read: it is locked with a password, or damaged. "
+                    "Save it again, without a password."
+                ) from None
 
     def sheets(self, compares: bool = True) -> Iterator["Sheet"]:
         """Those that hold any cell, one at a time, since each is in memory as a whole."""

@@ -46,6 +46,7 @@ LAYOUTS = {
         ["South", None, 125],
         TOTAL,
     ],
+    "units": [HEADER, [None, None, "USD"], *ROWS],
     "header again": [["Sales"], HEADER, *ROWS[:2], HEADER, *ROWS[2:]],
 }
 
@@ -177,6 +178,22 @@ def test_what_a_sheet_hides_is_named():
     assert (frame["stock"].sum(), frame["price"].sum(), frame[2024][0]) == (22, 3.5, "007")
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_block_of_labels_above_a_wide_table_is_no_header(ending):
+    rows = [["side", "a", "b", "c"], ["north", 1, 2, 3], ["south", 5, 6, 8]]
+    above = [
+        ["Period", "Spring", None, None],
+        ["Unit", "EUR", None, None],
+        [None, 2025, None, 2026],
+    ]
+    assert content(*advised(saved(f"a.{ending}", above + rows))) == rows
+
+
+def test_a_second_table_on_a_sheet_is_named():
+    file = saved("a.xlsx", [HEADER, *ROWS, [], ["Costs"], ["what", "who", "paid"], ["x", "y", 3]])
+    assert 'another table may start at "what | who | paid"' in preview(*file)
+
+
 def test_every_sheet_is_named_however_many():
     sheets = {f"Sheet {n}": [[f"a{n}", f"b{n}"], [1, 2]] for n in range(40)}
     text = preview(*workbook("a.xlsx", sheets), 2000)
@@ -223,6 +240,31 @@ def test_one_accent_far_down_a_file_decides_its_encoding():
     assert advised(file)[0]["payee"].iloc[-1] == "Café Noël"
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["$1,200.50", "($20.00)", None], [1200.5, -20]),
+        (["$1,200", "-$3"], [1200, -3]),
+        (["1\xa0200,50", "−3,25"], [1200.5, -3.25]),
+        (["1.200,50 €", "3 €"], [1200.5, 3]),
+        (["1'200.50", "7.25"], [1200.5, 7.25]),
+        (["1.200 €", "3 €"], None),
+        (["$5", "€5"], None),
+        (["555 123", "555 124"], None),
+        (["12%", "3.5%"], None),
+    ],
+)
+def test_formatted_amounts_become_numbers_where_that_is_clear(ending, texts, values):
+    file = saved(f"a.{ending}", [["who", "paid"], *(["x", t] for t in texts)], delimiter=";")
+    assert list(advised(file)[0]["paid"].dropna()) == (values or texts)
+
+
+def test_a_cell_of_spaces_far_down_is_a_gap():
+    rows = [["who", "n"], *[["x", 1]] * 9, ["y", " "]]
+    assert advised(saved("a.csv", rows))[0]["n"].sum() == 9
+
+
 def test_long_numbers_are_not_rounded():
     file = saved("a.csv", [["card", "n"], ["9007199254740993", 1], [None, 2]])
     assert advised(file)[0]["card"][0] == "9007199254740993"
@@ -233,10 +275,24 @@ def test_a_database_shows_its_tables_and_how_they_join():
     text = preview(*file)
     assert '"id" (int, primary key)' in text
     assert '"customer" (int, refers to customers.id), "amount" (float, 1 missing)' in text
-    customers, orders = advised(file)
-    joined = orders.merge(customers, left_on="customer", right_on="id")
+    customers, orders, joined = advised(file)
+    assert (len(customers), len(orders), len(joined)) == (2, 3, 3)
     assert joined.groupby("city")["amount"].sum().to_dict() == {"Bern": 4, "Oslo": 2.5}
     assert [path.name for path in Path().iterdir()] == ["shop.db"]
+
+
+def test_a_join_keeps_each_row_once_and_each_name_apart():
+    script = """
+        CREATE TABLE "group" (id INTEGER PRIMARY KEY, name TEXT);
+        CREATE TABLE tags (word TEXT, note TEXT);
+        CREATE TABLE staff (id INTEGER PRIMARY KEY, name TEXT, "in group" REFERENCES "group",
+            boss REFERENCES staff, tag REFERENCES tags (word), lost REFERENCES gone);
+        INSERT INTO "group" VALUES (1, 'IT');
+        INSERT INTO tags VALUES ('a', 'x'), ('a', 'y');
+        INSERT INTO staff VALUES (1, 'Ann', 1, NULL, 'a', 1), (2, 'Bo', NULL, 1, 'a', 1);
+    """
+    joined = advised(database("a.db", script))[-1].fillna("")
+    assert content(joined[["name", "group_name"]])[1:] == [["Ann", "IT"], ["Bo", ""]]
 
 
 def test_odd_tables_do_not_spoil_a_database():

@@ -37,6 +37,7 @@ from dsh_notebook.text import byte_size, short_list
 if TYPE_CHECKING:
     from dsh_notebook.engine.cluster import DaskScheduler
     from dsh_notebook.engine.run import Run
+    from dsh_notebook.executor.job import JobMonitor
 
 __all__ = ["PlanHandle", "list_plans", "load_plan", "open_plan"]
 
@@ -257,12 +258,24 @@ class PlanHandle:
         with self._command() as context:
             return self._rewrite(freeze(context, step))
 
-    def fix(self, words: str, step: int | None = None) -> str:
-        """Add a correction to a step, for the model to follow. Returns the unapproved text."""
+    def fix(self, words: str, step: int | None = None, monitor: "JobMonitor | None" = None) -> str:
+        """Add a correction to a step, for the model to follow. Returns the unapproved text.
+
+        `monitor` follows, and can cancel, a model's edit of a `run` step.
+        """
         from dsh_notebook.engine.fix import fix
 
         with self._command() as context:
-            return self._rewrite(fix(context.reloaded(), words, step))
+            apart = context.reloaded()
+        # A model may take minutes, in which other threads must be able to view the plan.
+        apart.journal = Journal(self.folder, self.slug)
+        with plain_errors():
+            text = fix(apart, words, step, monitor)
+        with self._command() as context:
+            saved = catalog.saved_plan(context.journal, context.source, context.plan.checks)
+            if saved.text != apart.plan.text:
+                raise DshError(msg("The plan was edited meanwhile, so it is left alone."))
+            return self._rewrite(text)
 
     def rewrite(self, text: str) -> str:
         """Give the plan a new text, in its own file too. The earlier one is backed up."""

@@ -4,15 +4,16 @@ import threading
 
 from dsh_notebook.engine.context import PlanContext
 from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.executor.job import Failure, Job, JobMonitor
+from dsh_notebook.executor.job import Cancelled, Failure, Job, JobMonitor
 from dsh_notebook.executor.script_edit import edit_script
+from dsh_notebook.i18n import msg
 from dsh_notebook.plan.rewrite import with_code, with_remark
 from dsh_notebook.state.records import Code
 
 LONGEST_CORRECTION = 8_000
 
 
-def fix(context: PlanContext, words: str, number: int | None) -> str:
+def fix(context: PlanContext, words: str, number: int | None, monitor: JobMonitor | None) -> str:
     """The plan's new text. By default the step is the first that failed, or else the last."""
     if not 0 < len(words.strip()) <= LONGEST_CORRECTION:
         raise BadInput(f"Say what to correct, in at most {LONGEST_CORRECTION:,} characters.")
@@ -31,9 +32,11 @@ def fix(context: PlanContext, words: str, number: int | None) -> str:
         model = context.roles.find("")
         job = Job(step=step, objective=plan.objective, inputs={}, config=graph.config)
         with context.dirs() as dirs:
-            monitor = JobMonitor(threading.Event())
+            monitor = monitor or JobMonitor(threading.Event())
             try:
                 code = edit_script(job, Code(step.run, step.code), words, model, dirs, monitor)
             except Failure as failure:
                 raise DshError(f"Step {step.number} was not changed. {failure.cause}") from None
+            except Cancelled:
+                raise DshError(msg("Cancelled. The step was not changed.")) from None
         return with_code(plan, step, step.run, code, remark)

@@ -35,7 +35,13 @@ def edit_script(
     ):
         raise Failure(f"Its code is too long for the window of {model.id}.")
     logs, mask = dirs.logs_of(job.step), Mask(job.step.secrets)
-    sessions = SessionRunner(job.config, logs, monitor, lambda: time.monotonic() > deadline, mask)
+    sessions = SessionRunner(
+        job.config,
+        logs,
+        monitor,
+        lambda: monitor.cancel.is_set() or time.monotonic() > deadline,
+        mask,
+    )
     reply = sessions.ask("fix", model, SYSTEM, message, room)
     blocks = [
         block["body"]

@@ -28,6 +28,7 @@ from dsh_notebook.state.journal import MOST_FAILURES_SHOWN
 from dsh_notebook.state.ownership import edited_outputs
 from dsh_notebook.state.records import Code, Record, Report, RunStatus, State
 from dsh_notebook.state.scripts import NEW_TASK
+from dsh_notebook.state.store import digest_of
 from dsh_notebook.text import one_line, short_list
 
 MOST_NAMES = 20
@@ -184,6 +185,12 @@ def with_progress(
         outputs={n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v},
         edited=edited,
         not_kept=next((each.report.not_kept for each in records if each.report.not_kept), ""),
+        result_id=digest_of(
+            [
+                (sorted(r.fingerprint.items()), sorted((r.outputs | r.edits).items()))
+                for r in records
+            ]
+        ),
         made_at=min((record.since for record in records), default=0) / 1000 or None,
         warnings=(
             *_warnings(node, records, edited),

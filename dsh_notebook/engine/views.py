@@ -43,6 +43,7 @@ class StepView(Struct, frozen=True, kw_only=True):
     rewritten: str = ""  # why the model replaced its script,
     script_diff: str = ""  # and what changed
     made_at: float | None = None  # when the run of its oldest result began, in seconds since 1970
+    result_id: str = ""  # a digest of what it made and from what, which is the same in a clone
 
     @property
     def can_freeze(self) -> bool:

@@ -170,10 +170,10 @@ def _is_unsafe(name: str) -> bool:
 
 
 def _record(locked: LockedUnit, step: Step, library: ScriptLibrary) -> Record:
-    scripts, report = library.of(step), Report(summary=locked.summary)
+    scripts, report = library.of(step), Report(summary=locked.summary, from_lock=True)
     if script := next((each for each in scripts if each.digest == locked.script), None):
-        report = Report(
-            summary=locked.summary, code=(script.code,), script=script.name, reused=True
+        report = msgspec.structs.replace(
+            report, code=(script.code,), script=script.name, reused=True
         )
     return Record(
         fingerprint=locked.inputs,

@@ -62,6 +62,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     code: tuple[Code, ...] = ()  # the step's script; or if it has none, all that wrote files
     script: str = ""  # the file that the script is kept in
     reused: bool = False  # a kept script did the work, and no model
+    from_lock: bool = False  # the work was done elsewhere, and lock.json vouches for it
     not_kept: str = ""  # why the step needs the model each time
     rewritten: str = ""  # why the model replaced a kept script
     replaced: Code | None = None  # that script

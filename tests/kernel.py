@@ -106,10 +106,10 @@ class Kernel:
 
         return dict(walk(self.card.get("tree")))
 
-    def click(self, command, seen=None, unconfined=False):
+    def click(self, command, seen=None, unconfined=False, **more):
         """Press a button as card.js does, through the control channel."""
         seen = seen or self.until(lambda: self.buttons().get(command))
-        content = {"command": command, "seen": seen, "unconfined": unconfined}
+        content = {"command": command, "seen": seen, "unconfined": unconfined, **more}
         message = self.client.session.msg(
             self.card["control"], content | {"card": self.card["name"]}
         )

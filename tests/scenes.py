@@ -52,6 +52,20 @@ for n in itertools.count():
     time.sleep(0.2)
 ```
 """
+# Its one step writes down the value that it was given.
+SAYING = """\
+# Saying
+params: month = jan
+
+## Say
+- inputs: none
+- outputs: said
+- run: sh
+
+```sh
+printf %s "$DSH_PARAM_MONTH" > said
+```
+"""
 
 
 def copying(title, source, target, before=""):

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 import nbformat
@@ -16,8 +18,10 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
+from dsh_notebook.cli.batch_params import check_before_run, require_declared
 from dsh_notebook.cli.plan_commands import ask_approval
 from dsh_notebook.cli.progress import progress
+from dsh_notebook.cli.unchanged import is_unchanged, keep_earlier_cards
 from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import BadInput
 from dsh_notebook.harness.config import PATCHES, load_config, named_patches
@@ -41,19 +45,22 @@ def run_notebook(path: Path, args: Options) -> tuple[PlanView | None, str]:
     if not isinstance(args.again, bool) and args.again < 1:
         raise BadInput(f"There is no step {args.again}. Steps count from 1.")
     notebook, original = read_notebook(path), read_text(path)
-    client = _Client(notebook, args)
+    check_before_run(notebook.cells, args)
+    client, before = _Client(notebook, args), deepcopy(notebook.cells)
     failure = client.run(path.absolute())
     apply(client.drafts, notebook.cells)
+    same_results = {shown.view.slug for shown, _ in client.plans.values()}
     for key, (shown, origin) in client.plans.items():
         for each in (shown, client.rechecked.get(key, shown)):
-            apply(edits(each, notebook.cells, origin)[1], notebook.cells)
+            if changes := edits(each, notebook.cells, origin)[1]:
+                apply(changes, notebook.cells)
+                same_results.discard(shown.view.slug)
+    keep_earlier_cards(before, notebook.cells, same_results)
     corrected = _mark_other_plans(client, path.absolute().parent.resolve(), args)
     if failure and failure.ename == "BadInput" and not (client.plans or corrected):
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")
-    if not path.exists() or read_text(path) != original:
-        path = path.with_suffix(f".{os.urandom(3).hex()}.ipynb")
-        print(printable(f"The notebook was edited while it ran, so this run is saved as {path}."))
-    save(path, (notebooks.writes(notebooks.from_dict(notebook)) + "\n").encode())
+    if not is_unchanged(before, notebook.cells):
+        path = _save(notebook, path, original)
 
     views = [
         _final_view(each.view, client.rechecked.get(key)) for key, (each, _) in client.plans.items()
@@ -64,6 +71,8 @@ def run_notebook(path: Path, args: Options) -> tuple[PlanView | None, str]:
             print(printable(run_report(view, "run", MAGIC)))
     if failure and failure.ename == "BadInput":
         raise BadInput(f"{path}, {client.place}: {failure.evalue}")
+    if not failure:
+        require_declared([name for view in views for name in view.params], args)
     problem = f"{unfinished[0].name} is not done." if unfinished else ""
     if failure:
         cause = f"{failure.ename}: {failure.evalue}"
@@ -74,6 +83,14 @@ def run_notebook(path: Path, args: Options) -> tuple[PlanView | None, str]:
         return None, problem
     usage = sum((view.usage for view in views), Usage())
     return msgspec.structs.replace((unfinished or views[-1:])[0], usage=usage), problem
+
+
+def _save(notebook: Any, path: Path, original: str) -> Path:
+    if not path.exists() or read_text(path) != original:
+        path = path.with_suffix(f".{os.urandom(3).hex()}.ipynb")
+        print(printable(f"The notebook was edited while it ran, so this run is saved as {path}."))
+    save(path, (notebooks.writes(notebooks.from_dict(notebook)) + "\n").encode())
+    return path
 
 
 def _mark_other_plans(client: "_Client", folder: Path, args: Options) -> bool:
@@ -122,6 +139,8 @@ class _Client(NotebookClient):
             "again": again,
         }
         flags |= {"dask": args.dask} if args.dask else {}
+        # Encoded, as Jupyter fills in the braces on a kernel's command line.
+        flags |= {"params": urlencode(args.params, errors="surrogatepass")} if args.params else {}
         super().__init__(
             notebook,
             # With no folders to search, "python3" is the ipykernel of this interpreter.

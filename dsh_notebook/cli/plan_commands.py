@@ -1,13 +1,16 @@
 """Carrying out a command on a plan in a terminal, and asking for approval there."""
 
 import sys
+import threading
 from contextlib import nullcontext
 
 from dsh_notebook.api import PlanHandle
 from dsh_notebook.cli.progress import progress
 from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import DshError
+from dsh_notebook.executor.job import JobMonitor
 from dsh_notebook.ui.commands import COMMANDS, Options
+from dsh_notebook.ui.corrections import UNSEEN_CODE, corrected, step_to_fix
 from dsh_notebook.ui.hints import TERMINAL, hints_for, hints_in_errors, next_commands
 from dsh_notebook.ui.layout import layout, outcome, run_report, view_digest
 from dsh_notebook.ui.text import printable
@@ -16,7 +19,30 @@ from dsh_notebook.ui.tree import as_text, node
 
 def perform(plan: PlanHandle, args: Options) -> PlanView:
     with hints_in_errors(lambda: hints_for(plan, TERMINAL)):
+        if args.command == "fix":
+            return _fix(plan, args)
         return _run(plan, args) if COMMANDS[args.command].runs else _act(plan, args)
+
+
+def _fix(plan: PlanHandle, args: Options) -> PlanView:
+    step = step_to_fix(plan.view(), args.step)
+    args.step = step.number
+    if step.run and args.correction.strip():
+        args.monitor = JobMonitor(threading.Event(), _echo)
+        _echo(f"The model is editing the code of step {step.number}. Ctrl-C cancels.\n")
+    COMMANDS["fix"].act(plan, args)
+    print(printable(corrected(step)))
+    if args.yes and not step.run:
+        return _run(plan, Options(command="run", yes=True, unconfined=args.unconfined))
+    _print_plan(view := plan.view())
+    if args.yes:
+        command = hints_for(view, TERMINAL).command("run", "--yes")
+        print(printable(f"{UNSEEN_CODE} Read it, then: {command}"), file=sys.stderr)
+    return view
+
+
+def _echo(text: str) -> None:
+    print(printable(text), end="", file=sys.stderr, flush=True)
 
 
 def _act(plan: PlanHandle, args: Options) -> PlanView:

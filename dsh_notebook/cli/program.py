@@ -74,7 +74,8 @@ def _main(words: list[str]) -> int:
                 from dsh_notebook.cli.plan_commands import perform
 
                 view = perform(plan, args)
-                failed, reason = COMMANDS[args.command].runs and view.status != "done", ""
+                runs = COMMANDS[args.command].runs or args.yes  # as `fix --yes` does
+                failed, reason = runs and not (view.approved and view.status == "done"), ""
         if args.json:
             _print_json(view, reason)
         return int(failed)

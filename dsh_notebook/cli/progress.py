@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.text import duration
 from dsh_notebook.ui.layout import items_line, mark, totals
+from dsh_notebook.ui.origins import age, origin
 from dsh_notebook.ui.text import joined, printable, strip_colours
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class _Lines:
 
     def show(self, view: PlanView) -> None:
         for step in view.steps:
-            key, state = (view.slug, step.step.key), (step.status, step.attempts)
+            key, state = (view.slug, step.step.name), (step.status, step.attempts)
             if step.status != "todo" and self._printed.get(key) != state:
                 line = joined(f"{mark(step)} {_title(step)}", _detail(step))
                 print(printable(line), file=self._out, flush=True)
@@ -84,6 +85,8 @@ def _detail(step: StepView) -> str:
         verdict if step.status == "ok" else step.note,
         items_line(step.items) if step.items else "",
         f"attempt {step.attempts}" if step.attempts > 1 else "",
-        duration(step.report.seconds) if step.report else "",
+        duration(step.report.seconds) if step.report and not step.report.from_lock else "",
+        age(step),
+        "" if step.not_kept else origin(step),  # the run's report has room for the reason
         (step.failure or "") if step.status == "failed" else "",
     )

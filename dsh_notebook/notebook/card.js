@@ -2,10 +2,15 @@
 // nodes. In JupyterLab the cell's output is always the static card, so that a saved notebook
 // reads well; this module draws over it, and writes the result cells.
 
+// Each card loads this module anew, so what outlasts a card is kept on the page.
+const page = (globalThis.dshNotebook ??= { drafts: new Map(), uncover: new Map() });
+
 function create(tree) {
   if (typeof tree === "string") return document.createTextNode(tree);
   const element = document.createElement(tree[0]);
   patch(element, tree);
+  if (tree[0] === "textarea") element.value = page.drafts.get(tree[1].key) ?? "";
+  if (element.matches(".dsh-fix")) element.open = Boolean(element.querySelector("textarea").value);
   return element;
 }
 
@@ -70,6 +75,35 @@ function cellsOf(notebook) {
   }));
 }
 
+function handleTyping(model, root) {
+  root.addEventListener("input", ({ target }) => {
+    if (target.localName === "textarea") page.drafts.set(target.getAttribute("key"), target.value);
+  });
+  root.addEventListener("keydown", (event) => {
+    if (event.target.localName !== "textarea") return;
+    event.stopPropagation(); // for front ends that know no data-lm-suppress-shortcuts
+    if (event.key !== "Enter" || event.isComposing || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    event.target.parentNode.querySelector("button")?.click();
+  });
+  root.addEventListener("click", (event) => {
+    const fix = event.target.matches(".dsh-fix > summary") && event.target.parentNode;
+    if (!fix || fix.open) return;
+    // At once, or the first keys would go elsewhere.
+    event.preventDefault();
+    fix.open = true;
+    fix.querySelector("textarea").focus();
+  });
+  model.on("msg:custom", ({ corrected }) => {
+    page.drafts.delete(corrected);
+    const box = corrected && root.querySelector(`textarea[key="${corrected}"]`);
+    if (!box) return;
+    if (box.parentNode.contains(document.activeElement)) root.focus({ preventScroll: true });
+    box.value = "";
+    box.parentNode.open = false;
+  });
+}
+
 function draw(model) {
   const root = create(["div", { class: "dsh-live-card", "data-lm-suppress-shortcuts": "" }, []]);
   const update = () => {
@@ -90,8 +124,12 @@ function draw(model) {
     // A pasted copy of a cell shows the same card, so say which cell was clicked in.
     const cells = cellsOf(notebookOf(model));
     const host = cells?.[root.closest(".jp-Cell")?.dataset.windowedListIndex]?.id;
-    send(model, { command: button.name, seen: button.value, unconfined, cells, host });
+    const click = { command: button.name, seen: button.value, unconfined, cells, host };
+    const box = button.closest(".dsh-fix")?.querySelector("textarea");
+    if (box && !box.value.trim()) return box.focus();
+    send(model, box ? { ...click, step: Number(button.dataset.step), words: box.value } : click);
   });
+  handleTyping(model, root);
   model.on("change:tree", update);
   update();
   return root;
@@ -136,11 +174,13 @@ function syncOutputs(model, notebook, conflicting) {
 
 // Draws over each static copy of this card, whenever the notebook renders one.
 function cover(model) {
-  const hosts = document.getElementsByClassName(model.get("name"));
+  const name = model.get("covers");
+  if (!name) return () => {};
+  page.uncover.get(name)?.(); // two cards would take the same place from each other for ever
+  const hosts = document.getElementsByClassName(name);
   const covers = [];
   let focused = null;
   const mount = () => {
-    if (document.activeElement !== document.body) focused = document.activeElement;
     [...hosts].forEach((host, index) => {
       const cover = (covers[index] ??= { root: draw(model), under: [] });
       if (cover.root.parentNode === host) return;
@@ -150,13 +190,18 @@ function cover(model) {
       if (cover.root.contains(focused)) focused.focus({ preventScroll: true });
     });
   };
+  const noteFocus = ({ target }) => (focused = target);
+  document.addEventListener("focusin", noteFocus);
   const observer = new MutationObserver(mount);
   observer.observe(document.body, { childList: true, subtree: true });
   mount();
-  return () => {
+  const uncover = () => {
     observer.disconnect();
-    covers.forEach(({ root, under }) => root.replaceWith(...under));
+    document.removeEventListener("focusin", noteFocus);
+    covers.splice(0).forEach(({ root, under }) => root.replaceWith(...under));
   };
+  page.uncover.set(name, uncover);
+  return uncover;
 }
 
 export default {
@@ -179,6 +224,7 @@ export default {
       report();
     });
     model.on("msg:custom", ({ conflicting, edits }) => {
+      if (!edits) return;
       edits.forEach((edit) => applyEdit(notebook, edit));
       if (conflicting) syncOutputs(model, notebook, conflicting);
       // An edit is skipped if its cell changed on the way, so ask again until none is left.

@@ -15,18 +15,23 @@ from dsh_notebook.errors import DshError
 from dsh_notebook.i18n import language_of, msg, translate
 from dsh_notebook.notebook.card_outputs import CardOutputs
 from dsh_notebook.notebook.controls import RunClock, plan_buttons, transcript_button
+from dsh_notebook.notebook.fix_boxes import FixBoxes, draft_key
 from dsh_notebook.notebook.kernel import Caller
 from dsh_notebook.notebook.plan_cell import CELL_EDITED, SHARED_NAME, PlanCell
+from dsh_notebook.state.store import digest_of
 from dsh_notebook.text import clip
 from dsh_notebook.ui.cells import ShownPlan, conflicting_cells, edits
 from dsh_notebook.ui.commands import COMMANDS, Options
+from dsh_notebook.ui.corrections import step_to_fix
 from dsh_notebook.ui.hints import MAGIC, hints_for
 from dsh_notebook.ui.layout import Live, diff, layout, view_digest
+from dsh_notebook.ui.origins import has_age
 from dsh_notebook.ui.plan_cells import Cell
 from dsh_notebook.ui.tree import Node, node
 
 _MOST_CHARACTERS = 100_000  # of a diff or a transcript
 _BROWSER_WAIT_S = 5
+_AGE_INTERVAL_S = 60
 _PLAN_CHANGED = msg("The plan changed as you clicked, so nothing was done. Look again.")
 _NO_SANDBOX = msg("No sandbox works here. Tick the box to run the code without one.")
 
@@ -42,6 +47,7 @@ class Card:
         self.plan, self.caller, self.batch, self.cell = plan, caller, batch, cell
         self.name = f"dsh-{os.urandom(8).hex()}"
         self.answer: Node | None = None  # to the latest click
+        self.fix_boxes = FixBoxes()
         self.command_lock = threading.Lock()  # held from checking a click until acting on it
         self._draw_lock = threading.RLock()
         self._cell_replies: SimpleQueue[dict[str, Any]] = SimpleQueue()
@@ -62,7 +68,10 @@ class Card:
         from dsh_notebook.notebook.widget import CardWidget
 
         in_lab = self.caller.in_lab and self.plan.config.runner.insert_cells
-        widget = CardWidget(name=self.name, control=control, in_lab=in_lab)
+        # It is saved with the notebook, so it must be the same after a restart.
+        place = (self.plan.folder, os.environ.get("JPY_SESSION_NAME", self.name), self.plan.slug)
+        covers = f"dsh-{digest_of(ascii(place))}"
+        widget = CardWidget(name=self.name, covers=covers, control=control, in_lab=in_lab)
         widget.on_msg(lambda widget, content, buffers: self.receive(content))
         return widget
 
@@ -70,6 +79,7 @@ class Card:
         """A `notice` replaces the card's outputs."""
         with self._draw_lock:
             self._closed = True
+            self.fix_boxes.cancel()
             self._unsubscribe()
             self._wake.set()
             if self._widget:
@@ -94,7 +104,7 @@ class Card:
             state = (view_digest(view), results, notes, hints_for(view, MAGIC))
             if force or state != self._saved_state:
                 self._saved_state = state
-                self.outputs.update(self._shown, self._clock.elapsed, self._language)
+                self.outputs.update(self._shown, self._language)
             return view
 
     def show_again(self) -> None:
@@ -118,7 +128,14 @@ class Card:
             view = self._shown.view
             # A run in another process is read from disk, which costs more.
             interval = 0.15 + len(view.steps) / 200 if self.plan.busy else 1.5
-            self._wake.wait(interval if self.plan.busy or view.status == "running" else None)
+            is_running = self.plan.busy or view.status == "running"
+            if (
+                not self._wake.wait(interval if is_running else self._redraw_interval())
+                and not is_running
+            ):
+                with self._draw_lock:
+                    self._draw()
+                continue
             self._wake.clear()
             if self.batch and self._shown.view.status != "running":
                 continue  # or a later cell's changes would pass for the outcome of the run
@@ -128,14 +145,22 @@ class Card:
                 self._show_answer(node(".callout.bad", error.message))
             time.sleep(0.05)  # IOPub drops messages that come too fast
 
+    def _redraw_interval(self) -> float | None:
+        """For what changes while the plan does not."""
+        if self.fix_boxes.is_editing:
+            return 0.2
+        return _AGE_INTERVAL_S if any(map(has_age, self._shown.view.steps)) else None
+
     def _draw(self) -> None:
         if not self._widget or self._closed:
             return
         view, clock, live = self._shown.view, self._clock, {}
+        digest = view_digest(view)
         for step in view.steps:
+            box = self.fix_boxes.nodes(view, step.step, digest)
             button = transcript_button(step, self._transcripts.get(step.step.number))
-            live[step.step.number] = Live(clock.seconds_left(step), button)
-        controls = (*plan_buttons(view), self.answer)
+            live[step.step.number] = Live(clock.seconds_left(step), (*button, *box))
+        controls = () if self.fix_boxes.is_editing else (*plan_buttons(view), self.answer)
         self._widget.tree = layout(
             view, *controls, elapsed=clock.elapsed, live=live, language=self._language
         )
@@ -151,11 +176,18 @@ class Card:
         """Carry out a command, and return its output."""
         command, before = COMMANDS[args.command], self.plan.text
         args.auto_resume = self.caller.interactive
-        output = command.act(self.plan, args)
+        output = self._fix(args) if args.command == "fix" else command.act(self.plan, args)
         if command.rewrites:
             self._replaces += (before,)
             return ""
         return output if isinstance(output, str) else ""
+
+    def _fix(self, args: Options) -> object:
+        step = step_to_fix(self.plan.view(), args.step)
+        with self.fix_boxes.editing(step) as args.monitor:
+            self._wake.set()
+            args.step = step.number
+            return COMMANDS["fix"].act(self.plan, args)
 
     def receive(self, message: dict[str, Any]) -> None:
         """Handle a message from the browser, without blocking the channel that brought it."""
@@ -167,8 +199,11 @@ class Card:
             threading.Thread(target=handle, args=(message,), daemon=True).start()
 
     def _click(self, click: dict[str, Any]) -> None:
+        self.fix_boxes.errors = {}
         try:
-            if click["command"] == "log":
+            if click["command"] == "cancel-fix":
+                self.fix_boxes.cancel()
+            elif click["command"] == "log":
                 step = int(click["seen"])
                 if step in self._transcripts:
                     self._transcripts = {}
@@ -181,11 +216,15 @@ class Card:
             cause = translate(error.message, self._language)
             cause = hints_for(self.plan, MAGIC).expand(cause, but=())
             self.answer = node(".callout.bad", cause, role="alert")
+            if click["command"] == "fix":  # beside the box, which may be far from the buttons
+                self.fix_boxes.errors, self.answer = {click["step"]: self.answer}, None
         self._wake.set()
 
     def _carry_out(self, click: dict[str, Any]) -> Node | None:
         args = Options(command=click["command"], unconfined=click["unconfined"])
+        args.correction, args.step = click.get("words", ""), click.get("step")
         if COMMANDS[args.command].once or COMMANDS[args.command].runs:
+            self.fix_boxes.require_idle()
             with self.command_lock:
                 self._check_click(click)
                 output = self.act(args)
@@ -193,6 +232,9 @@ class Card:
                     output = self.act(Options(command="run"))
         else:
             output = self.act(args)
+        if args.command == "fix":
+            view = self._shown.view
+            self._widget.send({"corrected": draft_key(view, step_to_fix(view, args.step))})
         if args.command == "diff":
             if not output:
                 return node(".answer", node("pre.code", msg("Nothing changed.")))
@@ -233,7 +275,8 @@ class Card:
         """Refuse a typed command if the plan's cell has been edited since it ran."""
         cells = self.ask_for_cells()
         if cells is not None and self.cell.is_edited(self._shown, cells):
-            typed = f"`{MAGIC} {command} PLAN-{self.plan.slug}.md`"
+            hints = hints_for(self.plan, MAGIC)._replace(plan=f"PLAN-{self.plan.slug}.md")
+            typed = f"`{hints.command(command)}`"
             raise DshError(f"{CELL_EDITED} For the text that was last loaded, type {typed}.")
 
     def rewrite_cell(self, old: str) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from IPython.display import publish_display_data
 
 from dsh_notebook.notebook.snapshot import as_output, results_markdown
-from dsh_notebook.ui.cells import SHOWN_TYPE, ShownPlan, card_notice
+from dsh_notebook.ui.cells import SHOWN_TYPE, ShownPlan, card_notice, results_class
 from dsh_notebook.ui.hints import MAGIC, next_commands
 from dsh_notebook.ui.layout import layout
 from dsh_notebook.ui.text import fenced
@@ -40,7 +40,7 @@ class CardOutputs:
         if self._batch:
             self._publish({SHOWN_TYPE: msgspec.to_builtins(shown, enc_hook=str)})
 
-    def update(self, shown: ShownPlan, elapsed: float | None, language: str) -> None:
+    def update(self, shown: ShownPlan, language: str) -> None:
         view, widget = shown.view, self._widget
         # The browser is slow to sanitize a large card, which the live one covers anyway.
         throttled = self.attached and view.status == "running"
@@ -49,7 +49,8 @@ class CardOutputs:
             return
         self._saved_at = time.monotonic() if throttled else 0
         hint = optional(".muted", next_commands(view, MAGIC))
-        bundle = as_output(layout(view, hint, elapsed=elapsed, language=language), self._name)
+        classes = filter(None, [widget.covers if widget else "", results_class(view)])
+        bundle = as_output(layout(view, hint, language=language, saved=True), " ".join(classes))
         if widget:
             waiting = view.status not in ("running", "done")
             stamp = {"plan": view.slug, "waiting": waiting, "at": time.time()}
@@ -64,7 +65,7 @@ class CardOutputs:
         self._publish(bundle, "card")
         if not self._batch:
             notes.append(results_markdown(view))
-            if shown.replaces and not view.approved:
+            if shown.replaces and not (view.approved and widget and widget.in_lab):
                 notes += ["Put this in the plan's cell:", fenced(f"%%plan\n{shown.text}")]
             text = "\n\n".join(filter(None, notes))
             self._publish({"text/markdown": text, "text/plain": ""}, "results")
@@ -74,7 +75,7 @@ class CardOutputs:
         for name in (self._name, *(self._copies if part else ())):
             publish_display_data(  # type: ignore[no-untyped-call]
                 bundle,
-                {"dsh": {"part": part, "card": self._name, "plan": self._slug}},
+                {"dsh": {"part": part, "plan": self._slug}},
                 transient={"display_id": f"{name}-{part}"},
                 update=self.displayed or not part or name != self._name,
             )

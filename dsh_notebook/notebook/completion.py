@@ -8,7 +8,7 @@ from dsh_notebook.ui.commands import COMMANDS, Command, Utility
 from dsh_notebook.ui.utilities import KERNEL_UTILITIES, PLAN_UTILITIES
 
 PLAN_TABLE: dict[str, Command | Utility] = {**COMMANDS, **PLAN_UTILITIES}
-CELL_OPTIONS = ("--yes", "--background", "--unconfined", "--dask")
+CELL_OPTIONS = ("--yes", "--background", "--unconfined", "--dask", "--set")
 
 
 def extra_options(name: str) -> tuple[str, ...]:
@@ -19,7 +19,7 @@ def extra_options(name: str) -> tuple[str, ...]:
 def register(shell: Any) -> None:
     for name, table in (("%plan", PLAN_TABLE), ("%dsh", KERNEL_UTILITIES)):
         shell.set_hook("complete_command", _completer(table), str_key=name)
-    first_words = [*CELL_OPTIONS, "draft", "revise"]
+    first_words = [*CELL_OPTIONS, "draft", "revise", "fix"]
     shell.set_hook("complete_command", lambda _, event: first_words, str_key="%%plan")
     for name in (f"{sign}{magic}" for sign in ("%", "%%") for magic in MAGICS):
         shell.set_hook("complete_command", _complete_interpreter, str_key=name)
@@ -42,6 +42,6 @@ def _completer(table: Mapping[str, Command | Utility]) -> Any:
             return list(table)
         command = table[words[0]]
         plans = list_plans() if isinstance(command, Command) else []
-        return [*command.options, *extra_options(words[0]), *(entry.slug for entry in plans)]
+        return [*command.all_options, *extra_options(words[0]), *(entry.slug for entry in plans)]
 
     return complete

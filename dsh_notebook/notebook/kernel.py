@@ -17,7 +17,7 @@ class FreeText(EscapedCommand):
 
     @classmethod
     def find(cls, tokens_by_line: list[Any]) -> Any:
-        pattern = re.compile(r"\s*%plan\s+(draft|revise)\s+\S")
+        pattern = re.compile(r"\s*%plan\s+(draft|revise|fix)\s+\S")
         ours = [line for line in tokens_by_line if line and pattern.match(line[0].line)]
         return super().find(ours)  # type: ignore[no-untyped-call]
 
@@ -92,6 +92,17 @@ def comment_out(shell: Any, magic: str, line: str) -> None:
     )
     if commented != source:
         replace_cell(shell, caller, commented)
+
+
+def replace_despite_error(shell: Any, caller: Caller) -> None:
+    """JupyterLab ignores the new source of a cell that ends in an error."""
+    if caller.in_lab and (source := _replacement(shell.payload_manager.read_payload())):
+        from dsh_notebook.notebook.widget import edit_cells
+        from dsh_notebook.ui.cells import Edit
+
+        edit_cells(
+            lambda _: [Edit(caller.cell_id, caller.source, {"source": source, "metadata": {}})]
+        )
 
 
 def _replacement(payloads: list[dict[str, Any]]) -> str:

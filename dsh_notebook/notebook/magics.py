@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import parse_qsl
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Bool, Int, Unicode
@@ -21,10 +22,12 @@ from dsh_notebook.notebook.kernel import (
     replace_cell,
 )
 from dsh_notebook.notebook.lines import hide_traceback, words_of
+from dsh_notebook.notebook.params import from_papermill, words_with_values
 from dsh_notebook.notebook.staleness import StalenessChecker
 from dsh_notebook.ui.commands import Command, Options, Parser, Utility, parse
 from dsh_notebook.ui.text import printable
 from dsh_notebook.ui.utilities import KERNEL_UTILITIES, PLAN_UTILITIES
+from dsh_notebook.ui.words import WORD
 
 if TYPE_CHECKING:
     from dsh_notebook.api import PlanHandle
@@ -35,6 +38,11 @@ _FREE_TEXT = re.compile(
     r"""\s*(?P<command>draft|revise)(?!\S|\s+(-h|--help)\s*$)
     (\s+--plan[\s=]+(?P<plan>"[^"]*"|\S+))? (?P<text>.*)""",
     re.VERBOSE,
+)
+# Options and the step come first. All that follows is the user's own words.
+_FIX_OPTIONS = rf"(?:\s+(?:--(?:plan|set|step)[\s=]+{WORD}|(?:--[a-z]+|-h)(?!\S)))*"
+_FIX = re.compile(
+    rf"(?P<line>\s*fix(?!\S){_FIX_OPTIONS}(?:\s+\d+(?!\S))?{_FIX_OPTIONS})(?P<text>.*)"
 )
 
 
@@ -57,6 +65,7 @@ class PlanMagics(Magics):
     yes = Bool(False).tag(config=True)
     unconfined = Bool(False).tag(config=True)
     dask = Unicode("").tag(config=True)
+    params = Unicode("", help="the values of --set, as in a URL's query").tag(config=True)
     again = Int(-1, help="the step to redo; 0 for every step").tag(config=True)
 
     shell: Any
@@ -76,19 +85,22 @@ class PlanMagics(Magics):
                 cell = as_typed(self.shell, "plan", cell)
             if free := _FREE_TEXT.match(line):
                 self._ask_planner(free, cell)
+            elif fix := _FIX.match(line):
+                args = self._options(fix["line"])
+                args.correction = f"{fix['text']}\n{cell or ''}".strip()
+                self._commands().run_command(args, lambda: self._comment_out(line, cell))
             elif cell is not None:
                 self._commands().run_cell(cell.rstrip() + "\n", lambda: self._cell_options(line))
             else:
-                args = parse("%plan", words_of(line), PLAN_TABLE, extra_options)
-                args.variables = self.shell.user_ns
+                args = self._options(line)
                 if args.command in PLAN_UTILITIES:
                     print(printable(PLAN_UTILITIES[args.command].act(args)))
                 else:
-                    self._commands().run_command(args, line)
+                    self._commands().run_command(args, lambda: self._comment_out(line, cell))
 
     plan.__doc__ = f"""Check, approve and run a plan, or act on one.
 
-%%plan [--yes] [--background] [--unconfined] [--dask CLIENT_OR_ADDRESS]
+%%plan [--yes] [--background] [--unconfined] [--dask CLIENT_OR_ADDRESS] [--set NAME=VALUE]
 # Name of the plan
 What it is for.
 
@@ -101,10 +113,11 @@ What to do, in plain words.
 
 The cell shows the plan's card. Once the plan is approved, there or by --yes, the cell runs
 what is out of date and waits, unless --background. --unconfined lets code run where no sandbox
-works.
+works. --set gives a value to one of the plan's `params`: --set month=2027-02, or from a variable,
+--set month=$month or just --set month.
 
 %plan draft GOAL has the planner write such a cell, and %plan revise FEEDBACK has it change one.
-For several lines, use %%plan draft or %%plan revise.
+%plan fix [STEP] WORDS corrects one step. For several lines, use %%plan draft, revise or fix.
 
 %plan COMMAND [PLAN] acts on the latest plan or a named one; %plan COMMAND --help tells more.
 
@@ -144,8 +157,12 @@ For several lines, use %%plan draft or %%plan revise.
             drafting.draft(self.shell, caller, args)
         else:
             drafting.revise(self.shell, caller, args, self._cards)
+        self._comment_out(free.string, cell)
+
+    def _comment_out(self, line: str, cell: str | None) -> None:
+        caller = current_caller(self.shell)
         if cell is None:
-            comment_out(self.shell, "plan", free.string)
+            comment_out(self.shell, "plan", line)
         elif caller.source.lstrip().startswith("%%plan"):
             replace_cell(self.shell, caller, indent(caller.source, "# "))
 
@@ -154,12 +171,26 @@ For several lines, use %%plan draft or %%plan revise.
 
         return PlanCommands(self.shell, self._cards, self.batch)
 
+    def _options(self, line: str) -> Options:
+        words = words_with_values(line, self.shell.user_ns)
+        return self._with_values(parse("%plan", words, PLAN_TABLE, extra_options))
+
+    def _with_values(self, args: Options) -> Options:
+        args.variables = self.shell.user_ns
+        args.batch_params = dict(
+            parse_qsl(self.params, keep_blank_values=True, errors="surrogatepass")
+        )
+        # Where someone runs cells by hand, the history holds cells that are long gone.
+        if not current_caller(self.shell).interactive:
+            args.papermill_params = from_papermill(self.shell)
+        return args
+
     def _cell_options(self, line: str) -> Options:
         parser = Parser(prog="%%plan")
         parser.add_options(CELL_OPTIONS)
-        args = parser.parse_args(words_of(line), Options(command="run"))
+        args = self._with_values(parser.read(words_with_values(line, self.shell.user_ns), "run"))
         args.unconfined |= self.unconfined
         args.yes |= self.yes
-        args.dask, args.variables = args.dask or self.dask, self.shell.user_ns
+        args.dask = args.dask or self.dask
         args.again = False if self.again < 0 else self.again or True
         return args

@@ -1,21 +1,24 @@
 """Carrying out a `%%plan` cell or a `%plan` command, with one open card for each plan."""
 
 import os
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from dsh_notebook.api import PlanHandle, load_plan
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.notebook.card import Card
 from dsh_notebook.notebook.drafting import offer_substitute
-from dsh_notebook.notebook.kernel import comment_out, current_caller, listen, send_busy
+from dsh_notebook.notebook.kernel import current_caller, listen, replace_despite_error, send_busy
+from dsh_notebook.notebook.params import from_papermill
 from dsh_notebook.notebook.plan_cell import PlanCell
 from dsh_notebook.ui.cells import DISPLACED
 from dsh_notebook.ui.commands import COMMANDS, Options
+from dsh_notebook.ui.corrections import UNSEEN_CODE, corrected, step_to_fix
 from dsh_notebook.ui.hints import MAGIC, hints_for, hints_in_errors
 from dsh_notebook.ui.layout import outcome
-from dsh_notebook.ui.lookup import cluster_of, find_plan, hints_for_text
+from dsh_notebook.ui.lookup import cluster_of, find_plan, hints_for_text, values_for
+from dsh_notebook.ui.params import declared_in
 from dsh_notebook.ui.plan_cells import is_same, text_in, title_of
 from dsh_notebook.ui.saved_plans import NOT_LOADED, after_failed_load
 from dsh_notebook.ui.text import printable
@@ -35,10 +38,15 @@ class PlanCommands:
     def run_cell(self, text: str, read_options: Callable[[], Options]) -> None:
         """Wrong options count as a failed load, so they are read here."""
         before = {plan: plan.text for plan in self._cards}
-        with hints_in_errors(lambda: hints_for_text(text, MAGIC)):
+        values: Mapping[str, str] = {}
+        with hints_in_errors(lambda: hints_for_text(text, MAGIC, values)):
             try:
                 args = read_options()
-                plan = load_plan(text, variables=args.variables, dask=cluster_of(args))
+                values = values_for(text, args)
+                self._cancel_corrections(text)
+                plan = load_plan(
+                    text, variables=args.variables, dask=cluster_of(args), params=values
+                )
             except DshError as error:
                 self._mark_not_loaded(text)
                 if isinstance(error, BadInput):
@@ -46,6 +54,7 @@ class PlanCommands:
                 raise
             if not self._caller.in_kernel:
                 return _in_terminal(plan, args)
+            self._mention_papermill(plan, values)
             with plan.reusing_graph():
                 card = self._approve_and_show(plan, args, before.get(plan, text))
                 view = plan.view()
@@ -58,7 +67,8 @@ class PlanCommands:
                     card.refresh()
         return self._wait(card, args)
 
-    def run_command(self, args: Options, line: str) -> None:
+    def run_command(self, args: Options, comment_out: Callable[[], None]) -> None:
+        """`comment_out` keeps Run All from repeating the command."""
         plan, name, command = find_plan(args, MAGIC), args.command, COMMANDS[args.command]
         if not self._caller.in_kernel:
             return _in_terminal(plan, args)
@@ -68,25 +78,87 @@ class PlanCommands:
                 card.show_again()
             if not card and name not in ("diff", "log", "pause", "stop"):
                 card = self._open_card(plan, PlanCell())
+            if card and name == "fix":
+                return self._fix(card, args, comment_out)
             starts = name == "approve" or (command.runs and name != "wait")
             if card and starts and not plan.busy and not os.path.isfile(args.name):
                 card.require_unedited(name)
+            if card and name != "status":
+                card.fix_boxes.require_idle()
             try:
-                with card.command_lock if card else nullcontext():
+                with card.command_lock if card and name != "status" else nullcontext():
                     output = card.act(args) if card else command.act(plan, args)
             finally:
                 if card:
                     card.answer = None
                     card.refresh(force=True)
         if command.once:
-            comment_out(self._shell, "plan", line)
+            comment_out()
         if card and command.runs:
-            self._wait(card, args)
+            with self._commenting_despite_error():
+                self._wait(card, args)
         if output and isinstance(output, str):
             print(printable(output))
         elif name != "status":
-            print(printable(outcome(plan.view(), name, MAGIC)))
+            print(printable(outcome(plan.view(), name, MAGIC, costs=False)))
         return None
+
+    def _fix(self, card: Card, args: Options, comment_out: Callable[[], None]) -> None:
+        card.fix_boxes.require_idle()
+        if not os.path.isfile(args.name):
+            card.require_unedited("fix")
+        step = step_to_fix(card.plan.view(), args.step)
+        if step.run and args.correction:
+            print(
+                f"The model is editing step {step.number}. Interrupt the kernel to cancel.",
+                flush=True,
+            )
+        try:
+            with card.command_lock:
+                card.act(args)
+        finally:
+            card.answer = None
+            card.refresh(force=True)
+        comment_out()
+        print(printable(corrected(step)))
+        if not args.yes:
+            return print("Read the change on the plan's card, and approve it there.")
+        with self._commenting_despite_error():
+            if step.run:
+                raise PlanNotDone(
+                    f"{UNSEEN_CODE} Read it on the plan's card, and approve it there."
+                )
+            with card.command_lock:
+                card.plan.approve(args.unconfined)
+                card.act(Options(command="run"))
+            self._wait(card, args)
+        return print(printable(outcome(card.plan.view(), "run", MAGIC, costs=False)))
+
+    @contextmanager
+    def _commenting_despite_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (DshError, KeyboardInterrupt):
+            replace_despite_error(self._shell, self._caller)
+            raise
+
+    def _cancel_corrections(self, text: str) -> None:
+        """The cell's text takes the place of the one that a model is editing."""
+        for plan, card in list(self._cards.items()):
+            if title_of(plan.text) == title_of(text) and card.fix_boxes.cancel():
+                with card.command_lock:  # held until the edit has let go of the plan
+                    pass
+
+    def _mention_papermill(self, plan: PlanHandle, given: Mapping[str, str]) -> None:
+        """In papermill's output, run by hand, the plan would differ from the cells around it."""
+        if not (self._caller.interactive and plan.params):
+            return
+        for name, value in declared_in(plan.params, from_papermill(self._shell)).items():
+            if (
+                not declared_in([name], given)
+                and value not in declared_in([name], plan.params).values()
+            ):
+                print(f"The plan has its default for {name}. For the variable, add --set {name}.")
 
     def _mark_not_loaded(self, text: str) -> None:
         """The cell did not load, so the card and the results of its earlier text are stale."""
@@ -182,5 +254,5 @@ class PlanCommands:
 def _in_terminal(plan: PlanHandle, args: Options) -> None:
     from dsh_notebook.cli.plan_commands import perform
 
-    if perform(plan, args).status != "done" and COMMANDS[args.command].runs:
+    if perform(plan, args).status != "done" and (COMMANDS[args.command].runs or args.yes):
         raise PlanNotDone("The plan is not done.")

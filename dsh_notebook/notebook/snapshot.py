@@ -12,9 +12,9 @@ from dsh_notebook.ui.results import result, withdrawn
 from dsh_notebook.ui.tree import Node, as_text
 
 
-def as_output(tree: Node, name: str = "") -> dict[str, str]:
+def as_output(tree: Node, classes: str = "") -> dict[str, str]:
     # The first two classes keep MathJax away from the text.
-    html = f'<div class="mathjax_ignore tex2jax_ignore {name}">{as_html(tree)}</div>'
+    html = f'<div class="mathjax_ignore tex2jax_ignore {classes}">{as_html(tree)}</div>'
     return {"text/html": html, "text/plain": as_text(tree)}
 
 

@@ -15,7 +15,8 @@ class CardWidget(AnyWidget):
     _esm = Path(__file__).with_name("card.js").read_text(encoding="utf-8")
     _css = Path(__file__).with_name("card.css").read_text(encoding="utf-8")
 
-    name = Unicode().tag(sync=True)  # also the class of the static card that it draws over
+    name = Unicode().tag(sync=True)
+    covers = Unicode().tag(sync=True)  # the class of the static card that it draws over
     control = Unicode().tag(sync=True)  # our message type on the control channel, if it has one
     in_lab = Bool().tag(sync=True)
     tree = Any().tag(sync=True)

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from dsh_notebook.engine.views import PlanView
-from dsh_notebook.ui.hints import MAGIC, hints_for
+from dsh_notebook.engine.views import PlanView, StepView
+from dsh_notebook.ui.hints import MAGIC, Hints, hints_for
+from dsh_notebook.ui.layout import result_digest
 from dsh_notebook.ui.plan_cells import (
     PLAN_CELL,
     Cell,
@@ -16,15 +17,22 @@ from dsh_notebook.ui.plan_cells import (
     cells_with_text,
     plan_texts,
 )
-from dsh_notebook.ui.results import OUT_OF_DATE, Attachments, out_of_date, result, withdrawn
+from dsh_notebook.ui.results import (
+    OUT_OF_DATE,
+    Attachments,
+    out_of_date,
+    result,
+    result_warnings,
+    withdrawn,
+)
 from dsh_notebook.ui.text import escape_md, printable
+from dsh_notebook.ui.words import typed_words
 
 SHOWN_TYPE = "application/vnd.dsh.shown+json"
 DISPLACED = (
     "Another text has been loaded under this plan's name. "
     "Run the cell with this text to go back to it, or give one of the two another title."
 )
-_HARMLESS = re.compile(r"\s--background\b|\s--dask[\s=]+[^\s-]\S*")
 _EDITED = "*The next cell is your edit of an earlier result. It is left alone, and is not current.*"
 
 
@@ -126,11 +134,18 @@ def rewritten(cells: Sequence[Cell], text: str, replaces: Sequence[str], origin:
     holding = {_holding(cells, earlier, origin) for earlier in replaces}
     for cell in cells:
         if cell["id"] in holding and (match := PLAN_CELL.match(cell["source"])):
-            # What a model wrote must never approve itself.
-            line = match["options"].partition("#")[0]
-            new = {"source": f"%%plan{''.join(_HARMLESS.findall(line))}\n{text}", "metadata": {}}
+            line = " ".join(["%%plan", *_harmless(match["options"])])
+            new = {"source": f"{line}\n{text}", "metadata": {}}
             return Edit(cell["id"], cell["source"], new)
     return inserted(f"%%plan\n{text}", origin)
+
+
+def _harmless(options: str) -> Iterator[str]:
+    """The options that approve nothing, as what a model wrote must never approve itself."""
+    for before, word in pairwise(["", *typed_words(options)]):
+        is_value = before in ("--dask", "--set") and not word.lstrip("\"'\\").startswith("-")
+        if is_value or word.partition("=")[0] in ("--background", "--dask", "--set"):
+            yield word
 
 
 def inserted(source: str, after: str) -> Edit:
@@ -148,8 +163,8 @@ def _results(
     before = {later["id"]: cell["id"] for cell, later in pairwise(cells)}
     after, current = holder, set()
     for step in view.steps:
-        name, edited = _id(view.slug, step.step.key), None
-        apart = _id(view.slug, step.step.key, holder)
+        name, edited = _id(view.slug, step.step.name), None
+        apart = _id(view.slug, step.step.name, holder)
         if name in theirs or apart in by_id:
             name = apart
         while name in by_id and not _is_unedited(by_id[name]):
@@ -157,7 +172,10 @@ def _results(
         old = by_id.get(name)
         current.add(name)
         attachments: Attachments | None = None
-        if step.status == "ok":
+        made = result_digest(step) if step.status == "ok" else ""
+        if old and _shows_locked_result(old, step, hints):
+            source = old["source"].removesuffix(f"\n\n{_EDITED}")
+        elif step.status == "ok":
             source, attachments = result(step, hints)
         elif old or edited:
             earlier = old["source"].removesuffix(f"\n\n{_EDITED}") if old else ""
@@ -169,10 +187,12 @@ def _results(
                 after = edited["id"]  # what the user edited is still the result
                 continue
             source, after = f"{source}\n\n{_EDITED}", before.get(edited["id"], after)
-        if old is None or old["source"] != source:
+        if old is None or old["source"] != source or _metadata(old).get("result", "") != made:
             # It stays where it is, which may be under another cell with the same text.
             under = _metadata(old).get("under", "") if old else ""
-            new = _result_cell(name, source, view.slug, under if under in plan_cells else holder)
+            new = _result_cell(
+                name, source, view.slug, under if under in plan_cells else holder, made
+            )
             new |= {} if attachments is None else {"attachments": attachments}
             yield Edit(name, old["source"] if old else None, new, after)
         after = edited["id"] if edited else name
@@ -181,6 +201,14 @@ def _results(
         ours = owner.get("plan") == view.slug or owner.get("under") == holder
         if ours and left["id"] not in current | theirs and _is_unedited(left):
             yield Edit(left["id"], left["source"], None)
+
+
+def _shows_locked_result(cell: Cell, step: StepView, hints: Hints) -> bool:
+    """A cell that came with a clone tells more of the result than lock.json does."""
+    if not (step.report and step.report.from_lock):
+        return False
+    has_warnings = all(warning in cell["source"] for warning in result_warnings(step, hints))
+    return has_warnings and _metadata(cell).get("result") == result_digest(step)
 
 
 def is_addition(edit: Edit) -> bool:
@@ -218,6 +246,24 @@ def saved_cards(cell: Cell) -> dict[str, str]:
     }
 
 
+def plan_of_card(output: Cell) -> str:
+    """Empty for an output that is no card."""
+    return _metadata(output)["plan"] if _metadata(output).get("part") == "card" else ""
+
+
+def results_class(view: PlanView) -> str:
+    """A class for a saved card that says which results it shows, if the plan is done."""
+    if not (view.approved and view.status == "done"):
+        return ""
+    shown = (view.name, view.objective, ascii(view.params), *map(result_digest, view.steps))
+    return f"{_id(*shown)}-results"
+
+
+def shown_results(output: Cell) -> str:
+    found = re.match(r"<div [^>]*(dsh-\w+-results)", output.get("data", {}).get("text/html", ""))
+    return found[1] if found else ""
+
+
 def outdated_card(cell: Cell, plan: str, why: str) -> list[CardEdit]:
     bundle = card_notice(why)
     is_current = saved_cards(cell).get(plan) in (None, bundle["text/plain"])
@@ -232,8 +278,9 @@ def card_notice(why: str) -> dict[str, str]:
     }
 
 
-def _result_cell(name: str, source: str, plan: str, under: str) -> Cell:
+def _result_cell(name: str, source: str, plan: str, under: str, made: str = "") -> Cell:
     mark = {"plan": plan, "under": under, "digest": _id(name, source)}
+    mark |= {"result": made} if made else {}
     return {"id": name, "cell_type": "markdown", "source": source, "metadata": {"dsh": mark}}
 
 

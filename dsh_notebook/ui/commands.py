@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.i18n import msg
+from dsh_notebook.ui.params import read_settings
 
 if TYPE_CHECKING:
     from dsh_notebook.api import PlanHandle
+    from dsh_notebook.executor.job import JobMonitor
 
 
 class Options(argparse.Namespace):
@@ -34,6 +36,12 @@ class Options(argparse.Namespace):
     plan: str = ""
     dask: str = ""
     variables: Mapping[str, object] = {}
+    correction: str = ""
+    monitor: "JobMonitor | None" = None
+    params: Mapping[str, str] = {}  # from --set
+    # These two are for every plan of a notebook, and each takes the names that it declares.
+    papermill_params: Mapping[str, str] = {}
+    batch_params: Mapping[str, str] = {}
 
 
 class Command(NamedTuple):
@@ -43,6 +51,11 @@ class Command(NamedTuple):
     runs: bool = False  # it leaves the plan running, and the caller waits for it
     once: bool = False  # it decides or reverts something, so Run All must not repeat it
     rewrites: bool = False  # it returns the plan's new text
+    takes_values: bool = True  # what it does depends on the parameters' values
+
+    @property
+    def all_options(self) -> tuple[str, ...]:
+        return (*self.options, "--set") if self.takes_values else self.options
 
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -64,7 +77,13 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--patch": {"action": "append", "type": Path, "metavar": "FILE", "help": "apply this patch"},
     "--plan": {"help": "the plan's name or file; by default the latest"},
     "--profile": {"metavar": "NAME", "help": "apply this profile's patch"},
-    "--step": {"type": int, "help": "a step's number; a last word that is a number does the same"},
+    "--set": {
+        "action": "append",
+        "dest": "settings",
+        "metavar": "NAME=VALUE",
+        "help": "give a parameter of the plan this value",
+    },
+    "--step": {"type": int, "help": "a step's number, which may also be given as a word"},
     "--terminal": {"action": "store_true", "help": "run it here instead of in JupyterLab"},
     "--unconfined": {"action": "store_true", "help": "allow code to run where no sandbox works"},
     "--yes": {"action": "store_true", "help": "approve the plan as it is written"},
@@ -83,9 +102,16 @@ COMMANDS = {
         ("--again", "--dask"),
         runs=True,
     ),
-    "wait": Command(msg("Wait until the plan stops running"), lambda plan, _: None, runs=True),
+    "wait": Command(
+        msg("Wait until the plan stops running"),
+        lambda plan, _: None,
+        runs=True,
+        takes_values=False,
+    ),
     "pause": Command(
-        msg("Let the work under way finish, and start no more"), lambda plan, _: plan.pause()
+        msg("Let the work under way finish, and start no more"),
+        lambda plan, _: plan.pause(),
+        takes_values=False,
     ),
     "resume": Command(
         msg("Go on after a pause"),
@@ -93,7 +119,9 @@ COMMANDS = {
         ("--dask",),
         runs=True,
     ),
-    "stop": Command(msg("Stop the run; what is verified stays"), lambda plan, _: plan.stop()),
+    "stop": Command(
+        msg("Stop the run; what is verified stays"), lambda plan, _: plan.stop(), takes_values=False
+    ),
     "retry": Command(
         msg("Try the failed step again"),
         lambda plan, args: plan.retry(background=True, auto_resume=args.auto_resume),
@@ -134,6 +162,13 @@ COMMANDS = {
         once=True,
         rewrites=True,
     ),
+    "fix": Command(
+        msg("Add a correction to STEP, and have the model edit its script"),
+        lambda plan, args: plan.fix(args.correction, args.step, args.monitor),
+        ("--plan", "--step", "--yes", "--unconfined"),
+        once=True,
+        rewrites=True,
+    ),
     "status": Command(msg("Show the plan and where it stands"), lambda plan, _: None),
     "log": Command(
         msg("Show the journal, or the transcript of STEP"),
@@ -144,11 +179,13 @@ COMMANDS = {
         msg("Free the space of earlier results and their transcripts"),
         lambda plan, args: plan.prune(args.originals),
         ("--originals",),
+        takes_values=False,
         once=True,
     ),
     "forget": Command(
         msg("Drop the plan's state and approval; outputs and backups stay"),
         lambda plan, _: plan.forget(),
+        takes_values=False,
         once=True,
     ),
 }
@@ -162,6 +199,10 @@ class Utility(NamedTuple):
     takes: str = ""  # what its one argument names
     options: tuple[str, ...] = ()
 
+    @property
+    def all_options(self) -> tuple[str, ...]:
+        return self.options
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
@@ -173,6 +214,14 @@ class Parser(argparse.ArgumentParser):
     def add_options(self, names: Sequence[str]) -> None:
         for name in names:
             self.add_argument(name, **OPTIONS[name])
+
+    def read(self, words: Sequence[str], command: str) -> Options:
+        blank = Options(command=command, patch=[])
+        # The words of a correction may stand on both sides of an option.
+        parse = self.parse_intermixed_args if command == "fix" else self.parse_args
+        args = parse(words, blank)
+        args.params = read_settings(vars(args).pop("settings", ()))
+        return args
 
 
 def parse(
@@ -186,25 +235,35 @@ def parse(
         parser = Parser(prog=program)
         choices = parser.add_subparsers(dest="command", metavar="COMMAND")
         for name, each in table.items():
-            _add_arguments(choices.add_parser(name, help=each.help), each, extra(name))
+            _add_arguments(choices.add_parser(name, help=each.help), name, each, extra(name))
         parser.parse_args(words or ["--help"])  # prints the help, or raises
     name, command = words[0], table[words[0]]
     parser = Parser(prog=f"{program} {name}")
-    _add_arguments(parser, command, extra(name))
+    _add_arguments(parser, name, command, extra(name))
     if any(word == "--again" and not after.isdecimal() for word, after in pairwise(words)):
         words = sorted(words, key="--again".__eq__)  # last, where it takes no file for its STEP
-    args = parser.parse_args(words[1:], Options(command=name, patch=[]))
+    args = parser.read(words[1:], name)
     names = list(vars(args).pop("words", []))
+    if name == "fix":
+        if names and names[0].isdecimal() and args.step is None:
+            args.step = int(names.pop(0))
+        args.name, args.correction = args.plan, " ".join(names)
+        return args
     if "--step" in command.options and names and names[-1].isdecimal():
         args.step = int(names.pop()) if args.step is None else args.step
     args.name, args.words = " ".join(names), names
     return args
 
 
-def _add_arguments(parser: Parser, command: Command | Utility, extra: Sequence[str]) -> None:
+def _add_arguments(
+    parser: Parser, name: str, command: Command | Utility, extra: Sequence[str]
+) -> None:
     parser.description = command.help
-    parser.add_options([*command.options, *extra])
-    if isinstance(command, Command):
+    parser.add_options([*command.all_options, *extra])
+    if name == "fix":
+        about = "what to correct; by default in the step that failed, or else the last"
+        parser.add_argument("words", nargs="*", metavar="[STEP] WORDS", help=about)
+    elif isinstance(command, Command):
         about = "its name or file; by default the latest"
         parser.add_argument("words", nargs="*", metavar="PLAN", help=about)
     elif command.takes:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.i18n import msg
 from dsh_notebook.plan.parser import slugify
 from dsh_notebook.ui.commands import COMMANDS
+from dsh_notebook.ui.params import as_options
 from dsh_notebook.ui.text import joined
 
 MAGIC, TERMINAL = "%plan", "dsh-notebook"
@@ -23,9 +24,14 @@ _NOUNS = ("run", "status", "log", "diff")  # in backticks, as likely to be a col
 class Hints(NamedTuple):
     program: str
     plan: str  # as an argument
+    params: Mapping[str, str] = {}  # named too, since another run may change the plan's last ones
 
     def command(self, name: str, *arguments: object) -> str:
-        return " ".join(map(str, (self.program, name, self.plan, *arguments)))
+        values = as_options(self.params) if COMMANDS[name].takes_values else []
+        words = [self.plan, *arguments, *values]
+        if name == "fix":  # its own words are the correction
+            words = ["--plan", self.plan, *values, *(arguments or ["STEP"]), "WORDS"]
+        return " ".join(map(str, (self.program, name, *words)))
 
     def expand(self, message: str, but: tuple[str, ...] = _NOUNS) -> str:
         """Turn `undo 2` into `%plan undo sales 2`, except for the bare words in `but`."""
@@ -40,7 +46,7 @@ class Hints(NamedTuple):
 
 
 def hints_for(plan: PlanView | PlanHandle, program: str) -> Hints:
-    return Hints(program, plan_argument(plan.folder, plan.slug, plan.name))
+    return Hints(program, plan_argument(plan.folder, plan.slug, plan.name), plan.params)
 
 
 def plan_argument(folder: Path, slug: str, name: str) -> str:

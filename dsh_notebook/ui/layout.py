@@ -11,11 +11,14 @@ from dsh_notebook.models.replay import HOST as RECORDED_HOST
 from dsh_notebook.plan.checks import describe
 from dsh_notebook.plan.fields import FIELDS, given_fields
 from dsh_notebook.plan.model import Step
-from dsh_notebook.text import duration, short_list
+from dsh_notebook.state.records import Code
+from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.commands import COMMANDS
 from dsh_notebook.ui.hints import MAGIC, Hints, hints_for
+from dsh_notebook.ui.origins import age, origin
+from dsh_notebook.ui.params import described
 from dsh_notebook.ui.text import joined, strip_colours
-from dsh_notebook.ui.tree import Node, node, optional, translated
+from dsh_notebook.ui.tree import Node, as_text, node, optional, translated
 
 MARKS = {"todo": "○", "running": "◐", "ok": "✓", "failed": "✕"}
 _STEP_STATUSES = {
@@ -58,13 +61,17 @@ def layout(
     live: Mapping[int, Live] = {},
     program: str = MAGIC,
     language: str = "en",
+    saved: bool = False,
 ) -> Node:
-    """The whole plan, with the front end's own controls at the bottom."""
+    """The whole plan, with the front end's own controls at the bottom.
+
+    A card that is `saved` in a notebook leaves out what would differ after a run with no work.
+    """
     hints = hints_for(view, program)
     tone = _TONES.get(view.status, "warn") if view.approved else "warn"
     title = node(".line", node("span.name", view.name), node(f"span.chip.{tone}", _status(view)))
     steps = (
-        _step(step, view.approved, live.get(step.step.number, Live()), hints, language)
+        _step(step, view.approved, live.get(step.step.number, Live()), hints, language, saved)
         for step in view.steps
     )
     scrolls = view.approved and len(view.steps) > _MOST_LISTED
@@ -72,7 +79,7 @@ def layout(
     lessons = msg("Lessons ({n})", n=len(view.lessons))
     card = node(
         ".card",
-        node(".head", title, optional(".prose", view.objective)),
+        node(".head", title, optional(".prose", view.objective), _values(view)),
         bar if view.status == "running" else None,
         _box(msg("Changed since you approved it"), diff(view.changes)) if view.changes else None,
         node(".steps.scroll" if scrolls else ".steps", *steps),
@@ -85,8 +92,8 @@ def layout(
             node(".prose", *_message(view.reason, hints, language), role="status"),
             *controls,
             _folded(lessons, *map(_prose, view.lessons)) if view.lessons else None,
-            _folded(msg("What was approved"), _terms(view)) if view.approved else None,
-            node(".muted", totals(view, elapsed)),
+            _folded(msg("What was approved"), _terms(view, saved)) if view.approved else None,
+            node(".muted", totals(view, elapsed, costs=not saved)),
         ),
     )
     return translated(card, language)
@@ -94,10 +101,17 @@ def layout(
 
 def view_digest(view: PlanView) -> str:
     """A digest of everything shown that a user's decision depends on."""
-    steps = [(s.step, s.status, s.model, s.outside, s.undeclared) for s in view.steps]
+    steps = [(s.step, s.status, s.model, s.outside, s.undeclared, s.scripts) for s in view.steps]
     terms = (view.objective, view.hosts, view.confinement, view.approved, sorted(view.notices))
     status = (view.status, view.reason, view.split)
-    return sha256(ascii((steps, terms, status)).encode()).hexdigest()[:16]
+    return sha256(ascii((steps, terms, status, view.params)).encode()).hexdigest()[:16]
+
+
+def result_digest(view: StepView) -> str:
+    """Which result a verified step shows. It is the same in every clone of the folder."""
+    step, scripts = view.step, sorted((n, c.source.split()) for n, c in view.scripts.items())
+    shown = (step.number, step.text.split(), step.params, view.result_id, scripts)
+    return sha256(ascii(shown).encode()).hexdigest()[:16]
 
 
 def is_out_of_date(view: PlanView) -> bool:
@@ -120,14 +134,16 @@ def mark(view: StepView) -> str:
     return "✎" if view.edited and view.status == "ok" else MARKS[view.status]
 
 
-def totals(view: PlanView, elapsed: float | None = None) -> str:
+def totals(view: PlanView, elapsed: float | None = None, costs: bool = True) -> str:
     usage, steps, ok = view.usage, len(view.steps), _verified(view)
     parts: list[str] = [
         plural("{ok} of {n:,} step verified", "{ok} of {n:,} steps verified", steps, ok=ok)
     ]
     if elapsed and elapsed >= 0.5:
         parts.append(duration(elapsed))
-    if usage.requests:
+    if not costs:
+        parts += [msg("recorded replies")] if RECORDED_HOST in view.hosts else []
+    elif usage.requests:
         parts.append(plural("{n:,} model request", "{n:,} model requests", usage.requests))
         parts.append(plural("{n:,} token", "{n:,} tokens", usage.tokens))
         if RECORDED_HOST in view.hosts:
@@ -135,22 +151,28 @@ def totals(view: PlanView, elapsed: float | None = None) -> str:
     return joined(*parts)
 
 
-def outcome(view: PlanView, command: str, program: str) -> str:
-    """One line on the plan's status after a command."""
+def outcome(view: PlanView, command: str, program: str, costs: bool = True) -> str:
+    """One line on the plan's status after a command. In a notebook the card has the costs."""
+    name = f"{view.name} ({described(view.params)})" if view.params else view.name
     if view.status == "running" and command in ("pause", "stop"):
-        return f"{view.name}: asked to {command}."
+        return f"{name}: asked to {command}."
     state = "approved" if command == "approve" else view.status if view.approved else "not approved"
     reason = hints_for(view, program).expand(view.reason)
-    return f"{view.name}: {state}. {totals(view)}. {reason}".rstrip()
+    return f"{name}: {state}. {totals(view, costs=costs)}. {reason}".rstrip()
 
 
 def run_report(view: PlanView, command: str, program: str) -> str:
     """Every warning, and then the outcome of the run."""
-    warnings = [notice for notice in view.notices if notice not in view.reason]
-    for each in view.steps:
-        warnings += [f"Step {each.step.number} ({each.step.title}): {w}" for w in each.warnings]
     hints = hints_for(view, program)
-    return "\n".join([*(f"⚠ {hints.expand(w)}" for w in warnings), outcome(view, command, program)])
+    lines = [f"⚠ {hints.expand(notice)}" for notice in view.notices if notice not in view.reason]
+    for each in view.steps:
+        step = f"Step {each.step.number} ({each.step.title})"
+        lines += [f"⚠ {step}: {hints.expand(warning)}" for warning in each.warnings]
+        if each.not_kept:
+            lines.append(f"{step}: {origin(each)}")
+        if each.script_diff and view.usage.requests:  # otherwise an earlier run has shown it
+            lines.append(f"{step}: {as_text(_rewrite(each))}")
+    return "\n".join([*lines, outcome(view, command, program)])
 
 
 def items_line(items: ItemsView) -> str:
@@ -162,13 +184,27 @@ def items_line(items: ItemsView) -> str:
     )
 
 
-def diff(text: str) -> Node:
+def diff(text: str, selector: str = "pre.code") -> Node:
     tones = {"+": ".added", "-": ".removed"}
     lines = text.rstrip("\n").splitlines(keepends=True)
-    return node("pre.code", *(node(f"span{tones.get(line[0], '')}", line) for line in lines))
+    return node(selector, *(node(f"span{tones.get(line[0], '')}", line) for line in lines))
 
 
-def _step(view: StepView, approved: bool, live: Live, hints: Hints, language: str) -> Node:
+def _values(view: PlanView) -> Node | None:
+    values = [node("span.word", described({name: value})) for name, value in view.params.items()]
+    return node(".line.values", node("span.muted", msg("For")), *values) if values else None
+
+
+def _rewrite(view: StepView) -> Node:
+    """Where the reason is a surprise, a warning has given it."""
+    is_told = any(one_line(view.rewritten, 100)[:-1] in warning for warning in view.warnings)
+    title = join(" ", ["" if is_told else view.rewritten, msg("The model changed its script:")])
+    return node("", node(".muted", title), diff(view.script_diff, "pre.code.names"))
+
+
+def _step(
+    view: StepView, approved: bool, live: Live, hints: Hints, language: str, saved: bool
+) -> Node:
     step, report = view.step, view.report
     tone = _TONES.get(view.status, "plain")
     checks = (
@@ -184,14 +220,14 @@ def _step(view: StepView, approved: bool, live: Live, hints: Hints, language: st
     failure = hints.expand(strip_colours(view.failure or "").strip(), but=tuple(COMMANDS))
     warnings = (join(" ", ["⚠", warning]) for warning in view.warnings)
     asked = report.open_questions if report else ""
-    scope = _scope(step, view.outside, () if approved else view.undeclared)
+    scope = _scope(step, view.outside, () if approved else view.undeclared, view.scripts)
     return node(
         ".step",
         node(
             ".line",
             node(f"span.mark.ink-{tone}", mark(view), title=_STEP_STATUSES[view.status]),
             node("span.title", f"{step.number}. {step.title}"),
-            *_chips(view),
+            *_chips(view, saved),
         ),
         node(
             ".body",
@@ -200,36 +236,54 @@ def _step(view: StepView, approved: bool, live: Live, hints: Hints, language: st
             optional(".callout.bad", *_code_spans(failure)) if view.status != "ok" else None,
             *(node(".callout.warn", *_message(text, hints, language)) for text in warnings),
             optional("pre.code.live", "\n".join(strip_colours(view.live).splitlines()[-8:])),
+            _rewrite(view) if view.script_diff else None,
             *checks,
+            optional(".muted.prose", *_code_spans(translate(origin(view), language))),
             node(".callout.warn", msg("The model asks: {text}", text=asked)) if asked else None,
             _folded(msg("Details"), scope) if approved else scope,
             *live.controls,
         ),
-        key=step.key,
+        key=step.name,
     )
 
 
-def _chips(view: StepView) -> Iterable[Node]:
+def _chips(view: StepView, saved: bool) -> Iterable[Node]:
     step = view.step
     if view.edited:
         yield node("span.chip.warn", msg("Edited by you"))
-    yield node("span.chip", f"run: {step.run}" if step.run else view.model or msg("model"))
+    yield node("span.chip", _worker(view))
     yield node("span.chip.warn" if step.access == "full" else "span.chip", _ACCESS[step.access][0])
     if view.needs:
         yield node("span.chip", msg("after {steps}", steps=short_list([*map(str, view.needs)])))
     for key, value in given_fields(step).items():
         if chip := FIELDS[key].chip:
             yield node("span.chip", chip(value))
-    if view.tokens:
+    if view.tokens and not (saved and view.report):
         tokens = msg("{n:,} of {limit:,} tokens", n=view.tokens, limit=view.token_limit)
         yield node("span.chip", tokens)
     if view.attempts > 1:
         yield node("span.chip", msg("attempt {n}", n=view.attempts))
-    if view.report:
+    if view.report and not view.report.from_lock:
         yield node("span.chip", duration(view.report.seconds))
+    if made := age(view, saved):
+        yield node("span.chip", made)
 
 
-def _scope(step: Step, outside: tuple[str, ...] = (), undeclared: tuple[str, ...] = ()) -> Node:
+def _worker(view: StepView) -> str:
+    if view.step.run:
+        return f"run: {view.step.run}"
+    if (report := view.report) and report.from_lock:
+        return "lock.json"
+    is_reused = report and report.reused and not view.items
+    return msg("kept script") if is_reused else view.model or msg("model")
+
+
+def _scope(
+    step: Step,
+    outside: tuple[str, ...] = (),
+    undeclared: tuple[str, ...] = (),
+    scripts: Mapping[str, Code] = {},
+) -> Node:
     """Everything that a step is allowed to do."""
     reads = [node("span", msg("The whole folder."))] if step.whole_folder else []
     reads += [node("span.mono", name) for name in step.inputs if name not in outside]
@@ -249,7 +303,12 @@ def _scope(step: Step, outside: tuple[str, ...] = (), undeclared: tuple[str, ...
         (msg("Checks"), optional("", *(node(".mono", describe(check)) for check in step.checks))),
         (msg("Instructions"), optional("pre.quote", instructions)),
         (msg("Code"), optional("pre.code", step.code.strip("\n"))),
+        *((msg("Kept script"), _script(name, code)) for name, code in scripts.items()),
     )
+
+
+def _script(name: str, code: Code) -> Node:
+    return node("", node(".mono", name), node("pre.code", code.source.strip("\n")))
 
 
 def _undeclared(files: tuple[str, ...]) -> Node:
@@ -281,10 +340,10 @@ def _split(split: SplitView) -> Node:
     return _box(msg("The model proposes to split step {step}", step=split.step), *parts)
 
 
-def _terms(view: PlanView) -> Node:
+def _terms(view: PlanView, saved: bool = False) -> Node:
     tone = ".callout.bad" if view.needs_unconfined else ""
     return _table(
-        (msg("Folder"), node(".mono", str(view.folder))),
+        (msg("Folder"), None if saved else node(".mono", str(view.folder))),
         (msg("Data goes to"), _prose(", ".join(view.hosts) or msg("No model."))),
         (msg("Confinement"), node(tone, view.confinement)),
     )

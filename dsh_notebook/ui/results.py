@@ -13,6 +13,8 @@ from dsh_notebook.state.records import Report
 from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.hints import Hints
 from dsh_notebook.ui.layout import items_line
+from dsh_notebook.ui.origins import age, origin
+from dsh_notebook.ui.params import described
 from dsh_notebook.ui.text import counted, escape_md, fenced, joined, strip_colours
 
 Attachments = dict[str, dict[str, str]]  # name to media type to base64, as a notebook keeps them
@@ -30,10 +32,7 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
     """The source and the pictures of a verified step's cell."""
     report = view.report or Report()
     attachments: Attachments = {}
-    warnings = _warnings(view, hints)
-    if view.edited:  # the first warning is then about the edit, which the verdict reports
-        del warnings[:1]
-    parts = [_heading(view), _verdict(view, report), *warnings]
+    parts = [_heading(view), _verdict(view, report), *_about(view), *result_warnings(view, hints)]
     before = " before your edit" if view.edited else ""
     for label, words in (
         ("The model's summary", report.summary),
@@ -64,13 +63,39 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
         blocks = [fenced(code.source, code.language) for code in report.code]
         label = "The code from before your edit" if view.edited else "The code that ran"
         parts += [f"<details><summary>{label}</summary>", *blocks, "</details>"]
+    if view.script_diff:
+        why, changes = f"Why: {escape_md(view.rewritten)}", fenced(view.script_diff, "diff")
+        parts += [
+            "<details><summary>How the model changed its script</summary>",
+            why,
+            changes,
+            "</details>",
+        ]
     return "\n\n".join(parts), attachments
+
+
+def result_warnings(view: StepView, hints: Hints | None) -> list[str]:
+    """The first warning of an edited step is about the edit, which the verdict reports."""
+    return _warnings(view, hints)[bool(view.edited) :]
+
+
+def _about(view: StepView) -> list[str]:
+    """Apart from the verdict, so that it stays with a result that is folded away."""
+    step = view.step
+    lines = [
+        f"**For** {escape_md(described(step.params))}" if step.params else "",
+        escape_md(origin(view)),
+        f"**Secrets:** {escape_md(', '.join(step.secrets))}" if step.secrets else "",
+    ]
+    return ["<br>\n".join(filter(None, lines))] if any(lines) else []
 
 
 def withdrawn(view: StepView, earlier: str, hints: Hints) -> str:
     """The source of a step's cell once it is no longer verified."""
     state = {"running": "It is running again.", "failed": "It failed when it ran again."}
-    why = state.get(view.status, escape_md(view.note) or "It has to run again.")
+    values = described(view.step.params)
+    unrun = f"It has to run for {values}." if values else "It has to run again."
+    why = state.get(view.status, escape_md(view.note or unrun))
     return out_of_date(_heading(view), "<br>\n".join([why, *_warnings(view, hints)]), earlier)
 
 
@@ -98,6 +123,8 @@ def _verdict(view: StepView, report: Report) -> str:
     if view.edited:
         names = escape_md(short_list(view.edited, MOST_NAMES))
         return f"**✎ Edited by you**, so not as the step made it: {names}. Yours passed the checks."
+    if report.from_lock:
+        return joined("**✓ Verified**", items_line(view.items) if view.items else "")
     tokens = report.usage.tokens
     costs = joined(
         counted(report.attempts, "attempt") if report.attempts > 1 else "",
@@ -108,6 +135,7 @@ def _verdict(view: StepView, report: Report) -> str:
         "**✓ Verified**",
         escape_md(report.model) or "no model",
         f"{items_line(view.items)}; the report is that of the first" if view.items else costs,
+        age(view, saved=True),
     )
 
 

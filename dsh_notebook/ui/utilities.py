@@ -60,7 +60,7 @@ PLAN_UTILITIES = {
         "Write a notebook or a .py script that makes the outputs with no model",
         _export,
         "FILE",
-        ("--plan",),
+        ("--plan", "--set"),
     ),
     "list": Utility("List your plans, in every folder", _list),
 }

@@ -194,7 +194,7 @@ def test_a_failed_rerun_leaves_no_cell_claiming_to_be_verified(folder, model):
     assert dsh("run", path).returncode == 0
     assert ["Verified" in cell["source"] for cell in cells_of(path)[2:]] == [True, True]
     model.script = worker(TOTALS.replace('"rain"), *', '"snow"), *'))
-    (folder / "rain.csv").write_text(RAIN + "12,3\n")
+    (folder / "rain.csv").write_text(RAIN + "12,none\n")  # which the kept script cannot add
     assert dsh("run", path).returncode == 1
     assert ["Out of date" in cell["source"] for cell in cells_of(path)[2:]] == [True, True]
 

@@ -1,7 +1,7 @@
 """The edits that bring a notebook's cells in line with a plan, in the browser or in a file."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import pairwise
 
@@ -20,7 +20,9 @@ from dsh_notebook.ui.plan_cells import (
 from dsh_notebook.ui.results import (
     OUT_OF_DATE,
     Attachments,
+    is_withdrawn,
     out_of_date,
+    reinstated,
     result,
     result_warnings,
     withdrawn,
@@ -172,9 +174,9 @@ def _results(
         old = by_id.get(name)
         current.add(name)
         attachments: Attachments | None = None
-        made = result_digest(step) if step.status == "ok" else ""
-        if old and _shows_locked_result(old, step, hints):
-            source = old["source"].removesuffix(f"\n\n{_EDITED}")
+        made = {"result": result_digest(step)} if step.status == "ok" else _earlier_result(old)
+        if old and (cloned := _cloned_result(old, step, hints)):
+            source = cloned
         elif step.status == "ok":
             source, attachments = result(step, hints)
         elif old or edited:
@@ -187,7 +189,11 @@ def _results(
                 after = edited["id"]  # what the user edited is still the result
                 continue
             source, after = f"{source}\n\n{_EDITED}", before.get(edited["id"], after)
-        if old is None or old["source"] != source or _metadata(old).get("result", "") != made:
+        if (
+            old is None
+            or old["source"] != source
+            or _metadata(old).get("result") != made.get("result")
+        ):
             # It stays where it is, which may be under another cell with the same text.
             under = _metadata(old).get("under", "") if old else ""
             new = _result_cell(
@@ -203,12 +209,22 @@ def _results(
             yield Edit(left["id"], left["source"], None)
 
 
-def _shows_locked_result(cell: Cell, step: StepView, hints: Hints) -> bool:
-    """A cell that came with a clone tells more of the result than lock.json does."""
-    if not (step.report and step.report.from_lock):
-        return False
-    has_warnings = all(warning in cell["source"] for warning in result_warnings(step, hints))
-    return has_warnings and _metadata(cell).get("result") == result_digest(step)
+def _cloned_result(cell: Cell, step: StepView, hints: Hints) -> str:
+    """The result that came with a clone, if it is this one. It tells more than lock.json does."""
+    mark, source = _metadata(cell), cell["source"].removesuffix(f"\n\n{_EDITED}")
+    if not (step.report and step.report.from_lock and mark.get("result") == result_digest(step)):
+        return ""
+    if is_withdrawn(source):  # as while the clone waited for approval
+        source = reinstated(source, mark["verdict"]) if "verdict" in mark else ""
+    return source if all(warning in source for warning in result_warnings(step, hints)) else ""
+
+
+def _earlier_result(cell: Cell | None) -> dict[str, str]:
+    """What a cell that is marked out of date keeps, for its result to be put back."""
+    if not (cell and (mark := _metadata(cell)).get("result")):
+        return {}
+    verdict = mark.get("verdict") or "".join(cell["source"].split("\n\n")[1:2])
+    return {"result": mark["result"], "verdict": verdict}
 
 
 def is_addition(edit: Edit) -> bool:
@@ -230,7 +246,9 @@ def outdated_results(
             earlier = source.removesuffix(f"\n\n{_EDITED}")
             new = out_of_date(title, escape_md(why), earlier) + source[len(earlier) :]
             if new != source:
-                yield Edit(name, source, _result_cell(name, new, plan, holder))
+                yield Edit(
+                    name, source, _result_cell(name, new, plan, holder, _earlier_result(cell))
+                )
         elif name.startswith("dsh-") and (notice := _id(plan, name)) not in ids:
             title = title if title.startswith("#### ") else "#### Result"
             new = f"{out_of_date(title, escape_md(why), '')}\n\n{_EDITED}"
@@ -278,9 +296,10 @@ def card_notice(why: str) -> dict[str, str]:
     }
 
 
-def _result_cell(name: str, source: str, plan: str, under: str, made: str = "") -> Cell:
-    mark = {"plan": plan, "under": under, "digest": _id(name, source)}
-    mark |= {"result": made} if made else {}
+def _result_cell(
+    name: str, source: str, plan: str, under: str, made: Mapping[str, str] = {}
+) -> Cell:
+    mark = {"plan": plan, "under": under, "digest": _id(name, source), **made}
     return {"id": name, "cell_type": "markdown", "source": source, "metadata": {"dsh": mark}}
 
 

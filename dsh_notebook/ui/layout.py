@@ -199,7 +199,8 @@ def _rewrite(view: StepView) -> Node:
     """Where the reason is a surprise, a warning has given it."""
     is_told = any(one_line(view.rewritten, 100)[:-1] in warning for warning in view.warnings)
     title = join(" ", ["" if is_told else view.rewritten, msg("The model changed its script:")])
-    return node("", node(".muted", title), diff(view.script_diff, "pre.code.names"))
+    hunks = view.script_diff[max(0, view.script_diff.find("@@")) :]
+    return node("", node(".muted", title), diff(hunks, "pre.code.names"))
 
 
 def _step(
@@ -228,6 +229,7 @@ def _step(
             node(f"span.mark.ink-{tone}", mark(view), title=_STEP_STATUSES[view.status]),
             node("span.title", f"{step.number}. {step.title}"),
             *_chips(view, saved),
+            _secrets(step) if approved else None,  # otherwise they are in its scope
         ),
         node(
             ".body",
@@ -267,6 +269,11 @@ def _chips(view: StepView, saved: bool) -> Iterable[Node]:
         yield node("span.chip", duration(view.report.seconds))
     if made := age(view, saved):
         yield node("span.chip", made)
+
+
+def _secrets(step: Step) -> Node | None:
+    names = msg("secrets: {names}", names=", ".join(step.secrets))
+    return node("span.chip", names) if step.secrets else None
 
 
 def _worker(view: StepView) -> str:

@@ -56,8 +56,8 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
     if view.step.run:
         passed.append("Its code ended without an error.")
     parts.append("<br>\n✓ ".join(["**Checks that passed**", *passed]))
-    if view.transcripts and hints:
-        command = hints.command("log", view.step.number)
+    if view.transcripts and hints and (view.items or report.usage.requests or not report.reused):
+        command = hints._replace(params=view.step.params).command("log", view.step.number)
         parts.append(f"**Transcript:** <code>{escape_md(command)}</code>")
     if report.code:
         blocks = [fenced(code.source, code.language) for code in report.code]
@@ -105,6 +105,13 @@ def out_of_date(title: str, why: str, earlier: str) -> str:
     if body and not body.startswith(_EARLIER):
         body = f"{_EARLIER}\n\n{body}\n\n</details>"
     return "\n\n".join([title, f"{OUT_OF_DATE} {why}", body]).rstrip()
+
+
+def reinstated(source: str, verdict: str) -> str:
+    """The result that `out_of_date` folded away."""
+    title, _, body = [*source.split("\n\n", 2), "", ""][:3]
+    body = body.removeprefix(f"{_EARLIER}\n\n").removesuffix("\n\n</details>")
+    return "\n\n".join([title, verdict, body])
 
 
 def is_withdrawn(source: str) -> bool:

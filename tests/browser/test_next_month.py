@@ -101,6 +101,9 @@ def test_october_is_corrected_on_the_card_and_november_needs_no_model(
     lab.expect_card("Its kept script did the work, with no model: PLAN-sales.code/report.py")
     lab.expect_card("+sales[~sales.refunded]")
     until(lambda: "Done" in lab.cell("c1")["outputs"][0]["data"]["text/plain"])
+    expect(lab.page.locator(".jp-MarkdownCell blockquote").last).to_have_text(
+        "North leads with 70."
+    )
     lab.shoot("fix-done")
     lab.save()
 

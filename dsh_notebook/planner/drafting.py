@@ -19,7 +19,7 @@ from dsh_notebook.engine.validation import UnsetSecrets, validate
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.executor.job import Job, JobMonitor
 from dsh_notebook.executor.prompt_builder import previews
-from dsh_notebook.executor.reading import file_tool
+from dsh_notebook.executor.read_tool import file_tool
 from dsh_notebook.executor.script_edit import edit_script
 from dsh_notebook.executor.sessions import SessionRunner, reply_tokens, with_tools_fallback
 from dsh_notebook.executor.variables import Variables

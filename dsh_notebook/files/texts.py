@@ -29,7 +29,7 @@ _AMBIGUOUS = (
 
 
 def _mark(char: str) -> str:
-    if re.match(_IS_CJK, char):
+    if not char.isascii() and re.match(_IS_CJK, char):
         return "一"
     if char.isalnum():
         return "a"

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from dsh_notebook.harness.config import Config, load_config
 from dsh_notebook.harness.modules import plugin_digest
@@ -13,8 +14,7 @@ from dsh_notebook.models import discovery, replay
 from dsh_notebook.models.types import Model
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(Struct, frozen=True):
     config: Config
     plugins: Registry
 
@@ -33,8 +33,7 @@ class Runtime:
         return discovery.is_reachable(model, self.plugins.providers)
 
 
-@dataclass
-class _Loaded:
+class _Loaded(Struct):
     registry: Registry
     unload: Undo
     holders: int = 0

@@ -39,6 +39,7 @@ _GAPS = {
     "signal": msg("It can still send signals to your other processes."),
 }
 _probing = threading.Lock()
+_trial_started = threading.Event()
 
 
 class Confinement(Struct, frozen=True):
@@ -69,10 +70,14 @@ def probe_in_background() -> None:
     """Start the probe, so that its processes run while a command is still importing."""
 
     def run() -> None:
-        with suppress(BadInput, OSError):  # the command's own call reports it
-            probe()
+        try:
+            with suppress(BadInput, OSError):  # the command's own call reports it
+                probe()
+        finally:
+            _trial_started.set()
 
     threading.Thread(target=run, name="dsh-probe").start()
+    _trial_started.wait()  # competing with imports for the GIL, the thread would start it late
 
 
 @functools.cache
@@ -91,7 +96,7 @@ def _probe(choice: str) -> Confinement:
         Path(folder, "other").touch()
         Path(folder, "stage").mkdir()
         job = functools.partial(_trial, Confinement(name, "", abi), os.path.join(folder, "stage"))
-        result = execute(job, _ATTEMPTS, timeout_s=60)
+        result = execute(job, _ATTEMPTS, timeout_s=60, on_start=_trial_started.set)
     if result.cancelled:
         raise KeyboardInterrupt
     denied = set(result.stdout.split())
@@ -115,7 +120,9 @@ def _trial(candidate: Confinement, stage: str) -> Launch:
     )
     env = {k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "PYTHONHOME")}
     job = Launch([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
-    candidate.apply(job, grants(Policy(scratch=stage), python, (), ()), network=False)
+    # The code is our own, and finding Jupyter's secrets takes a slow import.
+    paths = grants(Policy(scratch=stage), python, (), (), hide_secrets=False)
+    candidate.apply(job, paths, network=False)
     return job
 
 

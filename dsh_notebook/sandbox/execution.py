@@ -59,6 +59,7 @@ def execute(
     timeout_s: float,
     cancel: threading.Event | None = None,
     on_output: Callable[[str, str], None] | None = None,
+    on_start: Callable[[], None] = lambda: None,
 ) -> Result:
     """An OSError on the way to a running process becomes a result with exit code -1."""
     began = time.monotonic()
@@ -77,6 +78,7 @@ def execute(
         with closing(worker):
             deadline = time.monotonic() + timeout_s
             try:
+                on_start()
                 while not (worker.ended or timed_out or cancelled):
                     for name, data in worker.read(_CANCEL_POLL_S):
                         outputs[name].add(data)

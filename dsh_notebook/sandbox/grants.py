@@ -46,10 +46,15 @@ def inside(path: str, root: str) -> bool:
 
 
 def grants(
-    policy: Policy, python: Python | None, programs: tuple[str, ...], extra: Iterable[str]
+    policy: Policy,
+    python: Python | None,
+    programs: tuple[str, ...],
+    extra: Iterable[str],
+    *,
+    hide_secrets: bool = True,
 ) -> dict[str, list[str]]:
     """Real paths by right: to `list`, `read`, `write`, or `use` files whose names are known."""
-    secrets = _secrets()
+    secrets = _secrets() if hide_secrets else ()
     personal = tuple(os.path.realpath(p) for p in (os.path.expanduser("~"), policy.folder) if p)
     closed = (*secrets, *personal)
     with _looking:

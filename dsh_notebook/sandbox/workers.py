@@ -7,9 +7,10 @@ import select
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from io import FileIO
 from typing import Any
+
+from msgspec import Struct
 
 from dsh_notebook.sandbox import launchers
 
@@ -30,8 +31,7 @@ _PREPARES_IMPORTS = re.compile(
 _MOST = 24
 
 
-@dataclass
-class Launch:
+class Launch(Struct):
     """A command that reads its code from stdin."""
 
     argv: list[str]
@@ -41,7 +41,7 @@ class Launch:
     python: bool = False  # a fork of the launcher may stand in for the command
     preload: tuple[str, ...] = ()
     stamp: Hashable = None  # changes when the installation does
-    server_env: dict[str, str] = field(default_factory=dict)  # in place of the job's own values
+    server_env: dict[str, str] = {}  # in place of the job's own values
     landlock: dict[str, Any] | None = None
     repeats: bool = False  # the next job will likely be the same, so it may be started ahead
     once: bool = False  # no launcher stays behind for it

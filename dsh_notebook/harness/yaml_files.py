@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 
@@ -71,10 +71,15 @@ class YamlNode(NamedTuple):
             problem = re.sub(
                 r"`(\w+)(?: \| null)?`", lambda m: _PLAIN_WORDS.get(m[1], m[0]), str(error)
             )
-            if problem.startswith("Invalid enum"):
-                choices = re.findall(r"'([\w-]+)'", str(kind))
+            if isinstance(self.value, str) and (choices := _choices(kind)):
                 problem = f"Use one of: {', '.join(choices)}"
             raise self.error(f"{self.name} is wrong. {problem}.") from error
+
+
+def _choices(kind: Any) -> list[str]:
+    """The words of a `Literal`, which may be optional."""
+    literals = (each for each in (kind, *get_args(kind)) if get_origin(each) is Literal)
+    return [word for literal in literals for word in get_args(literal) if word]
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
@@ -117,8 +122,10 @@ def parse(path: Path, content: bytes, name: str) -> YamlNode:
         node = loader.get_single_node()
         value = loader.construct_document(node) if node else None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
+        mark = error.problem_mark
+        line = f", line {mark.line + 1}" if mark else ""
+        is_at_tab = mark and mark.buffer and mark.buffer[mark.pointer] == "\t"
+        hint = " Indent with spaces." if is_at_tab else ""
         if "\xa0".encode() in content:
             hint += " The file has no-break spaces, as pasted text does. Type plain ones."
         raise BadInput(f"{path}{line}: {error.problem}.{hint}") from error

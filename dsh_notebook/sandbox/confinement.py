@@ -51,17 +51,17 @@ class Confinement(Struct, frozen=True):
     def enforced(self) -> bool:
         return self.name != "none"
 
-    def apply(self, job: Launch, paths: dict[str, list[str]], *, network: bool) -> None:
+    def apply(self, launch: Launch, paths: dict[str, list[str]], *, network: bool) -> None:
         if self.name == "landlock":
-            job.landlock = {"abi": self.abi, "paths": paths, "network": network}
+            launch.landlock = {"abi": self.abi, "paths": paths, "network": network}
         elif self.name == "seatbelt":
-            job.argv = seatbelt.wrap(job.argv, paths, network=network)
+            launch.argv = seatbelt.wrap(launch.argv, paths, network=network)
         else:
             raise OSError(f"The code was not run. {self.description}")
 
 
 def probe() -> Confinement:
-    """What is really enforced here. Tried once per process."""
+    """The sandbox that works on this machine. It is tested once per process."""
     with _probing:
         return _probe(os.environ.get("DSH_NOTEBOOK_SANDBOX", "").strip().lower())
 
@@ -95,8 +95,8 @@ def _probe(choice: str) -> Confinement:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "other").touch()
         Path(folder, "stage").mkdir()
-        job = functools.partial(_trial, Confinement(name, "", abi), os.path.join(folder, "stage"))
-        result = execute(job, _ATTEMPTS, timeout_s=60, on_start=_trial_started.set)
+        trial = functools.partial(_trial, Confinement(name, "", abi), os.path.join(folder, "stage"))
+        result = execute(trial, _ATTEMPTS, timeout_s=60, on_start=_trial_started.set)
     if result.cancelled:
         raise KeyboardInterrupt
     denied = set(result.stdout.split())
@@ -119,11 +119,11 @@ def _trial(candidate: Confinement, stage: str) -> Launch:
         sys.version_info[:2], sys.executable, prefixes, standard, (standard,), "", "", ()
     )
     env = {k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "PYTHONHOME")}
-    job = Launch([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
+    launch = Launch([sys.executable, "-S", "-P", "-"], stage, env, sys.executable, once=True)
     # The code is our own, and finding Jupyter's secrets takes a slow import.
     paths = grants(Policy(scratch=stage), python, (), (), hide_secrets=False)
-    candidate.apply(job, paths, network=False)
-    return job
+    candidate.apply(launch, paths, network=False)
+    return launch
 
 
 def _none(reason: str) -> Confinement:

@@ -54,7 +54,7 @@ class Output:
 
 
 def execute(
-    make_job: Callable[[], Launch],
+    make_launch: Callable[[], Launch],
     code: str,
     timeout_s: float,
     cancel: threading.Event | None = None,
@@ -69,7 +69,7 @@ def execute(
     worker = None
     try:
         if not cancelled:
-            worker = _start(make_job(), code.encode(errors="replace"))
+            worker = _start(make_launch(), code.encode(errors="replace"))
     except (OSError, ValueError) as error:
         outputs["stderr"].add(f"{error}\n".encode(errors="replace"))
     except KeyboardInterrupt:

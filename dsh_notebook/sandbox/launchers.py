@@ -1,6 +1,5 @@
 """The kernel's side of the launchers: start them on first use, and let them go when idle."""
 
-import functools
 import os
 import re
 import socket
@@ -9,7 +8,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
@@ -48,7 +47,7 @@ def inherited() -> tuple[bytes, ...]:
 
 
 class _Pool:
-    """What waits to be used, oldest first."""
+    """Idle fork servers and processes started ahead, oldest first."""
 
     def __init__(self) -> None:
         self.private: weakref.WeakSet[Closable] = weakref.WeakSet()
@@ -96,13 +95,7 @@ class _Pool:
                     return
 
 
-_pools: list[_Pool] = []
-
-
-def _pool() -> _Pool:
-    if not _pools:
-        _pools.append(_Pool())  # should two threads race, both use the first
-    return _pools[0]
+_pool = _Pool()
 
 
 def private(end: _Kept) -> _Kept:
@@ -110,17 +103,17 @@ def private(end: _Kept) -> _Kept:
 
     A copy left open there would hide the end of input, and with it the kernel's death.
     """
-    with _pool().lock:
-        _pool().private.add(end)
+    with _pool.lock:
+        _pool.private.add(end)
     return end
 
 
 def take_spare(key: Hashable, kind: type[_Kept]) -> _Kept | None:
-    return cast("_Kept | None", _pool().take((kind, key)))
+    return cast("_Kept | None", _pool.take((kind, key)))
 
 
 def keep_spare(key: Hashable, spare: Closable) -> None:
-    _pool().keep((type(spare), key), spare)
+    _pool.keep((type(spare), key), spare)
 
 
 class Watched:
@@ -143,10 +136,7 @@ class Watched:
         fds = [theirs.fileno(), *streams]
         with theirs:
             if fork:
-                start = functools.partial(_spawn, command, env)
-                _order(
-                    (*command, frozenset(env.items()), variant, inherited()), start, preload, fds
-                )
+                _order(command, env, variant, preload, fds)
             else:
                 _spawn([*command, *map(str, fds)], env, subprocess.DEVNULL, fds)
 
@@ -184,10 +174,16 @@ class Watched:
 
 
 def _order(
-    key: Hashable, start: Callable[[int], None], preload: Sequence[str], fds: list[int]
+    command: Sequence[str],
+    env: Mapping[str, str],
+    variant: Hashable,
+    preload: Sequence[str],
+    fds: list[int],
 ) -> None:
+    """Have a fork server start the process, first starting that server if there is none."""
+    key = (*command, frozenset(env.items()), variant, inherited())
     message = [" ".join(["sys", *preload]).encode()]
-    with _pool().lock:
+    with _pool.lock:
         if server := take_spare(key, socket.socket):
             try:
                 socket.send_fds(server, message, fds)
@@ -197,7 +193,7 @@ def _order(
         if not server:
             server, theirs = map(private, socket.socketpair())
             with theirs:
-                start(theirs.fileno())
+                _spawn(command, env, theirs.fileno())
                 socket.send_fds(server, message, fds)
         keep_spare(key, server)
 

@@ -52,7 +52,7 @@ def _bind_to_job(pid: int) -> Callable[[], object]:
 class FileWorker:
     """A Worker whose streams are files, because Windows cannot poll a pipe."""
 
-    def __init__(self, job: Launch, code: bytes) -> None:
+    def __init__(self, launch: Launch, code: bytes) -> None:
         with ExitStack() as files, ExitStack() as theirs:
             folder = files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             streams: dict[str, IO[bytes]] = {
@@ -65,7 +65,7 @@ class FileWorker:
                 name: files.enter_context(open(os.path.join(folder, name), "rb", buffering=0))
                 for name in ("stdout", "stderr")
             }
-            self._tree = Tree(job.argv, job.env, cwd=job.cwd, **streams)
+            self._tree = Tree(launch.argv, launch.env, cwd=launch.cwd, **streams)
             self.close = files.pop_all().close
         self.kill = self._tree.kill
 

@@ -54,17 +54,15 @@ class Launch(Struct):
         return max((1 if name.startswith("numpy") else 2 for name in self.preload), default=0)
 
     def header(self) -> bytes:
-        fields = {
-            name: getattr(self, name) for name in ("argv", "cwd", "env", "python", "landlock")
-        }
-        text = json.dumps(fields).encode()
+        names = ("argv", "cwd", "env", "python", "landlock")
+        text = json.dumps({name: getattr(self, name) for name in names}).encode()
         return b"%10d%b" % (len(text), text)
 
 
 class Worker:
     """Started ahead: `start` takes the one that waits, and orders the next."""
 
-    def __init__(self, job: Launch, env: dict[str, str], early: bytes) -> None:
+    def __init__(self, launch: Launch, env: dict[str, str], early: bytes) -> None:
         stdin, self._stdin = _pipe()
         (out, stdout), (err, stderr) = _pipe(), _pipe()
         self._outputs = {"stdout": out, "stderr": err}
@@ -72,12 +70,12 @@ class Worker:
             os.set_blocking(end.fileno(), False)
         with stdin, stdout, stderr:
             self._process = launchers.Watched(
-                [job.launcher, "-u", "-c", launchers.boot("job")],
+                [launch.launcher, "-u", "-c", launchers.boot("job")],
                 env,
                 [stdin.fileno(), stdout.fileno(), stderr.fileno()],
-                fork=job.forks(),
-                preload=job.preload,
-                variant=(job.stamp, job.weight()),
+                fork=launch.forks(),
+                preload=launch.preload,
+                variant=(launch.stamp, launch.weight()),
             )
         self._unsent = memoryview(early)
         self._ordered = time.monotonic()
@@ -85,26 +83,26 @@ class Worker:
         self._send()
 
     @classmethod
-    def start(cls, job: Launch, code: bytes) -> "Worker":
-        env = {name: value for name, value in job.env.items() if not name.startswith(_PER_JOB)}
-        env |= job.server_env
-        forks = job.forks()
-        early = job.header() if job.repeats and not (job.python and forks) else b""
-        place = os.stat(job.cwd).st_ino if early else None
-        server = (job.launcher, frozenset(env.items()), job.stamp, launchers.inherited())
-        key = (server, job.preload, forks, early, place)
+    def start(cls, launch: Launch, code: bytes) -> "Worker":
+        env = {name: value for name, value in launch.env.items() if not name.startswith(_PER_JOB)}
+        env |= launch.server_env
+        forks = launch.forks()
+        early = launch.header() if launch.repeats and not (launch.python and forks) else b""
+        place = os.stat(launch.cwd).st_ino if early else None
+        server = (launch.launcher, frozenset(env.items()), launch.stamp, launchers.inherited())
+        key = (server, launch.preload, forks, early, place)
         worker = launchers.take_spare(key, cls)
         if worker and worker._has_left():
             worker.close()
             worker = None
         in_burst = worker and time.monotonic() - worker._ordered < _BURST_S
-        worker = worker or cls(job, env, early)
+        worker = worker or cls(launch, env, early)
         worker._unsent = memoryview(
-            b"".join([worker._unsent, b"" if early else job.header(), code])
+            b"".join([worker._unsent, b"" if early else launch.header(), code])
         )
         worker._feed()
-        if not job.once:
-            worker._make_next = lambda: launchers.keep_spare(key, cls(job, env, early))
+        if not launch.once:
+            worker._make_next = lambda: launchers.keep_spare(key, cls(launch, env, early))
             if in_burst:
                 worker._order_next()
         return worker

@@ -124,7 +124,7 @@ def parse(path: Path, content: bytes, name: str) -> YamlNode:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = f", line {mark.line + 1}" if mark else ""
-        is_at_tab = mark and mark.buffer and mark.buffer[mark.pointer] == "\t"
+        is_at_tab = mark and mark.buffer and mark.buffer.startswith("\t", mark.pointer)
         hint = " Indent with spaces." if is_at_tab else ""
         if "\xa0".encode() in content:
             hint += " The file has no-break spaces, as pasted text does. Type plain ones."

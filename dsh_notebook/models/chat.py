@@ -31,11 +31,8 @@ def ask(model: Model, request: Request, buffer: ReplyBuffer, socket: str = "") -
                 _read(model, event, buffer, open_calls)
             return
         except ModelError as error:
-            if (
-                type(error) is not ModelError
-                or buffer.text
-                or not _adapt(body, str(error), changed)
-            ):
+            is_plain_refusal = type(error) is ModelError and not buffer.text
+            if not (is_plain_refusal and _adapt(body, str(error), changed)):
                 raise
 
 

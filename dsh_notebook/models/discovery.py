@@ -57,9 +57,8 @@ def find_model(
         )
     else:
         return _local_model(models, default_window, ollama_url, providers)
-    return _with_limits(
-        _from_settings(name, settings, ollama_url, providers), settings, default_window, providers
-    )
+    model = _from_settings(name, settings, ollama_url, providers)
+    return _with_limits(model, settings, default_window, providers)
 
 
 def is_reachable(model: Model, providers: Providers = PROVIDERS) -> bool:
@@ -132,14 +131,8 @@ def _from_settings(
     if kind == "ollama":
         url = (url or ollama_url or ollama.address()).rstrip("/").removesuffix("/v1")
     url = _checked_url(name, url)
-    owner = next(
-        (
-            known
-            for known, provider in providers.items()
-            if provider.api_key_env and urlsplit(provider.base_url)[:2] == urlsplit(url)[:2]
-        ),
-        "",
-    )
+    hosted = {key: urlsplit(p.base_url)[:2] for key, p in providers.items() if p.api_key_env}
+    owner = next((key for key, origin in hosted.items() if origin == urlsplit(url)[:2]), "")
     if kind in (_COMPATIBLE, "openai"):  # people say "openai" for any server of that dialect
         kind = owner if owner not in ("", "anthropic") else _COMPATIBLE
     if kind == "anthropic":

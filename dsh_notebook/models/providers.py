@@ -23,7 +23,7 @@ PROVIDERS: Providers = {
         ask=ollama.ask, describe=ollama.describe, health_path="/api/version", cuts_silently=True
     ),
     "embedded": Provider(ask=embedded.ask, describe=embedded.describe, needs_address=False),
-    "replay": replay.PROVIDER,
+    "replay": Provider(ask=replay.ask, describe=replay.describe, needs_address=False),
     "openai": Provider(
         ask=chat.ask,
         base_url="https://api.openai.com/v1",

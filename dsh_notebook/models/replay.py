@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dsh_notebook.models.provider import BufferedCall, Provider, ReplyBuffer
+from dsh_notebook.models.provider import BufferedCall, ReplyBuffer
 from dsh_notebook.models.types import Message, Model, ModelUnavailable, Request
 from dsh_notebook.text import one_line
 
@@ -89,7 +89,7 @@ class Recording(Struct, frozen=True, omit_defaults=True):
 def request_key(request: Request) -> str:
     """The task and its files count to the letter. Only what code printed is masked."""
 
-    def told(message: Message) -> str:
+    def masked_content(message: Message) -> str:
         text = message.content
         if _RUN.match(text):
             return _masked(text, _MASKS)
@@ -99,7 +99,7 @@ def request_key(request: Request) -> str:
         quoted = _ATTEMPT if is_task else _COMMAND
         return _BINARY_SIZE.sub(r"\1", quoted.sub(lambda found: _masked(found[0], _MASKS), text))
 
-    return _key(request, told)
+    return _key(request, masked_content)
 
 
 def old_request_key(request: Request) -> str:
@@ -112,9 +112,9 @@ def _masked(text: str, masks: Masks) -> str:
     return text.strip()
 
 
-def _key(request: Request, told: Callable[[Message], str]) -> str:
+def _key(request: Request, mask: Callable[[Message], str]) -> str:
     said = [
-        (m.content if m.role == "assistant" else told(m), [(c.name, c.arguments) for c in m.calls])
+        (m.content if m.role == "assistant" else mask(m), [(c.name, c.arguments) for c in m.calls])
         for m in request.messages
     ]
     return hashlib.sha256(json.dumps([request.system, said]).encode()).hexdigest()[:16]
@@ -180,6 +180,3 @@ def ask(model: Model, request: Request, buffer: ReplyBuffer) -> None:
         buffer.calls = [BufferedCall()]
     buffer.finished, buffer.cut_off = True, reply.cut_off
     buffer.prompt_tokens, buffer.completion_tokens = reply.tokens
-
-
-PROVIDER = Provider(ask=ask, describe=describe, needs_address=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 from dsh_notebook.engine.inputs import intact_copy
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.harness.config import Config
-from dsh_notebook.harness.modules import plugin_digest, text_digest
+from dsh_notebook.harness.modules import files_digest, plugin_digest
 from dsh_notebook.i18n import join, msg
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.state.journal import Journal
@@ -68,7 +68,7 @@ class Dependencies:
             rows = (row for row in self._config.rows if row.id == name and not row.disabled)
             return next((plugin_digest(row.name, row.config) for row in rows), "")
         if kind == "skill":
-            return text_digest([Path(name)]) if Path(name).is_file() else ""
+            return files_digest([Path(name)]) if Path(name).is_file() else ""
         path = find_module_file(name, self._config.interpreters, str(self._folder))
         return (path and bytes_digest(Path(path))) or ""
 

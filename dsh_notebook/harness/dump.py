@@ -31,9 +31,8 @@ def _hide(value: Any, key: str, secret: bool = False) -> Any:
         # A command line may hold a key anywhere.
         return [_hide(entry, key, secret or key == "args") for entry in value]
     if secret:
-        names_a_variable = (key.endswith("Env") or "${" in str(value)) and _VARIABLE.fullmatch(
-            str(value)
-        )
+        text = str(value)
+        names_a_variable = (key.endswith("Env") or "${" in text) and _VARIABLE.fullmatch(text)
         return value if names_a_variable or isinstance(value, bool) else HIDDEN
     if isinstance(value, str):
         return _ADDRESS.sub(_redact_address, value)

@@ -70,7 +70,7 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
 
 
 class Host:
-    """The `host` service: how a session reaches the process that started it."""
+    """The `host` service: how a session calls the kernel or command that started it."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

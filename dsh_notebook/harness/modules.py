@@ -37,7 +37,7 @@ def import_plugin(name: str) -> ModuleType:
         found = importlib.util.find_spec(top)
         if found and found.origin == here.origin:
             raise ImportError(f"`{top}` is in the working folder, so name it by its .py path")
-    digest = text_digest(_own_sources(name))
+    digest = files_digest(_own_sources(name))
     if _imported.setdefault(top, digest) != digest:
         _imported[top] = digest
         for loaded in [each for each in sys.modules if each.partition(".")[0] == top]:
@@ -64,7 +64,7 @@ def _own_sources(name: str) -> list[Path]:
     return sorted(origin.parent.rglob("*.py")) if origin.stem == "__init__" else [origin]
 
 
-def text_digest(paths: Iterable[Path]) -> str:
+def files_digest(paths: Iterable[Path]) -> str:
     digests = b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)
     return hashlib.sha256(digests).hexdigest()[:16]
 
@@ -74,7 +74,7 @@ def plugin_digest(name: str, config: Mapping[str, object]) -> str:
     if not (sources := _own_sources(name)):
         return ""
     settings = msgspec.json.encode(config, order="deterministic", enc_hook=str)
-    return hashlib.sha256(text_digest(sources).encode() + settings).hexdigest()[:16]
+    return hashlib.sha256(files_digest(sources).encode() + settings).hexdigest()[:16]
 
 
 def installed() -> tuple[tuple[str, str, str], ...]:

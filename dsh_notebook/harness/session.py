@@ -67,7 +67,7 @@ def _adopt(pid: int, cleanup: ExitStack) -> None:
 
 
 def serve(channel: Channel) -> None:
-    """The session process."""
+    """The entry point of the session process."""
     spec = msgspec.convert(channel.receive(), SessionSpec)
     host = Host(channel)
     registry = Registry({"host": host, "session": spec})

@@ -117,25 +117,22 @@ class Files:
 
     def _resolve(self, path: str, writing: bool = False) -> str:
         real = os.path.realpath(path)
-        if not self._within(real, [self.stage] if writing else [self.stage, *self.shared]):
+        if not self._allows(real, writing):
             raise PermissionError(
                 f"Denied: {path} is outside this step's files. "
                 "Use the names of its inputs and outputs, as they were given."
             )
         return real
 
-    @staticmethod
-    def _within(real: str, roots: "list[str]") -> bool:
+    def _allows(self, real: str, writing: bool = False) -> bool:
+        roots = [self.stage] if writing else [self.stage, *self.shared]
         return any(real == root or real.startswith(root + os.sep) for root in roots)
 
     def _walk(self, path: str) -> "list[str]":
         if os.path.isfile(self._resolve(path)):
             return [path]
         names = (os.path.join(top, name) for top, _, files in os.walk(path) for name in files)
-        roots = [self.stage, *self.shared]
-        return sorted(
-            os.path.normpath(n) for n in names if self._within(os.path.realpath(n), roots)
-        )
+        return sorted(os.path.normpath(n) for n in names if self._allows(os.path.realpath(n)))
 
 
 def _placeholder_lines(name: str, text: str) -> "dict[str, str]":

@@ -1,7 +1,5 @@
 """The file tools. The host runs each call through `file_script`, in a confined process."""
 
-from typing import Any
-
 from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.tool import fit
@@ -10,7 +8,7 @@ inject = ("host", "session")
 MOST_CHARACTERS, FEWEST_CHARACTERS = 50_000, 20
 
 
-def apply(ctx: Context, config: dict[str, Any]) -> None:
+def apply(ctx: Context, config: object) -> None:
     host: Host = ctx.get("host")
 
     def call(action: str, *arguments: object) -> str:

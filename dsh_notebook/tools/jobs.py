@@ -1,14 +1,12 @@
 """Background jobs. The host runs them confined, and ends them with the session."""
 
-from typing import Any
-
 from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
 
 inject = ("host",)
 
 
-def apply(ctx: Context, config: dict[str, Any]) -> None:
+def apply(ctx: Context, config: object) -> None:
     host: Host = ctx.get("host")
 
     def job_start(command: str) -> str:

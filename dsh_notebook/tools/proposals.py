@@ -1,14 +1,12 @@
 """Tools that propose a plan or a plugin to the user. Neither runs unapproved."""
 
-from typing import Any
-
 from dsh_notebook.harness.loop import Host
 from dsh_notebook.harness.plugins import Context
 
 inject = ("host",)
 
 
-def apply(ctx: Context, config: dict[str, Any]) -> None:
+def apply(ctx: Context, config: object) -> None:
     host: Host = ctx.get("host")
 
     def propose_plan(goal: str) -> str:

@@ -1,7 +1,5 @@
 """The tool `bash`."""
 
-from typing import Any
-
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.tools.running import run
@@ -9,7 +7,7 @@ from dsh_notebook.tools.running import run
 inject = ("host",)
 
 
-def apply(ctx: Context, config: dict[str, Any]) -> None:
+def apply(ctx: Context, config: object) -> None:
     def bash(command: str) -> str:
         return run(ctx, "sh", command)
 

@@ -1,11 +1,10 @@
 """Skills: instructions that a model sees by name, and loads when it needs them."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_notebook.harness.modules import text_digest
+from dsh_notebook.harness.modules import files_digest
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.settings import Skills
 from dsh_notebook.harness.tool import ToolError
@@ -16,6 +15,7 @@ inject = ("session",)
 
 
 class Skill(NamedTuple):
+    path: Path
     name: str
     description: str
     body: str
@@ -27,44 +27,39 @@ def apply(ctx: Context, config: Skills) -> None:
     if not (session and session.access and session.model.tools):
         return
     found, _ = find_skills(config, Path(session.home))
-    offered = {name: path for name, (path, skill) in found.items() if skill.for_models}
+    offered = {name: skill.path for name, skill in found.items() if skill.for_models}
 
     def skill(name: str, file: str = "") -> str:
         if name not in offered:
             raise ToolError(f"There is no skill `{name}`. There is: {', '.join(offered)}.")
         if not file:
-            ctx.depends_on(f"skill {offered[name]}", text_digest([offered[name]]))
+            ctx.depends_on(f"skill {offered[name]}", files_digest([offered[name]]))
             return _read(offered[name]).body
         folder = offered[name].parent.resolve()
         path = (folder / file).resolve()
         if offered[name].name != "SKILL.md" or not (path.is_relative_to(folder) and path.is_file()):
             raise ToolError(f"The skill `{name}` has no file {file}.")
-        ctx.depends_on(f"skill {path}", text_digest([path]))
+        ctx.depends_on(f"skill {path}", files_digest([path]))
         return path.read_text("utf-8-sig", "replace")
 
     if offered:
-        catalog = "".join(f"\n- {name}: {found[name][1].description}" for name in offered)
+        catalog = "".join(f"\n- {name}: {found[name].description}" for name in offered)
         ctx.tool(skill, "read", f"Load a skill that fits the task, or a file it names:{catalog}")
 
 
-def find_skills(config: Skills, home: Path) -> tuple[dict[str, tuple[Path, Skill]], list[str]]:
+def find_skills(config: Skills, home: Path) -> tuple[dict[str, Skill], list[str]]:
     """The skills by name, and a warning for each that is malformed."""
-    found: dict[str, tuple[Path, Skill]] = {}
+    found: dict[str, Skill] = {}
     warnings = []
-    for path in _files(
-        [*(Path(name).expanduser() for name in config.custom_skill_dirs), home / "skills"]
-    ):
-        try:
-            skill = _read(path)
-            found.setdefault(skill.name, (path, skill))
-        except (OSError, ValueError) as error:
-            warnings.append(f"The skill {path} is left out: {error}")
-    return found, warnings
-
-
-def _files(roots: list[Path]) -> Iterator[Path]:
+    roots = [*(Path(name).expanduser() for name in config.custom_skill_dirs), home / "skills"]
     for root in filter(Path.is_dir, roots):
-        yield from sorted([*root.glob("*/SKILL.md"), *root.glob("*.md")])
+        for path in sorted([*root.glob("*/SKILL.md"), *root.glob("*.md")]):
+            try:
+                skill = _read(path)
+                found.setdefault(skill.name, skill)
+            except (OSError, ValueError) as error:
+                warnings.append(f"The skill {path} is left out: {error}")
+    return found, warnings
 
 
 def _read(path: Path) -> Skill:
@@ -83,4 +78,4 @@ def _read(path: Path) -> Skill:
         raise ValueError("its `name` must be in lower case with hyphens, such as `house-style`.")
     description = one_line(f"{head['description']} {head.get('whenToUse') or ''}", 500)
     offered = not head.get("disable-model-invocation")
-    return Skill(str(head["name"]), description, parts[2].strip(), offered)
+    return Skill(path, str(head["name"]), description, parts[2].strip(), offered)

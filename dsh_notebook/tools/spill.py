@@ -1,7 +1,6 @@
 """Saves a result that is too long to show, so that the model can search it."""
 
 from collections.abc import Callable
-from typing import Any
 
 from dsh_notebook.harness.plugins import Context
 from dsh_notebook.harness.tool import ToolResult, fit
@@ -10,7 +9,7 @@ from dsh_notebook.models.types import ToolCall
 inject = ("host", "session")
 
 
-def apply(ctx: Context, config: dict[str, Any]) -> None:
+def apply(ctx: Context, config: object) -> None:
     def spill(
         pair: tuple[ToolCall, ToolResult], following: Callable[[object], ToolResult]
     ) -> ToolResult:

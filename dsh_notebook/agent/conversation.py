@@ -42,7 +42,7 @@ LEVELS: dict[str, Access] = {
 
 
 class Outcome(Struct, frozen=True):
-    """What one message came to."""
+    """The result of one message."""
 
     text: str
     problem: str  # why it did not finish, or why its changes wait; else empty
@@ -80,7 +80,7 @@ class Conversation:
         return self._take_turn(task, Turn.execute)
 
     def start_afresh(self) -> None:
-        """Put what was said so far under another name."""
+        """Archive the conversation so far under a name with a time stamp."""
         with self._locked():
             stamp = f"{self.name[:40]}-{time.time_ns() // 1_000_000}"
             for path in sessions.with_executors(self.log):
@@ -116,10 +116,8 @@ class Conversation:
                 f"Write a message of at most {token_limit(model):,} tokens. "
                 "A longer text can go in a file."
             )
-        for warning in (
-            *config.warnings,
-            *find_skills(config.section("skills", Skills), home())[1],
-        ):
+        _, skill_warnings = find_skills(config.section("skills", Skills), home())
+        for warning in (*config.warnings, *skill_warnings):
             self.callbacks.say(f"Warning: {warning}")
 
         def interruptible(*arguments: object, **options: Any) -> Result:
@@ -148,7 +146,7 @@ class Conversation:
                 ending = work(turn, message.strip())
                 if limits.cancel.is_set():
                     raise KeyboardInterrupt
-                changed, problem = self._settle(space, turn, ending)
+                changed, problem = self._review_and_commit(space, turn, ending)
             finally:
                 dropped = [name for name in space.touched() if name not in changed]
                 if dropped and work is Turn.chat:
@@ -176,11 +174,13 @@ class Conversation:
             raise BadInput(f"There is no preset `{self.preset}`. There is: {', '.join(known)}.")
         return config.preset(self.preset)
 
-    def _settle(self, space: Workspace, turn: Turn, ending: Ending) -> tuple[list[str], str]:
+    def _review_and_commit(
+        self, space: Workspace, turn: Turn, ending: Ending
+    ) -> tuple[list[str], str]:
         """The files that were changed, and what went wrong."""
         if ending.reason != "completed":
             return [], f"The model did not finish, so your files are as they were. {ending.cause}"
-        space.gather()
+        space.collect_changes()
         say, changed, problem = self.callbacks.say, [], ""
         if space.changed:
             names = short_list(space.changed, 20)

@@ -3,13 +3,13 @@
 import threading
 from dataclasses import replace
 
+from dsh_notebook.errors import DshError
 from dsh_notebook.sandbox.types import Result
 from dsh_notebook.text import one_line
 from dsh_notebook.tools.host import ToolHost
 
 MOST_RUNNING = 8
 KEPT_CHARACTERS = 20_000
-Answer = tuple[bool, str]  # a tool's success and result text
 
 
 class BackgroundJob:
@@ -43,29 +43,29 @@ class BackgroundJobs:
         self._tool_host = tool_host
         self._jobs: dict[int, BackgroundJob] = {}
 
-    def job_start(self, command: str) -> Answer:
+    def job_start(self, command: str) -> str:
         if sum(job.thread.is_alive() for job in self._jobs.values()) >= MOST_RUNNING:
-            return False, f"{MOST_RUNNING} jobs are running. Wait for one, or kill one."
+            raise DshError(f"{MOST_RUNNING} jobs are running. Wait for one, or kill one.")
         self._jobs[len(self._jobs) + 1] = BackgroundJob(self._tool_host, command)
-        return True, f"Started job {len(self._jobs)}."
+        return f"Started job {len(self._jobs)}."
 
-    def job_output(self, job_id: int, wait_s: float = 0) -> Answer:
+    def job_output(self, job_id: int, wait_s: float = 0) -> str:
         if job_id not in self._jobs:
-            return False, f"There is no job {job_id}. Jobs end when you answer."
+            raise DshError(f"There is no job {job_id}. Jobs end when you answer.")
         self._jobs[job_id].thread.join(min(wait_s, self._tool_host.limits.seconds_left))
-        return True, str(self._jobs[job_id])
+        return str(self._jobs[job_id])
 
-    def job_kill(self, job_id: int) -> Answer:
+    def job_kill(self, job_id: int) -> str:
         if job_id in self._jobs:
             self._jobs[job_id].kill()
         return self.job_output(job_id)
 
-    def job_list(self) -> Answer:
+    def job_list(self) -> str:
         lines = (
             f"{number}: {'ended' if job.result else 'running'}: {one_line(job.command, 80)}"
             for number, job in self._jobs.items()
         )
-        return True, "\n".join(lines) or "There are no jobs."
+        return "\n".join(lines) or "There are no jobs."
 
     def close(self) -> None:
         for job in self._jobs.values():

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dsh_notebook.agent import cell_plugins, sessions
-from dsh_notebook.agent.jobs import Answer, BackgroundJobs
+from dsh_notebook.agent.jobs import BackgroundJobs
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.job import JobMonitor
 from dsh_notebook.executor.sessions import SessionRunner, reply_tokens, with_tools_fallback
@@ -72,16 +72,11 @@ class Turn:
 
     def chat(self, message: str) -> Ending:
         with closing(BackgroundJobs(self.tool_host)) as jobs:
-            handlers: dict[str, Callable[..., object]] = {
-                "approve": self._approve_call,
-                "delegate": self._delegate,
-                "propose_plan": self._propose_plan,
-                "propose_plugin": self._propose_plugin,
-                "job_start": jobs.job_start,
-                "job_output": jobs.job_output,
-                "job_kill": jobs.job_kill,
-                "job_list": jobs.job_list,
-            }
+            # The plugins in `tools/` call these by name.
+            tools = (self.delegate, self.propose_plan, self.propose_plugin)
+            job_tools = (jobs.job_start, jobs.job_output, jobs.job_kill, jobs.job_list)
+            handlers = {tool.__name__: _as_handler(tool) for tool in (*tools, *job_tools)}
+            handlers["approve"] = self._approve_call
             run = partial(
                 self._run_session, "chat", self.config, self.log, self.preset, message, handlers
             )
@@ -218,34 +213,37 @@ class Turn:
         detail = "\n".join([format_arguments(arguments), *change])
         return self.approve(f"{reason} Allow this call of {call['name']}?", detail)
 
-    def _delegate(self, task: str, context: str) -> Answer:
-        try:
-            ending = self.execute(sections(context, task))
-        except DshError as error:
-            return False, str(error)
+    def delegate(self, task: str, context: str) -> str:
+        ending = self.execute(sections(context, task))
         if ending.reason == "completed":
-            return True, ending.text
-        stopped = f"The executor stopped ({ending.reason}). {ending.cause}"
-        return False, sections(stopped, f"Its output so far:\n{ending.text}" if ending.text else "")
+            return ending.text
+        output = f"Its output so far:\n{ending.text}" if ending.text else ""
+        raise DshError(sections(f"The executor stopped ({ending.reason}). {ending.cause}", output))
 
-    def _propose_plan(self, goal: str) -> Answer:
-        try:
-            self.plan = self.draft(goal)
-        except DshError as error:
-            return False, str(error)
-        return True, f"The user gets this plan in a new cell, to approve and run:\n{self.plan}"
+    def propose_plan(self, goal: str) -> str:
+        self.plan = self.draft(goal)
+        return f"The user gets this plan in a new cell, to approve and run:\n{self.plan}"
 
-    def _propose_plugin(self, name: str, code: str) -> Answer:
+    def propose_plugin(self, name: str, code: str) -> str:
         question = (
             f"The model wrote the plugin `{name}`. It would run with all your rights. Allow it?"
         )
+        cell_plugins.validate(name, code)
+        if (outcome := self.approve(question, code)) != "allowed-once":
+            raise DshError(f"Not approved ({outcome}).")
+        return cell_plugins.define(name, code)
+
+
+def _as_handler(tool: Callable[..., str]) -> Callable[..., object]:
+    """Answers the session's `Host.call`. A DshError goes to the model as the tool's failure."""
+
+    def handle(**arguments: object) -> tuple[bool, str]:
         try:
-            cell_plugins.validate(name, code)
-            if (outcome := self.approve(question, code)) != "allowed-once":
-                return False, f"Not approved ({outcome})."
-            return True, cell_plugins.define(name, code)
+            return True, tool(**arguments)
         except DshError as error:
             return False, str(error)
+
+    return handle
 
 
 def _indented(text: str, prefix: str) -> str:

@@ -44,19 +44,19 @@ class Workspace:
         self._journal = _journal(folder)
         self._conversation = conversation
         self._seen = {name: self._journal.digest_in_folder(name) for name in self.inputs}
-        self._is_gathered = False
+        self._is_collected = False
         self.stage = Stage(area, {name: readable(locate(folder, name)) for name in self.inputs})
 
     def touched(self) -> list[str]:
         """The files that the turn wrote or removed."""
-        if self._is_gathered:
+        if self._is_collected:
             return sorted({*self.left, *self.changed})
         changes = verification.stage_changes(_STEP, self.stage)
         return sorted([*changes.written, *changes.removed])
 
-    def gather(self) -> None:
+    def collect_changes(self) -> None:
         """Find the changes in the stage. Call it once every process has ended."""
-        changes, self._is_gathered = verification.stage_changes(_STEP, self.stage), True
+        changes, self._is_collected = verification.stage_changes(_STEP, self.stage), True
         never = "hidden files, keys, notebooks and plans are never written"
         self.left = dict.fromkeys(changes.dropped, never)
         for name in sorted([*changes.written, *changes.removed]):

@@ -9,10 +9,12 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
+from IPython.display import Image, display
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.notebook.kernel import as_typed
@@ -22,8 +24,6 @@ from dsh_notebook.text import seconds_in
 from dsh_notebook.ui.text import printable
 
 if TYPE_CHECKING:
-    from tempfile import TemporaryDirectory
-
     from dsh_notebook.sandbox.types import Language, Policy, Result
 
 MAGICS = {f"run_{language}": language for language, row in LANGUAGES.items() if not row.tool}
@@ -47,85 +47,83 @@ The code is passed on as typed. Interrupting the kernel ends it and all that it 
 """
 
 
-class InterpreterMagics:
-    def __init__(self, shell: Any) -> None:
-        self.shell = shell
+def register(shell: Any) -> None:
+    for name, language in MAGICS.items():
+        shell.register_magic_function(_magic(shell, language), "line_cell", name)
 
-    def register(self) -> None:
-        for name, language in MAGICS.items():
-            self.shell.register_magic_function(self._magic(language), "line_cell", name)
 
-    def _magic(self, language: Language) -> Callable[[str, str | None], None]:
-        @no_var_expand
-        def magic(line: str, cell: str | None = None) -> None:
-            self._run(language, line, cell)
+def _magic(shell: Any, language: Language) -> Callable[[str, str | None], None]:
+    @no_var_expand
+    def magic(line: str, cell: str | None = None) -> None:
+        _run(shell, language, line, cell)
 
-        magic.__doc__ = _HELP.format(name=LANGUAGES[language].code_title, language=language)
-        return magic
+    magic.__doc__ = _HELP.format(name=LANGUAGES[language].code_title, language=language)
+    return magic
 
-    def _run(self, language: Language, line: str, cell: str | None) -> None:
-        options, rest = _parse(line)
-        if cell is not None and rest and not rest.startswith("#"):
-            raise UsageError(f"Put the code below the first line, or use %run_{language}: {rest}")
-        if cell is None and not rest:
-            raise UsageError(f"There is no code to run. See %run_{language}? for examples.")
-        variable = options.get("out")
-        if variable is not None and not is_variable_name(variable):
-            raise UsageError(f"--out needs a variable name, not {variable!r}.")
-        code = rest if cell is None else as_typed(self.shell, f"run_{language}", cell)
-        try:
-            result = self._execute(language, code, options)
-        except DshError as error:
-            raise UsageError(str(error)) from None
-        if variable:
-            self.shell.user_ns[variable] = result
-        if result.cancelled or not (result.ok or variable):
-            raise CodeFailed(result)
 
-    def _execute(self, language: Language, code: str, options: dict[str, str]) -> Result:
-        from msgspec.structs import replace
+def _run(shell: Any, language: Language, line: str, cell: str | None) -> None:
+    options, rest = _parse(line)
+    if cell is not None and rest and not rest.startswith("#"):
+        raise UsageError(f"Put the code below the first line, or use %run_{language}: {rest}")
+    if cell is None and not rest:
+        raise UsageError(f"There is no code to run. See %run_{language}? for examples.")
+    variable = options.get("out")
+    if variable is not None and not is_variable_name(variable):
+        raise UsageError(f"--out needs a variable name, not {variable!r}.")
+    code = rest if cell is None else as_typed(shell, f"run_{language}", cell)
+    try:
+        result = _execute(language, code, options)
+    except DshError as error:
+        raise UsageError(str(error)) from None
+    if variable:
+        shell.user_ns[variable] = result
+    if result.cancelled or not (result.ok or variable):
+        raise CodeFailed(result)
 
-        from dsh_notebook.harness.config import load_config
-        from dsh_notebook.sandbox.interpreters import run_code
 
-        cwd = os.path.abspath(os.path.expanduser(options.get("cwd", ".")))
-        if not os.path.isdir(cwd):
-            raise UsageError(f"--cwd: there is no folder {cwd}.")
-        config = load_config()
-        for warning in config.warnings:
-            print(printable(warning), file=sys.stderr)
-        with ExitStack() as cleanup:
-            policy = _policy(options["access"], cwd, cleanup) if "access" in options else None
-            env, undrawn = {}, None
-            if language == "python":
-                figures = policy.scratch if policy else self._figures.name
-                os.makedirs(figures, mode=0o700, exist_ok=True)
-                env = _figure_variables(figures, inherit=policy is None)
-                cleanup.callback(_show_figures, figures)
-                undrawn = Path(figures, "failed")  # the backend leaves it
-                cleanup.callback(undrawn.unlink, missing_ok=True)
-            else:  # ipykernel forces colours, which Node would put into the result's text
-                env = {"FORCE_COLOR": "0"}
-            result = run_code(
-                language,
-                code,
-                interpreters=config.interpreters,
-                cwd=cwd,
-                policy=policy,
-                env=env,
-                timeout_s=_seconds(options["timeout"]) if "timeout" in options else None,
-                on_output=_show_output,
-            )
-            if result.ok and undrawn and undrawn.exists():
-                return replace(result, ok=False, exit_code=1)
-            return result
+def _execute(language: Language, code: str, options: dict[str, str]) -> Result:
+    from msgspec.structs import replace
 
-    @functools.cached_property
-    def _figures(self) -> TemporaryDirectory[str]:
-        """One folder for every call, so that a process started ahead can be told of it."""
-        from tempfile import TemporaryDirectory
+    from dsh_notebook.harness.config import load_config
+    from dsh_notebook.sandbox.interpreters import run_code
 
-        return TemporaryDirectory(prefix="dsh-figures-")
+    cwd = os.path.abspath(os.path.expanduser(options.get("cwd", ".")))
+    if not os.path.isdir(cwd):
+        raise UsageError(f"--cwd: there is no folder {cwd}.")
+    config = load_config()
+    for warning in config.warnings:
+        print(printable(warning), file=sys.stderr)
+    with ExitStack() as cleanup:
+        policy = _policy(options["access"], cwd, cleanup) if "access" in options else None
+        env, undrawn = {}, None
+        if language == "python":
+            figures = policy.scratch if policy else _figure_folder().name
+            os.makedirs(figures, mode=0o700, exist_ok=True)
+            env = _figure_variables(figures, inherit=policy is None)
+            cleanup.callback(_show_figures, figures)
+            undrawn = Path(figures, "failed")  # the backend leaves it
+            cleanup.callback(undrawn.unlink, missing_ok=True)
+        else:  # ipykernel forces colours, which Node would put into the result's text
+            env = {"FORCE_COLOR": "0"}
+        result = run_code(
+            language,
+            code,
+            interpreters=config.interpreters,
+            cwd=cwd,
+            policy=policy,
+            env=env,
+            timeout_s=_seconds(options["timeout"]) if "timeout" in options else None,
+            on_output=_show_output,
+        )
+        if result.ok and undrawn and undrawn.exists():
+            return replace(result, ok=False, exit_code=1)
+        return result
+
+
+@functools.cache
+def _figure_folder() -> TemporaryDirectory[str]:
+    """One folder for every call, so that a process started ahead can be told of it."""
+    return TemporaryDirectory(prefix="dsh-figures-")
 
 
 class CodeFailed(DshError):
@@ -165,8 +163,6 @@ def _seconds(text: str) -> float:
 
 
 def _policy(access: str, cwd: str, cleanup: ExitStack) -> Policy:
-    from tempfile import TemporaryDirectory
-
     from dsh_notebook.sandbox.confinement import probe
     from dsh_notebook.sandbox.types import ACCESS_LEVELS, Policy
 
@@ -195,8 +191,6 @@ def _figure_variables(folder: str, *, inherit: bool) -> dict[str, str]:
 
 
 def _show_figures(folder: str) -> None:
-    from IPython.display import Image, display
-
     for path in sorted(Path(folder).glob("*.png")):
         if path.is_file() and not path.is_symlink():
             display(Image(data=path.read_bytes(), format="png"))  # type: ignore[no-untyped-call]

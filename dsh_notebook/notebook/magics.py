@@ -10,9 +10,8 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from traitlets import Bool, Int, Unicode
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.notebook import agent_magics, completion
+from dsh_notebook.notebook import agent_magics, completion, interpreter_magics
 from dsh_notebook.notebook.completion import CELL_OPTIONS, PLAN_TABLE, extra_options
-from dsh_notebook.notebook.interpreter_magics import InterpreterMagics
 from dsh_notebook.notebook.kernel import (
     FreeText,
     as_typed,
@@ -40,7 +39,7 @@ _FREE_TEXT = re.compile(
 
 def register(shell: Any) -> None:
     shell.register_magics(PlanMagics(shell))
-    InterpreterMagics(shell).register()
+    interpreter_magics.register(shell)
     agent_magics.register(shell)
     completion.register(shell)
     shell.input_transformer_manager.token_transformers.append(FreeText)

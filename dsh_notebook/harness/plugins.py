@@ -1,7 +1,6 @@
 """Plugins: a module with `apply(ctx, config)`, whose every registration can be undone."""
 
 import traceback
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
@@ -55,7 +54,7 @@ class Registry:
         self.checks: dict[str, Any] = {}  # `plan.checks.available_checks` reads them
         self.providers: dict[str, Provider] = dict(PROVIDERS)
         self.panels: dict[str, Callable[[Any], str]] = {}
-        self.listeners: defaultdict[str, list[Callable[..., Any]]] = defaultdict(list)
+        self.listeners: dict[str, list[Callable[..., Any]]] = {}
         self.usage = PluginUsage()
 
     def load(self, rows: Iterable[Row]) -> Undo:
@@ -97,13 +96,13 @@ class Registry:
         return texts
 
     def emit(self, event: str, payload: object) -> None:
-        for listener in tuple(self.listeners[event]):
+        for listener in tuple(self.listeners.get(event, ())):
             _call_safely(listener, payload)
 
     def waterfall(self, hook: str, value: Any, last: Callable[[Any], T]) -> T:
         """Pass a value through `listener(value, next)`, each of which may skip or retry `next`."""
         call: Callable[[Any], T] = last
-        for listener in reversed(self.listeners[hook]):
+        for listener in reversed(self.listeners.get(hook, ())):
             call = partial(_call_listener, listener, call)
         return call(value)
 
@@ -188,10 +187,16 @@ class Context:
     def on(self, event: str, listener: Callable[..., Any]) -> None:
         if event not in HOOKS and (meant := get_close_matches(event.lower(), HOOKS, 1, 0.9)):
             raise LookupError(f"the hook is spelled `{meant[0]}`, not `{event}`")
+        table = self._registry.listeners
         listener = self._usage.tracked(self._row_id, listener) if event in HOOKS else listener
-        listeners = self._registry.listeners[event]
-        listeners.append(listener)
-        self.effect(lambda: listeners.remove(listener))
+        table.setdefault(event, []).append(listener)
+
+        def remove() -> None:
+            table[event].remove(listener)
+            if not table[event]:
+                del table[event]
+
+        self.effect(remove)
 
     def effect(self, undo: Callable[[], object]) -> None:
         """Have `undo` called when the plugin is unloaded."""

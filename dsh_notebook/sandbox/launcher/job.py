@@ -7,23 +7,34 @@ import os
 import signal
 import socket
 import sys
-from typing import Any
+from collections.abc import Callable
 
-from . import landlock, linux, python, seccomp, server, supervisor, warm
+from . import landlock, linux, seccomp, server, supervisor
 
 
 def main() -> None:
-    forked = len(sys.argv) == 1
+    if len(sys.argv) > 1:  # a cold launcher always execs, so it need not import what follows
+        _start(*server.launch(lambda modules: None, whole_tree=True), can_serve=lambda env: False)
+    from . import python, warm
+
     line, control = server.launch(warm.preload, whole_tree=True)
+    warm.prepare()
+    python.open_streams()
+    warm.adopt(_start(line, control, warm.can_serve))
+    python.run()
+
+
+def _start(
+    line: socket.socket, control: socket.socket, can_serve: Callable[[dict[str, str]], bool]
+) -> dict[str, str]:
+    """Exec the job's command, or return its environment if this process can run the code."""
     with line, control:
-        warm.prepare()
-        python.open_streams()
         job = json.loads(_read(int(_read(10))))
         try:
             os.chdir(job["cwd"])
-            in_place = forked and job["python"] and warm.can_serve(job["env"])
+            in_place = job["python"] and can_serve(job["env"])
             if job["landlock"]:
-                _confine(job["landlock"], line)
+                _confine(line, **job["landlock"])
             if not in_place:
                 for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
                     signal.signal(number, signal.SIG_DFL)
@@ -32,8 +43,7 @@ def main() -> None:
             os.write(2, f"Could not start {job['argv'][0]}: {error}\n".encode(errors="replace"))
             control.sendall(b"unstarted\n")
             os._exit(1)
-    warm.adopt(job["env"])
-    python.run()
+    return dict(job["env"])
 
 
 def _read(size: int) -> bytes:
@@ -44,10 +54,10 @@ def _read(size: int) -> bytes:
     return data
 
 
-def _confine(rules: dict[str, Any], line: socket.socket) -> None:
-    abi = min(landlock.abi(), landlock.NEWEST_ABI, rules["abi"])
+def _confine(line: socket.socket, abi: int, paths: dict[str, list[str]], network: bool) -> None:
+    abi = min(landlock.abi(), landlock.NEWEST_ABI, abi)
     linux.drop_privileges()
-    landlock.restrict(rules["paths"], abi)
-    listener = seccomp.restrict(abi, network=rules["network"])
+    landlock.restrict(paths, abi)
+    listener = seccomp.restrict(abi, network=network)
     if listener is not None:
-        supervisor.hand_over(line, listener, rules["paths"]["write"])
+        supervisor.hand_over(line, listener, paths["write"])

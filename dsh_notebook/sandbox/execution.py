@@ -54,11 +54,12 @@ class Output:
 
 
 def execute(
-    make_job: Callable[[], Launch],
+    make_launch: Callable[[], Launch],
     code: str,
     timeout_s: float,
     cancel: threading.Event | None = None,
     on_output: Callable[[str, str], None] | None = None,
+    on_start: Callable[[], None] = lambda: None,
 ) -> Result:
     """An OSError on the way to a running process becomes a result with exit code -1."""
     began = time.monotonic()
@@ -68,7 +69,7 @@ def execute(
     worker = None
     try:
         if not cancelled:
-            worker = _start(make_job(), code.encode(errors="replace"))
+            worker = _start(make_launch(), code.encode(errors="replace"))
     except (OSError, ValueError) as error:
         outputs["stderr"].add(f"{error}\n".encode(errors="replace"))
     except KeyboardInterrupt:
@@ -77,6 +78,7 @@ def execute(
         with closing(worker):
             deadline = time.monotonic() + timeout_s
             try:
+                on_start()
                 while not (worker.ended or timed_out or cancelled):
                     for name, data in worker.read(_CANCEL_POLL_S):
                         outputs[name].add(data)

@@ -3,6 +3,7 @@
 import threading
 
 from dsh_notebook.engine.context import PlanContext
+from dsh_notebook.engine.reuse import task_digest
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.executor.job import Cancelled, Failure, Job, JobMonitor
 from dsh_notebook.executor.script_edit import edit_script
@@ -24,9 +25,8 @@ def fix(context: PlanContext, words: str, number: int | None, monitor: JobMonito
         step = next(failed, plan.steps[-1]) if number is None else plan.step(number)
         if not step.run:
             text = with_remark(plan, step, remark)
-            context.parse(text)
-            if not all(script.is_ours for script in graph.library.of(step)):
-                graph.library.allow_rewrite(step, "fix")
+            fixed = context.parse(text)
+            graph.library.allow_rewrite(step, task_digest(fixed, fixed.step(step.number)))
             return text
         # A `run` step's code stands in the plan, so it is edited now and approved before it runs.
         model = context.roles.find("")

@@ -8,10 +8,11 @@ from dsh_notebook.engine.graph import StepState
 from dsh_notebook.engine.view_builder import plan_view
 from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
-from dsh_notebook.executor.answers import has_token
+from dsh_notebook.executor.assumptions import DATES, KEYS, TEXTS
 from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import Failure, Job, JobMonitor
 from dsh_notebook.executor.keeping import joined
+from dsh_notebook.executor.literals import has_token
 from dsh_notebook.files.patterns import literal_name, matches
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.rewrite import with_code
@@ -45,6 +46,9 @@ def _why_not_general(node: StepState, code: Code) -> str:
     proofs = (script.known.proof for script in node.library.of(node.step) if script.known)
     if fixed := [key for proof in proofs for key in proof.fixed]:
         return f"Its script is written for the present {short_list(fixed)}."
+    for proof in (script.known.proof for script in node.library.of(node.step) if script.known):
+        if kinds := [kind for kind in proof.assumptions if kind not in (TEXTS, DATES, KEYS)]:
+            return f"Its script is written for the present {short_list(kinds)}."
     unit = node.units[0]
     named = {*map(literal_name, (*unit.step.inputs, *unit.step.outputs))}
     for name in unit.inputs.keys() - named:

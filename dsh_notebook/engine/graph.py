@@ -1,9 +1,12 @@
 """The plan as a dependency graph: each step, the steps that it reads from, and its units."""
 
+import shlex
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+
+from msgspec.structs import replace
 
 from dsh_notebook.engine.inputs import Versions
 from dsh_notebook.engine.staleness import Dependencies, UnitState, assess
@@ -14,6 +17,7 @@ from dsh_notebook.files.folder import leads_out
 from dsh_notebook.files.patterns import literal_start, starting_with
 from dsh_notebook.harness.config import Config
 from dsh_notebook.plan.model import Plan, Step
+from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import can_take_back
 from dsh_notebook.state.records import Digest, FileOwner, Record, StepStatus, step_of
@@ -25,10 +29,18 @@ UNVERIFIED = (*TO_START, UnitState.RUNNING, UnitState.FAILED)
 UNCOMMITTED = (UnitState.HELD, UnitState.VERIFIED)
 
 
+class StaleValues(BadInput):
+    """A step reads the out-of-date result of a run with other values of the parameters."""
+
+
 class Graph:
     """A snapshot: making one looks at the journal and at every file that the plan names."""
 
-    def __init__(self, plan: Plan, journal: Journal, variables: Variables, config: Config) -> None:
+    def __init__(
+        self, plan: Plan, journal: Journal, variables: Variables, config: Config, until: int = 0
+    ) -> None:
+        """`until` is for a look at other values of the parameters, as far as that step."""
+        self.until = until
         self.plan = plan
         self.journal = journal
         self.variables = variables
@@ -37,6 +49,8 @@ class Graph:
         self.steps: list[StepState] = []
         dependencies = Dependencies(config, journal.folder)
         for step, earlier in zip(plan.steps, sources(plan).values(), strict=True):
+            if 0 < until < step.number:
+                break
             read = [self.steps[source.number - 1] for source in earlier]
             self.steps.append(StepState(self, step, read, dependencies))
 
@@ -69,6 +83,50 @@ class Graph:
         return any(key not in current and not self.plan.is_for_other_values(key) for key in owning)
 
 
+def _stale_for_other_values(graph: Graph, units: Sequence[Unit]) -> StaleValues | None:
+    state, plan = graph.journal.state, graph.plan
+    inputs = {*units[0].shared, *(name for unit in units for name in unit.own)}
+    owners = {state.owners[name].unit: name for name in sorted(inputs & state.owners.keys())}
+    graphs: dict[tuple[str, int], Graph] = {}
+    for key, name in owners.items():
+        record, (step_name, _, digest) = state.records.get(key), step_of(key).partition("@")
+        step = next((step for step in plan.steps if step.name == step_name), None)
+        is_read = any(not unit.inputs[name].maker for unit in units if name in unit.own) or (
+            name in units[0].shared and not units[0].shared[name].maker
+        )
+        if not (plan.is_for_other_values(key) and record and step and is_read):
+            continue
+        if record.params.keys() != plan.params.keys():
+            continue
+        if (digest, step.number) not in graphs:
+            other = parse_plan(plan.text, plan.checks, record.params)
+            # Age alone is no reason to run every earlier month again.
+            steps = tuple(replace(each, refresh_s=None) for each in other.steps)
+            other = replace(other, slug=plan.slug, steps=steps)
+            graphs[digest, step.number] = Graph(
+                other, graph.journal, graph.variables, graph.config, until=step.number
+            )
+        if _needs_run(graphs[digest, step.number], key, record):
+            values = " ".join(f"--set {shlex.quote(f'{n}={v}')}" for n, v in record.params.items())
+            return StaleValues(
+                f"It reads {name}, which is out of date. Run the plan with {values} first, or "
+                "move that file away."
+            )
+    return None
+
+
+def _needs_run(graph: Graph, key: str, record: Record) -> bool:
+    node = graph.steps[-1]
+    if not (unit := next((unit for unit in node.units if unit.key == key), None)):
+        return False
+    # Where its inputs have been put away, only a change of the step itself counts.
+    if any(each.problem or any(u.missing for u in each.units) for each in (*node.sources, node)):
+        return record.task != unit.task
+    return node.state_of(unit) is UnitState.STALE or any(
+        graph.steps[step.number - 1].count(UnitState.STALE) for step in node.waits_for
+    )
+
+
 def _is_reworded(unit: Unit, record: Record) -> bool:
     return record.fingerprint.get("its text") != unit.fingerprint["its text"]
 
@@ -84,7 +142,7 @@ class StepState:
         # What is known of a step is certain only once all of its sources are verified.
         self.waits_for: list[Step] = [s.step for s in sources if s.waits_for or not s.verified]
         self.library = graph.library
-        self.problem: BadInput | None = None  # why it has no units
+        self.problem: BadInput | None = None  # why it cannot run
         self.note = ""  # why it will run again
         self.units: list[Unit] = []
         self._journal = journal = graph.journal
@@ -97,6 +155,8 @@ class StepState:
         try:
             upstream = [source.result() for source in sources]
             self.units = expand(graph.plan, step, self.versions, graph.variables, upstream)
+            if graph.plan.params and self.units and not graph.until:
+                self.problem = _stale_for_other_values(graph, self.units)
         except BadInput as problem:
             self.problem = problem
         except OSError as error:

@@ -26,10 +26,10 @@ from dsh_notebook.state.scripts import users_scripts
 from dsh_notebook.state.store import Version, bytes_digest, digest_of, file_digest
 
 
-class Attempt(Struct, frozen=True):
+class PendingJob(Struct, frozen=True):
     unit: Unit
     job: Job
-    number: int
+    attempt: int  # from 1
     seen: dict[str, Digest]  # of the files that it may replace, or of the edits that it checks
     choice: Choice
     stamps: dict[str, Stamp | None] = {}  # of the inputs that are not in the store, at the start
@@ -62,12 +62,13 @@ class Attempt(Struct, frozen=True):
         record = Record(
             fingerprint=self.unit.fingerprint | {f"`{name}`": "changed" for name in saved},
             outputs=result.outputs,
-            report=replace(result.report, attempts=self.number),
+            report=replace(result.report, attempts=self.attempt),
             in_place=tuple(n for n in result.outputs if n in inputs and inputs[n].from_user),
             seen={name: self.seen[name] for name in result.outputs if name in self.seen},
             used=used,
             since=state.run_began,
             task=unit.task,
+            params=unit.written.params,
             users_scripts=users_scripts(graph.library.of(unit.written)),
         )
         return Entry(
@@ -94,9 +95,9 @@ def _stamp(job: Job, name: str, version: Version) -> Stamp | None:
     return stamp(path.stat()) if bytes_digest(path) == version.digest else None
 
 
-def next_attempt(
+def next_job(
     graph: Graph, roles: ModelRoles, node: StepState, unit: Unit, choice: Choice
-) -> Attempt:
+) -> PendingJob:
     plan, journal = graph.plan, graph.journal
     state, step, versions = journal.state, unit.step, unit.inputs
     inputs = {name: version.path for name, version in versions.items() if not version.lost}
@@ -125,7 +126,7 @@ def next_attempt(
         edited = {name: v.path for name, v in outputs.items() if v and not v.lost}
         kept = {name: path for name, path in inputs.items() if outputs.get(name, True)}
         job = replace(job, inputs=kept, edited=edited)
-        return Attempt(unit, job, 1, users_edits(journal, unit.key), choice)
+        return PendingJob(unit, job, 1, users_edits(journal, unit.key), choice)
 
     failure = state.failures.get(unit.key)
     if failure and failure.fingerprint != digest_of(unit.fingerprint):
@@ -138,7 +139,9 @@ def next_attempt(
         job = replace(
             job,
             model=roles.worker(step, retry=attempts > 0),
-            rewrite=Rewrite(choice.script.code, choice.reason) if choice.script else None,
+            rewrite=Rewrite(old.code, choice.reason, not old.is_ours)
+            if (old := choice.script)
+            else None,
             templates=templates(plan, unit),
         )
     names = [name for pattern in step.outputs for name in node.versions.listing.find(pattern)]
@@ -151,4 +154,4 @@ def next_attempt(
         for name, version in versions.items()
         if version.digest and inputs[name].name != version.digest
     }
-    return Attempt(unit, job, attempts + 1, seen, choice, stamps)
+    return PendingJob(unit, job, attempts + 1, seen, choice, stamps)

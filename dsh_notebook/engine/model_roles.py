@@ -53,7 +53,7 @@ class ModelRoles:
                 hosts.add(self.find(name).host)
         return tuple(sorted(hosts))
 
-    def move_to_fences(self, model: Model) -> None:
+    def disable_tools(self, model: Model) -> None:
         for name, found in self._found.items():
             if found == model:
                 self._found[name] = replace(model, tools=False)

@@ -10,14 +10,25 @@ from msgspec.structs import replace
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.executor import variables
 from dsh_notebook.executor.job import JobResult, Reuse
+from dsh_notebook.executor.literals import uses_variable
 from dsh_notebook.files import formats
 from dsh_notebook.files.patterns import literal_name
-from dsh_notebook.plan.model import Plan
-from dsh_notebook.state.records import Proof
-from dsh_notebook.state.scripts import NEW_TASK, KeptScript, ScriptLibrary, script_digest
+from dsh_notebook.plan.model import Plan, Step
+from dsh_notebook.plan.params import variable
+from dsh_notebook.state.records import Assumptions, Proof
+from dsh_notebook.state.scripts import (
+    AGAIN,
+    NEW_TASK,
+    KeptScript,
+    ScriptLibrary,
+    script_digest,
+    syntax_digest,
+)
 from dsh_notebook.state.store import digest_of
 from dsh_notebook.text import short_list
 
+SMALL_TABLE_BYTES = 300
+REPORTS = "report of an earlier step"
 MOST_SCRIPTS = 20  # for the items of one step
 
 
@@ -35,47 +46,66 @@ def choose(
 ) -> Choice:
     """`failures` has the cause for each script that this unit has tried, by its digest."""
     unfit = []
-    for script in (script for script in scripts if script.redo != "again"):
-        if script.is_proven:
-            reason = failures.get(script.digest) or _misfit(plan, unit, script)
-        else:  # the user has just written it, for the task and the data as they are
-            has_rival = len(scripts) > 1 and script.known
-            reason = failures.get(script.digest) or (_new_shapes(unit, script) if has_rival else "")
-        if not reason:
+    for script in sorted(scripts, key=lambda script: script.is_ours):  # the user's come first
+        if script.redo == AGAIN:
+            continue
+        if script.redo == task_digest(plan, unit.written):
+            reason = NEW_TASK
+        elif script.is_proven:
+            reason = _misfit(plan, unit, script)
+        else:  # the user has just written it, for the task and the columns as they are
+            has_rival = unit.item is not None and len(scripts) > 1 and script.known
+            reason = _new_values(unit, script) or (_new_shapes(unit, script) if has_rival else "")
+        if not (reason := failures.get(script.digest) or reason):
             return Choice(script)
         unfit.append(Choice(script, reason))
+        if unit.item is None:  # only items have scripts side by side
+            break
     # The user's script is named first, and then one that came as far as running.
-    unfit.sort(key=lambda c: (not c.script or c.script.is_ours, c.reason not in failures.values()))
+    unfit.sort(key=lambda c: (may_replace(plan, unit, c), c.reason not in failures.values()))
     return unfit[0] if unfit else Choice()
 
 
-def _task(plan: Plan, unit: Unit) -> str:
-    step = unit.written
+def may_replace(plan: Plan, unit: Unit, choice: Choice) -> bool:
+    """Whether a model may write in place of the chosen script."""
+    script = choice.script
+    return not script or script.is_ours or script.redo in (AGAIN, task_digest(plan, unit.written))
+
+
+def task_digest(plan: Plan, step: Step) -> str:
     written = [*map(step.as_written, (step.instructions, *step.outputs)), plan.written_objective]
     return digest_of([written, step.model, step.agree, step.vars, step.secrets])
 
 
 def _misfit(plan: Plan, unit: Unit, script: KeptScript) -> str:
-    proof = _proof_of(script)
-    if proof.task != _task(plan, unit):
+    if script.proof.task != task_digest(plan, unit.written):
         return NEW_TASK
     now = _fixable(unit)
-    if changed := [key for key, digest in proof.fixed.items() if now.get(key) != digest]:
+    if changed := [key for key, digest in script.proof.fixed.items() if now.get(key) != digest]:
         return f"It was written for another {short_list(changed)}."
     return _new_shapes(unit, script)
 
 
-def _proof_of(script: KeptScript) -> Proof:
-    return script.known.proof if script.known else Proof("", "")
+def _still_fixed(unit: Unit, script: KeptScript) -> dict[str, str]:
+    """The parameters that were written into a script, and that the user's edit does not read."""
+    unread = (name for name in unit.written.params if variable(name) not in script.code.source)
+    keys = {f"value of {name}" for name in unread}
+    return {key: digest for key, digest in script.proof.fixed.items() if key in keys}
+
+
+def _new_values(unit: Unit, script: KeptScript) -> str:
+    now = _fixable(unit)
+    changed = [key for key, digest in _still_fixed(unit, script).items() if now[key] != digest]
+    return f"It was written for another {short_list(changed)}." if changed else ""
 
 
 def _new_shapes(unit: Unit, script: KeptScript) -> str:
-    shapes, slots = _proof_of(script).shapes, _slots(unit)
+    shapes, slots = script.proof.shapes, _slots(unit)
+    any_input = {"", *(shape for each in shapes.values() for shape in each)}
     changed = [
         name
         for name, version in unit.inputs.items()
-        if (shape := shape_digest(name, version.path)) != shapes.get(slots[name], shape)
-        or (shape and shape not in shapes.values())
+        if shape_digest(name, version.path) not in shapes.get(slots[name], any_input)
     ]
     return f"The columns, sheets or layout of {short_list(changed)} differ." if changed else ""
 
@@ -84,11 +114,7 @@ def shape_digest(name: str, path: Path) -> str:
     """Empty for a file with no tables."""
     if variables.is_staged(name):
         return "" if name == variables.LOADER else digest_of(variables.shape(path))
-    if not (shape := formats.shape(path, name)):
-        return ""
-    # A sum goes wrong in silence when a column of numbers comes to hold text.
-    columns = (column for profile in formats.profiles(name, path) for column in profile.columns)
-    return digest_of([shape, [column.kind in ("int", "float") for column in columns]])
+    return digest_of(shape) if (shape := formats.shape(path, name)) else ""
 
 
 def templates(plan: Plan, unit: Unit) -> dict[str, str]:
@@ -113,39 +139,68 @@ def _fixable(unit: Unit) -> dict[str, str]:
     """A digest of each thing that a model can write into its script."""
     slots, values = _slots(unit), unit.written.params
     inputs = {slots[name]: version.digest for name, version in unit.inputs.items()}
-    return inputs | {f"value of {name}": digest_of(value) for name, value in values.items()}
+    copies = {f"`{n}`": inputs[variables.staged_name(n)] for n in unit.written.vars}
+    params = {f"value of {name}": digest_of(value) for name, value in values.items()}
+    reports = {REPORTS: digest_of(unit.upstream.fingerprint)} if unit.upstream.fingerprint else {}
+    return inputs | copies | params | reports
 
 
 def reuse_of(unit: Unit, script: KeptScript) -> Reuse:
+    proof, slots = script.proof, _slots(unit)
+    is_checked = script.known and not script.is_new  # else it has been proven on nothing else
+    new = [name for name, slot in slots.items() if is_checked and slot not in proof.shapes]
     if not script.is_proven:
-        return Reuse(script.code)
-    proof, slots = _proof_of(script), _slots(unit)
+        return Reuse(script.code, new_inputs=tuple(new), is_new=True)
     read = frozenset(proof.read)
-    return Reuse(
-        script.code,
-        new_inputs=tuple(name for name, slot in slots.items() if slot not in proof.shapes),
-        read_before=tuple(name for name, slot in slots.items() if slot in read),
-    )
+    read_before = tuple(name for name, slot in slots.items() if slot in read)
+    return Reuse(script.code, tuple(new), read_before, proof.assumptions)
 
 
-def _proof(plan: Plan, unit: Unit, result: JobResult, by_model: bool) -> Proof:
-    slots, now, (code,) = _slots(unit), _fixable(unit), result.report.code
-    fixed = [f"value of {name}" for name in result.fixed_params]
-    for name in slots if by_model else ():
-        is_traced = result.read is not None and not os.path.isabs(name)
-        is_read = (
-            name in (result.read or ()) if is_traced else os.path.basename(name) in code.source
-        )
-        # The model read it in place of the script, as it reads rules in a document.
-        if not is_read and formats.kind_of(name) in ("document", "code") and now[slots[name]]:
-            fixed.append(slots[name])
+def _proof(plan: Plan, unit: Unit, result: JobResult, fixed: dict[str, str]) -> Proof:
+    slots, (code,) = _slots(unit), result.report.code
     return Proof(
         digest=script_digest(code),
-        task=_task(plan, unit),
-        shapes={slots[name]: shape_digest(name, v.path) for name, v in unit.inputs.items()},
+        task=task_digest(plan, unit.written),
+        syntax=syntax_digest(code),
+        shapes={slots[name]: (shape_digest(name, v.path),) for name, v in unit.inputs.items()},
         read=tuple(sorted(slots[name] for name in result.read or () if name in slots)),
-        fixed={key: now[key] for key in fixed},
+        fixed=fixed,
+        assumptions=result.assumptions,
     )
+
+
+def _written_in(unit: Unit, result: JobResult) -> dict[str, str]:
+    """What the model was shown and its script does not read, so that it may hold it."""
+    slots, now, (code,) = _slots(unit), _fixable(unit), result.report.code
+    keys = [f"value of {name}" for name in result.fixed_params]
+    keys += [f"`{name}`" for name in unit.written.vars if not uses_variable(code, name)]
+    keys += [] if "DSH_SKIPPED" in unit.env else [REPORTS]
+    named = set(map(literal_name, unit.step.inputs))
+    for name, version in unit.inputs.items():
+        is_read = name in (result.read or ())
+        if result.read is None or os.path.isabs(name):  # then only its text can tell
+            is_read = name not in named or os.path.basename(name) in code.source
+            is_read = is_read or slots[name] != name
+        if not (is_read or variables.is_staged(name)) and _is_shown_whole(name, version.path):
+            keys.append(slots[name])
+    return {key: now[key] for key in keys if key in now}
+
+
+def _is_shown_whole(name: str, path: Path) -> bool:
+    """As rules and settings are. Of a picture or a long table the model sees too little to copy."""
+    if formats.is_table(name, path):
+        return path.stat().st_size <= SMALL_TABLE_BYTES
+    return formats.kind_of(name) == "document" or formats.format_of(name, path).is_text
+
+
+def _merged(old: Proof, new: Proof) -> Proof:
+    """Of one script on several items."""
+
+    def union(a: Assumptions, b: Assumptions) -> Assumptions:
+        return {key: tuple(sorted({*a.get(key, ()), *b.get(key, ())})) for key in a | b}
+
+    shapes, assumptions = union(old.shapes, new.shapes), union(old.assumptions, new.assumptions)
+    return replace(new, shapes=shapes, assumptions=assumptions)
 
 
 def settle(
@@ -154,17 +209,20 @@ def settle(
     """Update the kept scripts for a verified result, and name its script in its report."""
     step, report = unit.written, result.report
     if choice.script and not choice.needs_model:
-        if not choice.script.is_proven:
-            library.record_proof(choice.script, _proof(plan, unit, result, by_model=False))
+        script = next((s for s in library.of(step) if s.name == choice.script.name), None)
+        if script and not script.is_proven:
+            proof = _proof(plan, unit, result, _still_fixed(unit, script))
+            library.record_proof(script, _merged(script.proof, proof) if script.is_new else proof)
         return replace(result, report=replace(report, script=choice.script.name))
     for script in library.of(step):
-        if script.is_ours and (unit.item is None or _proof_of(script).task != _task(plan, unit)):
-            library.remove(script.name)
+        is_void = unit.item is None or script.redo or script.proof.task != task_digest(plan, step)
+        if is_void and may_replace(plan, unit, Choice(script)):
+            library.remove(script.name, script.digest)
     if choice.script:
         report = replace(report, rewritten=choice.reason, replaced=choice.script.code)
     if not report.not_kept:
-        proof, scripts = _proof(plan, unit, result, by_model=True), library.of(step)
-        if same := [script for script in scripts if _proof_of(script) == proof]:
+        proof, scripts = _proof(plan, unit, result, _written_in(unit, result)), library.of(step)
+        if same := [script for script in scripts if script.proof == proof]:
             report = replace(report, script=same[0].name)
         elif len(scripts) >= MOST_SCRIPTS:
             report = replace(report, not_kept=f"its items already need {MOST_SCRIPTS} scripts")

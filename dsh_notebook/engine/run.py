@@ -21,6 +21,7 @@ from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.lock import has_lock, write_lock
 from dsh_notebook.state.pruning import prune
 from dsh_notebook.state.records import Entry, RunStatus, step_of
+from dsh_notebook.state.scripts import AGAIN
 
 MOST_POLLS = 1_500
 LONGEST_POLL_GAP_S = 30
@@ -51,7 +52,8 @@ class Run:
                 context.drop_graph()
             approved = require_approval(context, graph := context.validate())
             before = RunStatus() if command == "run" else status.require(graph, command)
-            _allow_rewrites(context, graph, redo)
+            if command == "run":
+                _allow_rewrites(context, graph, redo)
             is_due = command == "run" and _make_due(journal, context.plan)
             if _reopen(journal, redo, skip=before.step if command == "skip" else "") or is_due:
                 graph = context.graph()
@@ -135,10 +137,12 @@ class Run:
 
 
 def _allow_rewrites(context: PlanContext, graph: Graph, redo: Sequence[Step]) -> None:
-    for step in redo:
+    """A new `run` also withdraws what an earlier `--again` left undone."""
+    for step in context.plan.steps:
+        reason = ""
         with suppress(DshError):  # with no model, its script is all that can redo it
-            context.roles.worker(step)
-            graph.library.allow_rewrite(step, "again")
+            reason = AGAIN if step in redo and context.roles.worker(step) else ""
+        graph.library.allow_rewrite(step, reason)
 
 
 def _make_due(journal: Journal, plan: Plan) -> bool:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 from dsh_notebook.engine import status
 from dsh_notebook.engine.approval import require_step_approval
 from dsh_notebook.engine.graph import TO_START, Graph, StepState
-from dsh_notebook.engine.jobs import Attempt, next_attempt
+from dsh_notebook.engine.jobs import PendingJob, next_job
 from dsh_notebook.engine.model_roles import ModelRoles
-from dsh_notebook.engine.reuse import Choice, choose
+from dsh_notebook.engine.reuse import Choice, choose, may_replace
 from dsh_notebook.engine.staleness import Dependencies, UnitState
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.engine.validation import cannot_start
@@ -195,7 +195,7 @@ class Scheduler:
 
     def _start_units(self, node: StepState) -> None:
         step = node.step
-        while (unit := node.first(*TO_START)) and not self.halt:
+        while (unit := node.first(*TO_START)) and not (self.halt or node.problem):
             if step.number > self._last_to_start:
                 return
             if (step.access == "full" and node.count(UnitState.RUNNING)) or self._is_full():
@@ -205,7 +205,7 @@ class Scheduler:
                 self._fail(node, unit, Failure(cause), attempts=0)
                 continue
             choice = Choice() if is_check or step.run else self._choose(node, unit)
-            if choice.reason and choice.script and not choice.script.is_ours:
+            if choice.script and choice.reason and not may_replace(self._plan, unit, choice):
                 self._fail_users_script(node, unit, choice.script.name, choice.reason)
                 continue
             try:
@@ -215,7 +215,7 @@ class Scheduler:
                 if self._roles.config.runner.pause_on_battery and on_battery():
                     self._halt(status.BATTERY)
                     return
-                attempt = next_attempt(self._graph, self._roles, node, unit, choice)
+                pending = next_job(self._graph, self._roles, node, unit, choice)
             except (ModelUnavailable, BadInput) as error:
                 self._lacks_model(step, status.no_model(step, choice.reason, error))
                 return
@@ -224,11 +224,11 @@ class Scheduler:
             self._busy[host] += 1
             if model:
                 self._model_attempts[step.key] += 1
-            work = partial(run_job, attempt.job, self._dirs)
+            work = partial(run_job, pending.job, self._dirs)
             if self._cluster:
                 shared = unit.shared if step.for_each else ()
-                work = partial(self._cluster.run_job, attempt.job, self._dirs, shared=shared)
-            finish = partial(self._finish, node, attempt, host, host in self._crowded)
+                work = partial(self._cluster.run_job, pending.job, self._dirs, shared=shared)
+            finish = partial(self._finish, node, pending, host, host in self._crowded)
             self._in_thread(unit.key, work, finish)
 
     def _choose(self, node: StepState, unit: Unit) -> Choice:
@@ -271,7 +271,7 @@ class Scheduler:
         def deliver(result: T | Exception) -> None:
             self._spent += self.monitors.pop(key).usage
             for model in monitor.without_tools:
-                self._roles.move_to_fences(model)
+                self._roles.disable_tools(model)
             then(result)
 
         def run() -> None:
@@ -287,12 +287,12 @@ class Scheduler:
     def _finish(
         self,
         node: StepState,
-        attempt: Attempt,
+        pending: PendingJob,
         host: str,
         ran_alone: bool,
         result: JobResult | Exception,
     ) -> None:
-        unit, job, source = attempt.unit, attempt.job, self._journal.state.source
+        unit, job, source = pending.unit, pending.job, self._journal.state.source
         self._busy[host] -= 1
         if job.model:
             self._model_attempts[node.step.key] -= 1
@@ -304,15 +304,15 @@ class Scheduler:
             result = BadInput(clash)
         match result:
             case JobResult():
-                self._journal.append(attempt.verified_entry(self._graph, result))
+                self._journal.append(pending.verified_entry(self._graph, result))
                 if result.report.not_kept:
                     self._without_script.add(node.step.key)
                 node.set(unit, UnitState.VERIFIED)
             case Cancelled():
                 pass
-            case ScriptUnfit() if attempt.choice.script:
-                self._script_failures[unit.key][attempt.choice.script.digest] = result.cause
-            case Failure() if job.edited is not None and not attempt.seen:
+            case ScriptUnfit() if pending.choice.script:
+                self._script_failures[unit.key][pending.choice.script.digest] = result.cause
+            case Failure() if job.edited is not None and not pending.seen:
                 # The outputs fail a new check. A script that made them would make them again.
                 codes = self._journal.state.records[unit.key].report.code
                 self._script_failures[unit.key] = {script_digest(c): result.cause for c in codes}
@@ -333,9 +333,9 @@ class Scheduler:
             case BadInput():
                 self._fail(node, unit, Failure(str(result)), attempts=0)
             case Failure():
-                self._fail(node, unit, result, attempt.number)
+                self._fail(node, unit, result, pending.attempt)
             case ModelError():
-                self._fail(node, unit, Failure(str(result)), attempt.number)
+                self._fail(node, unit, Failure(str(result)), pending.attempt)
             case _:
                 self._halt(status.error(result))
 
@@ -399,7 +399,7 @@ class Scheduler:
         self.halt = self._pauses.get(node.step.number) or status.failed(node, journal.state)
         failure, unit = journal.state.failures.get(node.step.key), node.first(UnitState.FAILED)
         if self.halt.phase == "failed" and unit and failure and failure.attempts == ATTEMPTS:
-            job = next_attempt(self._graph, self._roles, node, unit, Choice()).job
+            job = next_job(self._graph, self._roles, node, unit, Choice()).job
             work = partial(propose, self._plan, job, self._roles.splitter(node.step), self._dirs)
             self._in_thread(node.step.key, work, partial(self._offer_split, node))
 

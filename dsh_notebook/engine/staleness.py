@@ -84,7 +84,7 @@ def assess(
 ) -> tuple[UnitState, str]:
     """The unit's state before a run, and why it is to run again.
 
-    `later_steps` has its own step and those after it, whose version of a file may be in the folder.
+    `later_steps` are the keys of its step and those after it. They may have replaced its outputs.
     """
     state, why = UnitState.STALE, ""
     if record := journal.state.records.get(unit.key):
@@ -94,8 +94,8 @@ def assess(
         if has_new_checks := has_new_checks and record.task == unit.task:
             fingerprint = fingerprint | {"its text": unit.fingerprint["its text"]}
         changes = (
-            _changes(fingerprint, unit.fingerprint)
-            or _changed(record, dependencies)
+            _changed_inputs(fingerprint, unit.fingerprint)
+            or _changed_dependencies(record, dependencies)
             or _new_script(record, scripts)
             or _expired(unit, record, journal.state)
             or _lost_outputs(journal, unit, record, edits, is_committed)
@@ -136,9 +136,11 @@ def _new_script(record: Record, scripts: Sequence[KeptScript]) -> str:
     return msg("{what} changed", what=msg("its script"))
 
 
-def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+def _changed_inputs(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
-    return _listed([_change(_FINGERPRINT_KEYS.get(k, k), k in old, k in new) for k in changed])
+    return _listed(
+        [_describe_change(_FINGERPRINT_KEYS.get(k, k), k in old, k in new) for k in changed]
+    )
 
 
 def _expired(unit: Unit, record: Record, state: State) -> str:
@@ -152,16 +154,18 @@ def _expired(unit: Unit, record: Record, state: State) -> str:
     return msg("its result is older than {time}", time=long_duration(limit))
 
 
-def _changed(record: Record, dependencies: Dependencies) -> str:
+def _changed_dependencies(record: Record, dependencies: Dependencies) -> str:
     changes = []
     for key, digest in record.used.items():
         if (now := dependencies.digest(key)) != digest:
             kind, name = key.split(" ", 1)
-            changes.append(_change(join(" ", [_DEPENDENCY_KINDS[kind], f"`{name}`"]), True, now))
+            changes.append(
+                _describe_change(join(" ", [_DEPENDENCY_KINDS[kind], f"`{name}`"]), True, now)
+            )
     return _listed(changes)
 
 
-def _change(what: str, existed: object, exists: object) -> str:
+def _describe_change(what: str, existed: object, exists: object) -> str:
     if not existed:
         return msg("{what} is new", what=what)
     return msg("{what} changed", what=what) if exists else msg("{what} is gone", what=what)

@@ -17,7 +17,7 @@ from dsh_notebook.text import clip, one_line, short_list
 
 _STOP, _RESUME = {"stop": msg("Stop")}, {"resume": msg("Resume")}
 # The commands that lead out of each phase, with the labels of their buttons.
-COMMANDS: dict[Phase, dict[str, Any]] = {
+PHASE_COMMANDS: dict[Phase, dict[str, Any]] = {
     "ready": {"run": msg("Run")},
     "running": {"pause": msg("Pause"), **_STOP},
     "paused": _RESUME | _STOP,
@@ -81,8 +81,10 @@ def current_status(graph: Graph) -> RunStatus:
 def require(graph: Graph, command: str) -> RunStatus:
     """The current status, if the command applies to it."""
     status = current_status(graph)
-    if command not in COMMANDS[status.phase]:
-        fitting = " or ".join(f"`{name}`" for name in COMMANDS[status.phase]) or "`run --again`"
+    if command not in PHASE_COMMANDS[status.phase]:
+        fitting = (
+            " or ".join(f"`{name}`" for name in PHASE_COMMANDS[status.phase]) or "`run --again`"
+        )
         raise DshError(
             f"`{command}` does not apply now: the plan is {status.status}. Use {fitting}."
         )

@@ -39,11 +39,11 @@ class Unit(Struct, frozen=True):
     """A step may have many, so what they have in common is held once."""
 
     key: str
-    written: Step  # as the plan has it
+    written: Step  # with the item's placeholders not yet filled
     item: str | None
     index: int
-    out: str
-    own: Mapping[str, Version]
+    out: str  # the item's result file, `{{out}}`
+    own: Mapping[str, Version]  # the inputs that only this item has
     shared: Mapping[str, Version]  # the inputs that every item of the step has
     missing: tuple[str, ...]  # input patterns that name no file
     upstream: UpstreamContext

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from dsh_notebook.engine.graph import TO_START, Graph, StepState
+from dsh_notebook.engine.graph import TO_START, Graph, StaleValues, StepState
 from dsh_notebook.engine.model_roles import ModelRoles
 from dsh_notebook.engine.readability import (
     MOST_ITEMS_TRIED,
@@ -27,6 +27,7 @@ from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name,
 from dsh_notebook.models.types import Model
 from dsh_notebook.plan.checks import CHECKS, why_never_passes
 from dsh_notebook.plan.model import Step
+from dsh_notebook.plan.params import PREFIX
 from dsh_notebook.plan.parser import PlanErrors
 from dsh_notebook.state.journal import MOST_FAILURES_SHOWN, Journal
 from dsh_notebook.state.ownership import lineage
@@ -124,7 +125,10 @@ class _Validator:
 
     def files(self, node: StepState) -> Iterator[Problem]:
         step, coming = node.step, node.waits_for
-        if node.problem and not (coming and isinstance(node.problem, NoItems)):
+        may_pass = isinstance(node.problem, StaleValues) or (
+            coming and isinstance(node.problem, NoItems)
+        )
+        if node.problem and not may_pass:
             field = "vars" if isinstance(node.problem, VariableProblem) else "for_each"
             yield _at(step, field, str(node.problem))
         # One item's missing input fails that item alone.
@@ -195,6 +199,12 @@ class _Validator:
 
     def models(self, node: StepState) -> Iterator[Problem]:
         step = node.step
+        for script in node.library.of(step):
+            if PREFIX in script.code.source and not step.params:
+                problem = (
+                    f"{script.name} reads a parameter. Name that in the step, as `{{{{month}}}}`."
+                )
+                yield _at(step, "inputs", problem)
         if node.library.of(step):  # a model may not be needed, and if one is, the run says so
             return
         for name in self._roles.names(step):

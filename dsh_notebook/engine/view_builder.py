@@ -14,7 +14,7 @@ from dsh_notebook.engine.graph import TO_START, UNCOMMITTED, UNVERIFIED, Graph, 
 from dsh_notebook.engine.inputs import outputs_of
 from dsh_notebook.engine.model_roles import ModelRoles
 from dsh_notebook.engine.staleness import UnitState
-from dsh_notebook.engine.status import COMMANDS, current_status
+from dsh_notebook.engine.status import PHASE_COMMANDS, current_status
 from dsh_notebook.engine.views import ItemsView, PlanView, SplitView, StepView
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.job import JobMonitor
@@ -61,10 +61,10 @@ def plan_view(context: PlanContext, graph: Graph, usage: Usage) -> PlanView:
 
 
 def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> PlanView:
-    commands, reason = dict(COMMANDS[status.phase]), status.translatable_reason
+    commands, reason = dict(PHASE_COMMANDS[status.phase]), status.translatable_reason
     if status.phase != "running":
         if status.phase == "done" and any(each.step.refresh_s == 0 for each in view.steps):
-            commands |= COMMANDS["ready"]
+            commands |= PHASE_COMMANDS["ready"]
         if not view.approved:
             commands = {"approve": msg("Approve and run")}
             reason = msg(

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor import keeping, lessons, variables, verification
 from dsh_notebook.executor.agreement import differences
+from dsh_notebook.executor.assumptions import Data, assumptions_of, broken
 from dsh_notebook.executor.chunks import take_notes
 from dsh_notebook.executor.job import (
     Cancelled,
@@ -64,7 +65,7 @@ def run_job(job: Job, dirs: ExecutionDirs, monitor: JobMonitor) -> JobResult:
 class Solution(NamedTuple):
     result: JobResult
     candidates: list[keeping.Candidate]  # for the script to keep
-    shown: str  # what the model saw of the data
+    seen: keeping.Seen
 
 
 def _with_report(result: JobResult, **changes: object) -> JobResult:
@@ -123,7 +124,7 @@ class Attempt:
 
     def _work(self, worker: Model | Code, resample: bool = False) -> Solution:
         """Do the work in a fresh stage, then store the outputs and check them."""
-        job, shown, candidates = self._job, "", []
+        job, seen, candidates = self._job, keeping.Seen(), []
         self._monitor.activity = msg("Working…")
         # Each solution gets the full time.
         self._limits = dataclasses.replace(self._limits, deadline=time.monotonic() + job.limit_s)
@@ -134,11 +135,11 @@ class Attempt:
             if isinstance(worker, Code):
                 report, codes = self._run_code(worker, tool_host), [worker]
             else:
-                report, shown = self._run_model(worker, tool_host, resample)
+                report, files = self._run_model(worker, tool_host, resample)
                 runs = tool_host.runs or []
                 ran = [run for run in runs if run.wrote] or [run for run in runs if run.ok]
                 codes = [Code(run.language, run.code) for run in ran]
-                shown = sections(shown, *(run.saw for run in ran[-1:]))
+                seen = keeping.Seen(files, sections(*job.summaries, *(r.saw for r in ran[-1:])))
                 candidates = keeping.candidates(runs, stage, tool_host.wrote_directly)
             # Every process of the step has ended, so the outputs cannot change any more.
             changes = verification.final_changes(job.step, tool_host)
@@ -159,7 +160,7 @@ class Attempt:
         )
         read = tool_host.runs[-1].read if tool_host.runs else None
         result = JobResult({**digests, **dict.fromkeys(changes.removed)}, report, read=read)
-        return Solution(result, candidates, shown)
+        return Solution(result, candidates, seen)
 
     def _run_code(self, code: Code, tool_host: ToolHost) -> Report:
         result = tool_host.run_script(code.language, code.source)
@@ -175,12 +176,17 @@ class Attempt:
         return Report()
 
     def _reuse(self, reuse: Reuse) -> JobResult:
+        data = Data(self._job.inputs)
         try:
+            if cause := broken(reuse.assumptions, data, reuse.code):
+                raise Failure(cause)
             result = self._work(reuse.code).result
             if cause := keeping.unread_cause(reuse, result.read):
                 raise Failure(cause)
         except Failure as failure:
             raise ScriptUnfit(failure.cause) from None
+        if reuse.is_new:
+            result = replace(result, assumptions=assumptions_of(data, reuse.code, self._job.task))
         return _with_report(result, reused=True)
 
     def _keep(self, solution: Solution) -> JobResult:
@@ -191,8 +197,12 @@ class Attempt:
         if not solution.candidates:
             why = msg("the model does its work itself, and not through a script")
         for candidate in solution.candidates if first.outputs else ():
-            if answer := keeping.why_not_kept(job, candidate.code, solution.shown, outputs):
-                why = answer
+            answer, assumptions = keeping.review(job, candidate.code, solution.seen, outputs)
+            if answer:
+                why = msg(
+                    "its script holds `{text}`, which the model may have read from the data",
+                    text=answer,
+                )
                 continue
             for code in dict.fromkeys(
                 [keeping.with_variables(job, candidate.code), candidate.code]
@@ -209,7 +219,7 @@ class Attempt:
                     result = _with_report(
                         result, code=(code,), typed=False, repairs=first.report.repairs + repairs
                     )
-                    return replace(result, fixed_params=tuple(fixed))
+                    return replace(result, fixed_params=tuple(fixed), assumptions=assumptions)
                 break
         return _with_report(first, not_kept=why)
 
@@ -267,7 +277,7 @@ class Attempt:
             open_questions=clip(fields.get("open_questions", ""), 1_000),
             model=model.id,
         )
-        return report, sections(prompt.previews, documents, *self._job.summaries)
+        return report, sections(prompt.previews, documents)
 
     def _read_documents(self, prompt: PromptBuilder) -> str:
         """The documents' text if it fits, else the model's notes on it."""

@@ -12,7 +12,7 @@ from dsh_notebook.harness.config import Config
 from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.records import Code, Report
+from dsh_notebook.state.records import Assumptions, Code, Report
 
 LIVE_CHARACTERS = 1_500
 
@@ -23,6 +23,8 @@ class Reuse(Struct, frozen=True):
     code: Code
     new_inputs: tuple[str, ...] = ()  # it must open these,
     read_before: tuple[str, ...] = ()  # and these, as far as that can be told
+    assumptions: Assumptions = {}
+    is_new: bool = False  # the user has just written it, so its assumptions are to be found
 
 
 class Rewrite(Struct, frozen=True):
@@ -30,6 +32,7 @@ class Rewrite(Struct, frozen=True):
 
     code: Code
     reason: str
+    is_users: bool = False
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -111,6 +114,7 @@ class JobResult(Struct, frozen=True):
     used: dict[str, str] = {}  # the digests of the plugins and skills that it used
     read: frozenset[str] | None = None  # the inputs that its script opened, where that is known
     fixed_params: tuple[str, ...] = ()  # those whose values are written into its script
+    assumptions: Assumptions = {}  # of its script
 
 
 class JobMonitor:

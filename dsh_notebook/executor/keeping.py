@@ -1,29 +1,28 @@
 """Finding the one script to keep among all that a model ran."""
 
 import ast
+import calendar
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from dsh_notebook.errors import BadInput
 from dsh_notebook.executor import variables
-from dsh_notebook.executor.answers import Evidence, find_answer, has_token, string_literals
+from dsh_notebook.executor.answers import Evidence, figures_in, find_answer
+from dsh_notebook.executor.assumptions import Data, assumptions_of
 from dsh_notebook.executor.job import Job, Reuse
-from dsh_notebook.files.formats import format_of, is_table, is_text, open_table, profiles
+from dsh_notebook.executor.literals import Role, has_token, literals, tree_of, uses_variable
+from dsh_notebook.files.formats import is_text
 from dsh_notebook.files.patterns import literal_name
-from dsh_notebook.files.tables import Profile
-from dsh_notebook.files.texts import read_json, suffix
-from dsh_notebook.i18n import msg
+from dsh_notebook.files.texts import suffix
 from dsh_notebook.plan import params
 from dsh_notebook.plan.params import ANY_NAME, placeholder_variable
 from dsh_notebook.plan.placeholders import fill_command
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.sandbox.staging import Stage
-from dsh_notebook.state.records import Code
+from dsh_notebook.state.records import Assumptions, Code
 from dsh_notebook.text import quoted, short_list
 from dsh_notebook.tools.host import ScriptRun
 from dsh_notebook.tools.repairs import with_preamble
@@ -31,7 +30,14 @@ from dsh_notebook.tools.repairs import with_preamble
 VARIABLES_NOTE = "took the names of its files from the item or the parameters"
 SEARCHED_ROWS = 100_000
 SEARCHED_CHARACTERS = 1_000_000
-_OF_ITEMS = ("item", "stem", "index")
+_ITEM_VARIABLES = ("DSH_ITEM", "DSH_STEM", "DSH_INDEX")
+
+
+class Seen(NamedTuple):
+    """What a model had been shown of the data when it wrote its script."""
+
+    files: str = ""
+    results: str = ""  # of its own earlier calls, and of earlier steps
 
 
 class Candidate(NamedTuple):
@@ -75,14 +81,44 @@ def joined(codes: Sequence[Code]) -> Code:
     return _code("python", "\n".join(parts))
 
 
-def why_not_kept(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) -> str:
-    """`seen` is what the model had been shown of the data when it wrote this."""
+class Review(NamedTuple):
+    answer: str  # what the script may hold of one
+    assumptions: Assumptions
+
+
+def review(job: Job, code: Code, seen: Seen, outputs: Mapping[str, Path]) -> Review:
+    data, task = Data(job.inputs), _task(job, outputs)
+    for _, table in data.tables:
+        task += "\n".join(["", table.name, *table.header, str(table.call)])
+    task += "\n".join(["", *(name for path in data.variables for name in variables.columns(path))])
+    texts = {n: _text(path) for n, path in outputs.items() if is_text(n) or not suffix(n)}
+    filters = _filters(data, code, task, seen.results, "\n".join(texts.values()))
+    labels = {label for _, table in data.tables for label in table.left_out}
+    allowed = labels.union(*filters.values())
+    cells = (cell for cell in _cells(data) if cell not in allowed)
+    evidence = Evidence(task, "\n".join(seen), cells, texts, len(texts) < len(outputs))
     has_data = job.inputs or job.env or job.step.access == "full"
-    if has_data and (answer := _held_answer(job, code, seen, outputs)):
-        return msg(
-            "its script holds `{text}`, which the model may have read from the data", text=answer
-        )
-    return ""
+    answer = find_answer(code, evidence) if has_data else ""
+    return Review(answer, assumptions_of(data, code, _task(job, outputs), filters))
+
+
+def _filters(data: Data, code: Code, task: str, results: str, written: str) -> dict[str, set[str]]:
+    """The categories that the script selects rows by, such as `paid`, for each column.
+
+    Such a value is a rule and no answer if the task names another of the column, or if the model
+    had seen no result that could make it one.
+    """
+    compared = (each for each in literals(code) if each.role is Role.COMPARED)
+    named, found = "\n".join(str(each.value) for each in compared), dict[str, set[str]]()
+    for _, table in data.tables:
+        is_partly_seen = table.rows is None or table.rows > len(table.first) + 1
+        for header, column in zip(table.header, table.columns, strict=False):
+            stated = {value for value in column.values if value.casefold() in task.casefold()}
+            for value in {*column.values} - stated:
+                is_rule = stated or (is_partly_seen and not has_token(results, value))
+                if is_rule and has_token(named, value) and not has_token(written, value):
+                    found.setdefault(header, set()).add(value)
+    return found
 
 
 def reads_no_input(job: Job, code: Code, read: frozenset[str] | None) -> bool:
@@ -90,7 +126,7 @@ def reads_no_input(job: Job, code: Code, read: frozenset[str] | None) -> bool:
     if read is None or any(map(os.path.isabs, files)) or not read.isdisjoint(files):
         return False
     has_inputs = (files and not job.step.whole_folder) or job.step.vars
-    return bool(has_inputs) and not any(has_token(code.source, name) for name in job.step.vars)
+    return bool(has_inputs) and not any(uses_variable(code, name) for name in job.step.vars)
 
 
 def unread_cause(reuse: Reuse, read: frozenset[str] | None) -> str:
@@ -104,26 +140,12 @@ def unread_cause(reuse: Reuse, read: frozenset[str] | None) -> str:
     return f"The script does not open {short_list(unread)}." if unread else ""
 
 
-def _held_answer(job: Job, code: Code, seen: str, outputs: Mapping[str, Path]) -> str:
-    names = [*job.inputs, *outputs, *job.env.values()]
-    for name, path in job.inputs.items():
-        if variables.is_staged(name):
-            names += variables.columns(path) if name != variables.LOADER else []
-        for profile in _profiles(name, path):
-            names += [profile.name, *profile.header, str(profile.call)]
+def _task(job: Job, outputs: Iterable[str]) -> str:
+    """All that the user wrote, and the names of the files."""
     checks = [f"{check.target} {' '.join(check.values)}" for check in job.step.checks]
-    names += [job.rewrite.code.source] if job.rewrite else []
-    task = "\n".join([job.objective, job.step.title, job.step.instructions, *checks, *names])
-    texts = {
-        name: _text(path) for name, path in outputs.items() if is_text(name) or not suffix(name)
-    }
-    return find_answer(code, Evidence(task, seen, _cells(job), texts, len(texts) < len(outputs)))
-
-
-def _profiles(name: str, path: Path) -> list[Profile]:
-    with suppress(BadInput):
-        return profiles(name, path) if is_table(name, path) else []
-    return []
+    texts = [*job.prose, job.step.title, *checks, *job.inputs, *outputs, *job.env.values()]
+    earlier = literals(job.rewrite.code) if job.rewrite and job.rewrite.is_users else ()
+    return "\n".join([*texts, *(str(each.value) for each in earlier)])
 
 
 def _text(path: Path) -> str:
@@ -131,31 +153,15 @@ def _text(path: Path) -> str:
         return file.read(SEARCHED_CHARACTERS)
 
 
-def _cells(job: Job) -> Iterator[str]:
+def _cells(data: Data) -> Iterator[str]:
     """The distinct texts in the inputs' tables, JSON values and variables."""
-    found: set[str] = set()
-    for name, path in job.inputs.items():
-        cells: set[str] = set()
-        with suppress(BadInput):
-            if variables.is_staged(name) and name != variables.LOADER:
-                cells.update(re.split(r"[|\n'\"]", variables.description(path).partition("\n")[2]))
-            elif suffix(name) == "json":
-                cells.update(_strings(read_json(name, path)))
-            for profile in _profiles(name, path):
-                cells.update(profile.last)
-                with open_table(name, path, profile.name if format_of(name).part else "") as table:
-                    cells.update(cell for row in islice(table.rows, SEARCHED_ROWS) for cell in row)
-        new = {cell.strip() for cell in cells} - found
-        found |= new
-        yield from sorted(new)
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
-    elif isinstance(value, str):
-        yield value
+    cells = {value for value in data.json_values() if isinstance(value, str)}
+    for path in data.variables:
+        cells.update(re.split(r"[|\n'\"]", variables.description(path).partition("\n")[2]))
+    for name, table in data.tables:
+        rows = chain([table.last], islice(data.rows(name, table), SEARCHED_ROWS))
+        cells.update(cell for row in rows for cell in row)
+    yield from sorted({cell.strip() for cell in cells})
 
 
 def _paths(job: Job) -> dict[str, str]:
@@ -180,28 +186,23 @@ def with_variables(job: Job, code: Code) -> Code:
     if code.language == "sh":
         marked = names.sub(lambda found: _fill(paths[found[0]], "{{{{{}}}}}"), code.source)
         return Code("sh", fill_command(marked, re.compile(r"\{\{(DSH_\w+)\}\}"), ""))
-    if code.language != "python":
-        return code
-    try:
-        tree = ast.parse(code.source)
-    except (SyntaxError, ValueError):
+    if not (tree := tree_of(code)):
         return code
     in_f_strings = {p for n in ast.walk(tree) if isinstance(n, ast.JoinedStr) for p in ast.walk(n)}
-    lines, used = code.source.encode().splitlines(keepends=True), set()  # the parser counts bytes
+    lines = code.source.encode().splitlines(keepends=True)  # the parser counts bytes
     constants = (n for n in ast.walk(tree) if isinstance(n, ast.Constant) and n not in in_f_strings)
     for node in sorted(constants, key=lambda node: (node.lineno, node.col_offset), reverse=True):
         if isinstance(node.value, str) and names.search(node.value):
             text = node.value.replace("{", "{{").replace("}", "}}")
-            text = names.sub(lambda found: _fill(paths[found[0]], "{{{}}}"), text)
-            used.update(re.findall(r"(?<!\{)\{(DSH_\w+)\}", text))
+            text = names.sub(lambda found: _fill(paths[found[0]], "{{os.environ['{}']}}"), text)
+            bare = re.fullmatch(r"\{(os\.environ\['\w+'\])\}", text)
             first, last = node.lineno - 1, node.end_lineno or node.lineno
-            literal = text[1:-1] if re.fullmatch(r"\{DSH_\w+\}", text) else f"f{quoted(text)}"
             head, tail = lines[first][: node.col_offset], lines[last - 1][node.end_col_offset :]
-            lines[first:last] = [head + literal.encode() + tail]
-    if not used:
-        return code
-    preamble = "".join(f'{name} = os.environ["{name}"]\n' for name in sorted(used))
-    return Code("python", with_preamble(b"".join(lines).decode(), f"import os\n{preamble}"))
+            lines[first:last] = [head + (bare[1] if bare else f"f{quoted(text)}").encode() + tail]
+    source = b"".join(lines).decode()
+    if source != code.source and not re.search(r"(?m)^import os$", source):
+        source = with_preamble(source, "import os\n")
+    return Code("python", source)
 
 
 def _fill(template: str, form: str) -> str:
@@ -214,24 +215,49 @@ def fixed_placeholders(job: Job, original: Code, kept: Code) -> list[str]:
     prose = "\n".join(job.templates.get(text, text) for text in job.prose)
     for template in paths.values():
         prose = prose.replace(template, "")
-    named = {placeholder_variable(name) for name in ANY_NAME.findall(prose)}
-    literals = "\n".join(string_literals(kept))
-
-    def is_fixed(variable: str, needed: bool) -> bool:
-        is_in_a_path = any(variable in _fill(text, "{}") for text in paths.values())
-        value = job.env[variable]
-        is_spelled = (needed or is_in_a_path) and has_token(literals, value)
-        is_number = needed and value.replace(".", "").isdigit() and has_token(kept.source, value)
-        return is_spelled or is_number or (needed and variable not in original.source)
-
-    fixed = [n for n in step.params if is_fixed(v := params.variable(n), needed=v in named)]
-    if "DSH_ITEM" in job.env:
-        item = job.env["DSH_ITEM"]
+    in_prose = set(map(placeholder_variable, ANY_NAME.findall(prose)))
+    in_paths = set(map(placeholder_variable, ANY_NAME.findall(" ".join(paths.values()))))
+    general = "\n".join([prose, *paths.values(), step.title, *_headers(job)]).casefold()
+    fixed = []
+    for name, value in step.params.items():
+        variable = params.variable(name)
+        is_unused = variable in in_prose and variable not in original.source
+        if is_unused or (variable in in_prose | in_paths and _spells(kept, value, general)):
+            fixed.append(name)
+    if (item := job.env.get("DSH_ITEM")) is not None:
         has_files = any(item == name or name.startswith(f"{item}/") for name in job.inputs)
         has_files = has_files or any("{{" in job.templates.get(p, "") for p in step.inputs)
-        uses_item = any(f"DSH_{name.upper()}" in original.source for name in _OF_ITEMS)
-        is_spelled = any(has_token(literals, text) for text in (item, PurePosixPath(item).stem))
-        is_needed = not has_files or not named.isdisjoint(map(placeholder_variable, _OF_ITEMS))
-        if is_spelled or (is_needed and not uses_item):
+        is_needed = not has_files or not in_prose.isdisjoint(_ITEM_VARIABLES)
+        is_unused = is_needed and not any(name in original.source for name in _ITEM_VARIABLES)
+        if is_unused or _spells(kept, PurePosixPath(item).stem, general):
             fixed.append("item")
     return fixed
+
+
+def _headers(job: Job) -> list[str]:
+    return [name for _, table in Data(job.inputs).tables for name in table.header]
+
+
+def _spells(code: Code, value: str, general: str) -> bool:
+    """Whether a value, or a part of it in another form, stands in the script.
+
+    `general` has the words that belong to every value's task.
+    """
+    found = [each for each in literals(code) if each.role is not Role.OPTION]
+    text = "\n".join(each.value for each in found if isinstance(each.value, str)).casefold()
+    parts = re.findall(r"\d+|[^\W\d_]{2,}", value.casefold())
+    numbers = {float(part) for part in parts if part.isdecimal()}
+    words = {part for part in parts if not part.isdecimal()}
+    for month in numbers & {*range(1, 13)} if len(numbers) > 1 else ():  # as in 2027-01
+        words |= {calendar.month_name[int(month)].lower(), calendar.month_abbr[int(month)].lower()}
+    if has_token(text, value.casefold()) and not has_token(general, value.casefold()):
+        return True
+    if any(has_token(text, word) and not has_token(general, word) for word in words):
+        return True
+    # Digits beside letters, as in `shop1`, are a label and no number to calculate with.
+    is_number = not re.search(r"[^\W\d_]\d", value)
+    for each in found if is_number else ():
+        is_plain = each.role is Role.COMPARED or isinstance(each.value, str)
+        if any(is_plain or number > 2 for number in figures_in(each.value) & numbers):
+            return True
+    return False

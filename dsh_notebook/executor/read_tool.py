@@ -19,6 +19,11 @@ READ_PREVIEW_CHARACTERS = 6_000
 
 def file_tool(tool_host: ToolHost, action: str, arguments: list[Any]) -> tuple[bool, str]:
     """Handles the file tools."""
+    is_ok, text = _run_tool(tool_host, action, arguments)
+    return is_ok, tool_host.limits.mask(text)
+
+
+def _run_tool(tool_host: ToolHost, action: str, arguments: list[Any]) -> tuple[bool, str]:
     if action != "read":
         return tool_host.file(action, arguments)
     (name, part), place = split_table(arguments[0]), arguments[1:]

@@ -49,6 +49,13 @@ def columns(path: Path) -> list[str]:
     return re.findall(r'"(?:[^"\\]|\\.)*"', line)
 
 
+def text_columns(path: Path) -> list[str]:
+    """Of a frame, those that hold no numbers."""
+    line = description(path).partition("\nColumns: ")[2].partition("\n")[0]
+    typed = re.findall(r'("(?:[^"\\]|\\.)*") \((\w+)', line)
+    return [name for name, kind in typed if not re.match("(?i)u?int|float|double|decimal", kind)]
+
+
 def shape(path: Path) -> list[str]:
     """The variable's type and columns."""
     kind = re.search(r"as a ([\w ]+?)(?: of |:)", description(path))

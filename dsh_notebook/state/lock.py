@@ -4,6 +4,7 @@ It is written from the journal. One that arrives from elsewhere is read into the
 as the folder's files match it.
 """
 
+import hashlib
 import re
 from contextlib import suppress
 from typing import Annotated
@@ -13,7 +14,9 @@ from msgspec import Meta, Struct
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.folder import is_reserved, obstacle
+from dsh_notebook.files.patterns import may_overlap
 from dsh_notebook.plan.model import Plan, Step
+from dsh_notebook.plan.params import ANY_NAME
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.records import (
     Before,
@@ -39,6 +42,7 @@ class LockedUnit(Struct, frozen=True, omit_defaults=True):
     inputs: dict[str, str]  # its fingerprint
     outputs: dict[str, FileDigest | None]
     task: str = ""
+    params: dict[str, str] = {}
     script: str = ""  # the digest of the kept script that did the work
     originals: dict[str, FileDigest] = {}  # of the files that it edited in place
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit
@@ -63,10 +67,8 @@ def has_lock(journal: Journal) -> bool:
     return journal.locate(_name(journal)).is_file()
 
 
-def _identity(journal: Journal, plan: Plan) -> str:
-    """Each set of values has its own results in the file."""
-    digest = bytes_digest(journal.locate(_name(journal)))
-    return digest + plan.suffix if digest else ""
+def _identity(journal: Journal) -> str:
+    return bytes_digest(journal.locate(_name(journal))) or ""
 
 
 def _read(journal: Journal) -> Lock:
@@ -97,7 +99,11 @@ def write_lock(journal: Journal, plan: Plan) -> None:
     for unit in state.commits:
         if step_of(unit) in keys or (plan.is_for_other_values(unit) and unit not in steps):
             steps[unit] = _locked(journal, state.records[unit])
-    scripts = {name.partition("/")[2]: known.proof for name, known in state.scripts.items()}
+    scripts = {
+        name.partition("/")[2]: known.proof
+        for name, known in state.scripts.items()
+        if known.proof.digest
+    }
     content = msgspec.json.encode(Lock(VERSION, scripts, steps), order="sorted")
     content = msgspec.json.format(content, indent=1) + b"\n"
     old = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
@@ -105,7 +111,7 @@ def write_lock(journal: Journal, plan: Plan) -> None:
         if problem := obstacle(journal.folder, _name(journal)):
             raise BadInput(problem)
         save(path, content)
-        journal.append(Entry(event="locked", lock=_identity(journal, plan)))
+        journal.append(Entry(event="locked", lock=_identity(journal)))
 
 
 def _locked(journal: Journal, record: Record) -> LockedUnit:
@@ -115,6 +121,7 @@ def _locked(journal: Journal, record: Record) -> LockedUnit:
         inputs=record.fingerprint,
         outputs=record.outputs | record.edits,
         task=record.task,
+        params=record.params,
         script=script_digest(report.code[0]) if report.script else "",
         originals={name: digest for name, digest in originals if digest},
         edited=tuple(sorted({*record.adopted, *record.edits})),
@@ -127,32 +134,74 @@ def _locked(journal: Journal, record: Record) -> LockedUnit:
 def import_lock(journal: Journal, plan: Plan) -> None:
     """Take in a lock.json from a clone or a pull. Its results are still to be checked."""
     state = journal.state
-    if (identity := _identity(journal, plan)) in ("", state.lock):
+    if (identity := _identity(journal)) in ("", state.lock):
         return
     lock, library = _read(journal), ScriptLibrary(plan, journal)
-    entry, steps = Entry(event="imported", lock=identity), {step.key: step for step in plan.steps}
-    for step in plan.steps:
-        for script in library.of(step):
+    entry, steps = Entry(event="imported", lock=identity), {step.name: step for step in plan.steps}
+    for each in plan.steps:
+        for script in library.of(each):
             proof = lock.scripts.get(script.name.partition("/")[2])
             is_new = not script.known or (proof and proof.digest == script.digest)
-            if proof and is_new and not script.is_proven:
+            if proof and is_new and not script.is_ours:
                 entry.scripts[script.name] = KnownScript(proof)
     units = {
         unit: locked
         for unit, locked in lock.steps.items()
-        if step_of(unit) in steps and not any(map(_is_unsafe, locked.outputs))
+        if (step := steps.get(step_of(unit).partition("@")[0]))
+        and not any(map(_is_unsafe, locked.outputs))
+        and all(_may_write(step, name) for name in locked.outputs)
     }
-    ordered = sorted(units, key=lambda unit: steps[step_of(unit)].number)
-    final = {name: digest for unit in ordered for name, digest in units[unit].outputs.items()}
-    present = {name for name, digest in final.items() if journal.digest_in_folder(name) == digest}
+    ordered = sorted(units, key=lambda unit: steps[step_of(unit).partition("@")[0]].number)
+    names = {name for locked in units.values() for name in locked.outputs}
+    found = {name: journal.digest_in_folder(name) for name in names}
+    # The last version of each file, for each set of values.
+    final = {(_values(u), name): d for u in ordered for name, d in units[u].outputs.items()}
+    explained = {name for (_, name), digest in final.items() if found[name] == digest}
+    explained |= {
+        name for name in names & state.owners.keys() if state.owners[name].digest == found[name]
+    }
     for unit in ordered:
-        locked, step = units[unit], steps[step_of(unit)]
+        locked, step = units[unit], steps[step_of(unit).partition("@")[0]]
+        values = _values(unit) or plan.suffix[1:]
+        present = {
+            name
+            for name in locked.outputs
+            if found[name] == final.get((values, name), final[_values(unit), name])
+        }
+        if unit in state.records and _locked(journal, state.records[unit]) == locked:
+            continue
         # An edit in place that is there must be known of, even if another output is not.
-        is_there = present >= locked.outputs.keys() or not present.isdisjoint(locked.originals)
-        is_known = unit in state.records and _locked(journal, state.records[unit]) == locked
-        if is_there and not is_known and all(map(step.may_write, locked.outputs)):
+        if present == locked.outputs.keys() or not present.isdisjoint(locked.originals):
             _add_unit(entry, journal, unit, locked, _record(locked, step, library))
+            continue
+        # Any other version may be the user's work on a result, so a run asks before replacing it.
+        for name, digest in locked.outputs.items():
+            original = locked.originals.get(name)
+            is_edit = found[name] not in (None, original) and name not in explained
+            if name in present or (is_edit and (original or not _has_crlf(journal, name, digest))):
+                entry.owners[name] = FileOwner(digest, unit, original, bool(original))
     journal.apply_in_memory(entry)
+
+
+def _values(unit: str) -> str:
+    return step_of(unit).partition("@")[2]
+
+
+def _may_write(step: Step, name: str) -> bool:
+    """For any values of the parameters."""
+    patterns = (
+        ANY_NAME.sub("{{item}}", step.unfilled[o]) for o in step.outputs if o in step.unfilled
+    )
+    return step.may_write(name) or any(may_overlap(name, pattern) for pattern in patterns)
+
+
+def _has_crlf(journal: Journal, name: str, digest: str | None) -> bool:
+    """Whether Git has only changed the file's line ends."""
+    hashed = hashlib.sha256()
+    with journal.locate(name).open("rb") as file:
+        for line in file:
+            hashed.update(line[:-2] + b"\n" if line.endswith(b"\r\n") else line)
+    return hashed.hexdigest()[:32] == digest
 
 
 def locked_edits(journal: Journal) -> set[tuple[str, str]]:
@@ -183,6 +232,7 @@ def _record(locked: LockedUnit, step: Step, library: ScriptLibrary) -> Record:
         adopted=locked.edited,
         used={key: v for key, v in locked.used.items() if key.startswith(("module ", "plugin "))},
         task=locked.task,
+        params=locked.params,
         users_scripts=() if locked.script else tuple(script.digest for script in scripts),
         unchecked=True,
     )

@@ -36,20 +36,26 @@ class Code(Struct, frozen=True):
     source: str
 
 
+Assumptions = dict[str, tuple[str, ...]]  # see executor/assumptions.py
+
+
 class Proof(Struct, frozen=True, omit_defaults=True):
     """What a kept script was proven on. An input is under its name, or the pattern that gave it."""
 
     digest: str  # of the script
     task: str  # a digest of the instructions and outputs that it was written for
-    shapes: dict[str, str] = {}  # a digest of each input's sheets, tables and columns
+    syntax: str = ""  # a digest of the script without its comments and layout
+    shapes: dict[str, tuple[str, ...]] = {}  # digests of each input's sheets, tables and columns
     read: tuple[str, ...] = ()  # the inputs that it opened
     fixed: dict[str, str] = {}  # digests of the parameters and inputs that are written into it
+    assumptions: Assumptions = {}
 
 
 class KnownScript(Struct, frozen=True, omit_defaults=True):
     proof: Proof
     is_ours: bool = False  # a model wrote it here, so a model may replace it
-    redo: Literal["", "again", "fix"] = ""  # the user has asked for that
+    # The user has asked a model to replace the script of this digest: "again", or for one task.
+    redo: tuple[str, str] | None = None
 
 
 class Report(Struct, frozen=True, omit_defaults=True):
@@ -92,6 +98,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     since: int = 0  # when its run began, in milliseconds since 1970
     task: str = ""  # a digest of its text without the checks
     users_scripts: tuple[str, ...] = ()  # digests of the step's scripts that were not ours
+    params: dict[str, str] = {}
     unchecked: bool = False  # it is from lock.json, and its checks have not run here
     is_due: bool = False  # it has `refresh: always`, and a new run has begun
 

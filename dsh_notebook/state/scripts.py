@@ -1,11 +1,15 @@
 """The kept scripts in `PLAN-<slug>.code/`, and what the journal knows of each."""
 
+import ast
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.filenames import composed, from_os
@@ -19,6 +23,7 @@ from dsh_notebook.state.store import digest_of
 from dsh_notebook.storage import read_text, save
 
 LARGEST_SCRIPT_BYTES = 1_000_000
+AGAIN = "again"
 NEW_TASK = "The instructions or the outputs have changed."
 _LANGUAGE_OF = {row.ending: language for language, row in LANGUAGES.items()}
 # The items of a step may need several scripts: totals.py, totals.2.py and so on.
@@ -30,27 +35,43 @@ def script_digest(code: Code) -> str:
     return digest_of([code.language, code.source.strip()])
 
 
+@lru_cache(maxsize=256)
+def syntax_digest(code: Code) -> str:
+    if code.language == "python":
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return digest_of(ast.unparse(ast.parse(code.source)))
+    lines = map(str.strip, code.source.splitlines())
+    return digest_of([line for line in lines if line and not line.startswith(("#", "//"))])
+
+
 class KeptScript(NamedTuple):
     name: str  # of its file, from the plan's folder
     code: Code
     known: KnownScript | None  # perhaps of the file before an edit
+    is_new: bool = False  # the user's edit, in the run that first runs it
 
     @property
     def digest(self) -> str:
         return script_digest(self.code)
 
     @property
+    def proof(self) -> Proof:
+        return self.known.proof if self.known else Proof("", "")
+
+    @property
     def is_proven(self) -> bool:
-        """Whether it has run as it now is."""
-        return bool(self.known and self.known.proof.digest == self.digest)
+        """Whether it has run as it now is, apart from comments and layout."""
+        is_same = self.proof.digest == self.digest or self.proof.syntax == syntax_digest(self.code)
+        return is_same and not self.is_new
 
     @property
     def is_ours(self) -> bool:
-        return bool(self.known and self.known.is_ours and self.is_proven)
+        return bool(self.known and self.known.is_ours and self.proof.digest == self.digest)
 
     @property
     def redo(self) -> str:
-        return self.known.redo if self.known and self.is_proven else ""
+        digest, reason = (self.known and self.known.redo) or ("", "")
+        return reason if digest == self.digest else ""
 
 
 def users_scripts(scripts: Iterable[KeptScript]) -> tuple[str, ...]:
@@ -63,6 +84,7 @@ class ScriptLibrary:
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self._journal = journal
         self._codes: dict[str, dict[str, Code]] = {}  # by step, then by file
+        self._new: set[str] = set()
         self._steps = {composed(step.name) for step in plan.steps if not step.run}
         folder = journal.locate(journal.code_folder)
         names = map(from_os, os.listdir(folder)) if folder.is_dir() else ()
@@ -84,7 +106,10 @@ class ScriptLibrary:
 
     def of(self, step: Step) -> list[KeptScript]:
         codes, known = self._codes.get(composed(step.name), {}), self._journal.state.scripts
-        return [KeptScript(name, code, known.get(name)) for name, code in codes.items()]
+        return [
+            KeptScript(name, code, known.get(name), name in self._new)
+            for name, code in codes.items()
+        ]
 
     def texts(self) -> dict[str, str]:
         return {n: code.source for codes in self._codes.values() for n, code in codes.items()}
@@ -105,24 +130,29 @@ class ScriptLibrary:
 
     def record_proof(self, script: KeptScript, proof: Proof) -> None:
         """Of the user's own script, once it has run."""
+        self._new.add(script.name)
+        if proof == script.proof:
+            return
         scripts = {script.name: KnownScript(proof)}
         self._journal.append(Entry(event="kept", text=script.name, scripts={**scripts}))
 
-    def allow_rewrite(self, step: Step, redo: Literal["again", "fix"]) -> None:
+    def allow_rewrite(self, step: Step, reason: str) -> None:
+        """`reason` is AGAIN, or the digest of the corrected task. An empty one withdraws AGAIN."""
         scripts = {
-            script.name: KnownScript(Proof(script.digest, ""), is_ours=True, redo=redo)
+            script.name: replace(
+                script.known or KnownScript(script.proof),
+                redo=(script.digest, reason) if reason else None,
+            )
             for script in self.of(step)
+            if reason or script.redo == AGAIN
         }
         if scripts:
-            self._journal.append(Entry(event=redo, text=step.name, scripts={**scripts}))
+            self._journal.append(Entry(event="rewrite", text=step.name, scripts={**scripts}))
 
-    def remove(self, name: str) -> None:
-        """Remove a script of ours, unless the user has edited it meanwhile. A backup is kept."""
+    def remove(self, name: str, digest: str) -> None:
+        """Remove a script, unless the user has edited it meanwhile. A backup is kept."""
         journal, path = self._journal, self._journal.locate(name)
-        if (
-            path.is_file()
-            and KeptScript(name, self._read(name), journal.state.scripts[name]).is_ours
-        ):
+        if path.is_file() and script_digest(self._read(name)) == digest:
             journal.store.back_up(path, name)
             path.unlink()
         journal.append(Entry(event="unkept", text=name, scripts={name: None}))
@@ -132,5 +162,6 @@ class ScriptLibrary:
     def remove_unused(self) -> None:
         """Ours for steps that have left the plan, or that hold their code themselves now."""
         in_use = self.texts()
-        for name in [name for name in self._journal.state.scripts if name not in in_use]:
-            self.remove(name)
+        for name, known in list(self._journal.state.scripts.items()):
+            if name not in in_use:
+                self.remove(name, known.proof.digest if known.is_ours else "")

@@ -17,6 +17,7 @@ from urllib.parse import quote, quote_plus
 from dsh_notebook.errors import BadInput
 
 SHORTEST_SECRET = 4
+SHORTEST_PART = 12
 _BLOCK_BYTES = 1 << 20
 
 
@@ -53,14 +54,25 @@ class Mask:
             if len(value) >= SHORTEST_SECRET
             for form in _forms(value)
         }
-        forms = sorted(self._names, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, forms)) or "(?!)")
+        # A table's printout and a preview cut a long value short, so its parts count too.
+        self._parts = {
+            form[start : start + SHORTEST_PART]: name
+            for form, name in self._names.items()
+            for start in range(max(len(form) - SHORTEST_PART + 1, 1))
+        }
+        parts = "|".join(map(re.escape, sorted(self._parts, key=len, reverse=True)))
+        self._pattern = re.compile(f"(?=({parts or '(?!)'}))")
 
     def __bool__(self) -> bool:
         return bool(self._names)
 
     def __call__(self, text: str) -> str:
-        return self._pattern.sub(lambda found: f"[{self._names[found[0]]}]", text) if self else text
+        pieces, end = [], 0
+        for found in self._pattern.finditer(text) if self else ():
+            if found.start() >= end:
+                pieces += [text[end : found.start()], f"[{self._parts[found[1]]}]"]
+            end = max(end, found.end(1))
+        return "".join([*pieces, text[end:]])
 
     def found_in(self, path: Path) -> str:
         """The name of a secret that the file holds, also within a zip or a gzip file."""

@@ -7,7 +7,7 @@ from mock_model import call
 from planning import REPORT, approved, files, plan, run, statuses, step
 from scripting import TOTAL, clone, sales, tracked
 
-from dsh_notebook import BadInput, DshError, load_plan
+from dsh_notebook import BadInput, DshError, load_plan, open_plan
 
 STEPS = (
     step("Append", "inputs: sales.csv", "outputs: sales.csv", sh="echo East,5 >> sales.csv"),
@@ -55,7 +55,8 @@ def test_a_clone_runs_the_script_on_new_data_once_it_is_approved(copy):
     handle = load_plan(plan(*STEPS[:2]))
     assert TOTAL in [code.source for code in handle.view().steps[1].scripts.values()]
     handle.approve()
-    assert (handle.run().status, files(copy)["total"]) == ("done", "105")
+    assert "You changed sales.csv" in handle.run().reason  # it may have the edit already
+    assert (handle.resume().status, files(copy)["total"]) == ("done", "105")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,8 @@ def test_a_pull_brings_a_colleagues_results(finished, folder, tmp_path, monkeypa
     with monkeypatch.context() as there:
         copy = clone(folder, tmp_path / "clone", there)
         (copy / "sales.csv").write_text(sales(100))
-        assert run(*STEPS[:2]).status == "done"
+        run(*STEPS[:2])
+        assert open_plan().resume().status == "done"
     for name, content in tracked(copy).items():
         (folder / name).write_bytes(content)
     view = run(*STEPS[:2])
@@ -115,3 +117,28 @@ def test_a_lock_gives_a_step_no_file_but_its_outputs(copy, name):
     (copy / LOCK).write_text(json.dumps(lock))
     assert statuses(run(*STEPS)) == ["ok", "ok", "todo"]
     assert ((copy / "mine").exists(), (copy.parent / "outside").exists()) == (True, True)
+
+
+def for_month(month, *steps):
+    handle = load_plan(plan(*steps, objective="params: m = 1"), params={"m": month})
+    handle.approve()
+    return handle.run()
+
+
+def test_a_clone_knows_the_files_of_other_values(folder, tmp_path, monkeypatch):
+    split = step("Split", "inputs: none", "outputs: parts/*", sh="echo 1 > parts/$DSH_PARAM_M")
+    join = step("Join", "inputs: parts/*", "outputs: all", sh="ls parts > all")
+    for_month("oct", split, join)
+    copy = clone(folder, tmp_path / "clone", monkeypatch)
+    assert (for_month("nov", split, join).status, files(copy)["all"]) == ("done", "nov\n")
+    assert (for_month("oct", split, join).status, files(copy)["all"]) == ("done", "oct\n")
+
+
+@pytest.mark.parametrize("name", ["sales.csv", "note"])
+def test_a_clone_asks_before_it_replaces_a_version_that_the_lock_lacks(copy, name):
+    mine = (copy / name).read_bytes().replace(b"\n", b"\r\n") + b"West,1"
+    (copy / name).write_bytes(mine)
+    steps = (*STEPS[:2], step("Note", "inputs: total", "outputs: note", sh="cp total note"))
+    view = run(*steps)
+    assert (view.status, f"You changed {name}" in view.reason) == ("paused", True)
+    assert (copy / name).read_bytes() == mine

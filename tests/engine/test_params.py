@@ -220,3 +220,33 @@ def test_refresh_makes_a_step_out_of_date_after_its_time(folder, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 87_000)
     assert "older than 1 day" in handle.view().steps[0].note
     assert (handle.run().status, files(folder) == first) == ("done", False)
+
+
+@pytest.mark.parametrize("change", ["the code", "an input", "an input is put away"])
+def test_a_step_gathers_no_result_that_is_out_of_date(folder, change):
+    def steps(command):
+        code = f"{command} $DSH_PARAM_MONTH.in > out/$DSH_PARAM_MONTH"
+        each = step("Each", "inputs: {{month}}.in", "outputs: out/{{month}}", sh=code)
+        return each, step("Year", "inputs: out/*", "outputs: year", sh="cat out/* > year")
+
+    for month in ("oct", "nov"):
+        (folder / f"{month}.in").write_text(f"{month}\n")
+        run_for(month, *steps("cat"))
+    command = "rev" if change == "the code" else "cat"
+    if change == "an input is put away":
+        (folder / "oct.in").unlink()
+        assert run_for("nov", *steps(command)).status == "done"
+        return
+    (folder / "oct.in").write_text("oct\n" if change == "the code" else "new\n")
+    view = run_for("nov", *steps(command))
+    assert (statuses(view), "--set month=oct" in view.reason) == (["ok", "failed"], True)
+    run_for("oct", *steps(command))
+    assert run_for("nov", *steps(command)).status == "done"
+    assert files(folder)["year"] == ("von\ntco\n" if change == "the code" else "nov\nnew\n")
+
+
+def test_a_secret_that_is_cut_short_is_masked_too(folder, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", token := "k7Qz" + "x9Lm2Rv8Tb" * 6)
+    code = "import os, pandas; print(pandas.Series([os.environ['API_TOKEN']]))"
+    view = run(step("Use", "inputs: none", "secrets: API_TOKEN", python=code))
+    assert ("[API_TOKEN]" in view.steps[0].report.printed, token[:8] in repr(view)) == (True, False)

@@ -20,6 +20,11 @@ COMPUTING = [
     'open("r.md", "w").write("| Region | Sum |\\n|---|---:|\\n| %s | %.2f |" % ("All", len(df)))',
     'open("r.md", "w").write(f"销售总额为 {df.amount.sum()} 元。")',
 ]
+COMPUTING += [
+    'open("r.md", "w").write("## 5. Sums\\n" + "=" * 47 + f"\\n{df.amount.sum()}")',
+    'TOP = 5\ndf.nlargest(TOP, "amount").to_csv("r.md")',
+    'n = {"missing": 0}\nn["missing"] += int(df.amount.isna().sum())\njson.dump(n, open("r.md", "w"))',
+]
 HOLDING = [
     'open("r.md", "w").write(f"Rows: {len(df)}. Total: 2,082.50")',
     'open("r.md", "w").write(f"Best region: North, of {len(df)}")',
@@ -28,8 +33,7 @@ HOLDING = [
     'open("r.md", "w").write(f"# T\\n{len(df)}\\n- one region leads all of the others by far")',
     'open("r.md", "w").write(str({r: df[df.region == r].amount.sum() for r in ["North", "East"]}))',
     'open("r.md", "w").write(str(df.query("region == \'South\'").amount.sum()))',
-    'open("r.md", "w").write(str(df.amount.sum() / 4))',
-    'open("r.md", "w").write(str(df.iloc[:4].amount.sum()))',
+    'regions = 4\nopen("r.md", "w").write(f"{df.amount.sum()} in {regions} regions")',
     'open("r.md", "w").write(str(df[df.amount < 1200.5].amount.sum()))',
     'total = 2082.5\nopen("r.md", "w").write(f"{len(df)} {total}")',
     'json.dump({"n": len(df), "regions": 3}, open("r.md", "w"))',

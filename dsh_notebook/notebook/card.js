@@ -10,7 +10,9 @@ function create(tree) {
   const element = document.createElement(tree[0]);
   patch(element, tree);
   if (tree[0] === "textarea") element.value = page.drafts.get(tree[1].key) ?? "";
-  if (element.matches(".dsh-fix")) element.open = Boolean(element.querySelector("textarea").value);
+  if (element.matches(".dsh-fix")) {
+    element.toggleAttribute("open", Boolean(element.querySelector("textarea").value));
+  }
   return element;
 }
 
@@ -84,15 +86,7 @@ function handleTyping(model, root) {
     event.stopPropagation(); // for front ends that know no data-lm-suppress-shortcuts
     if (event.key !== "Enter" || event.isComposing || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
-    event.target.parentNode.querySelector("button")?.click();
-  });
-  root.addEventListener("click", (event) => {
-    const fix = event.target.matches(".dsh-fix > summary") && event.target.parentNode;
-    if (!fix || fix.open) return;
-    // At once, or the first keys would go elsewhere.
-    event.preventDefault();
-    fix.open = true;
-    fix.querySelector("textarea").focus();
+    event.target.parentNode.querySelector('[name="fix"]')?.click();
   });
   model.on("msg:custom", ({ corrected }) => {
     page.drafts.delete(corrected);
@@ -100,7 +94,7 @@ function handleTyping(model, root) {
     if (!box) return;
     if (box.parentNode.contains(document.activeElement)) root.focus({ preventScroll: true });
     box.value = "";
-    box.parentNode.open = false;
+    box.parentNode.removeAttribute("open");
   });
 }
 
@@ -115,6 +109,8 @@ function draw(model) {
   root.addEventListener("click", ({ target }) => {
     const button = target.closest("button");
     if (!button) return;
+    const box = button.closest(".dsh-fix")?.querySelector("textarea");
+    if (button.name === "open-fix") return box.parentNode.toggleAttribute("open") && box.focus();
     const question = button.getAttribute("data-confirm");
     if (question && button.textContent !== question) {
       button.firstChild.data = question;
@@ -125,7 +121,6 @@ function draw(model) {
     const cells = cellsOf(notebookOf(model));
     const host = cells?.[root.closest(".jp-Cell")?.dataset.windowedListIndex]?.id;
     const click = { command: button.name, seen: button.value, unconfined, cells, host };
-    const box = button.closest(".dsh-fix")?.querySelector("textarea");
     if (box && !box.value.trim()) return box.focus();
     send(model, box ? { ...click, step: Number(button.dataset.step), words: box.value } : click);
   });
@@ -172,6 +167,16 @@ function syncOutputs(model, notebook, conflicting) {
   }
 }
 
+// A copy of the notebook, such as a clone's, holds the same static card, and may be open beside it.
+// Only the tabs' captions tell which panel shows which file.
+function isInAnotherNotebook(model, host) {
+  const path = model.widget_manager.context.localPath;
+  const pathOf = (tab) => tab.title.split("\n")[1]?.replace(/^[^:：]*[:：]\s*/, "");
+  const own = [...document.querySelectorAll(".lm-TabBar-tab")].filter((tab) => pathOf(tab) === path);
+  const panel = host.closest(".jp-NotebookPanel");
+  return panel && own.length > 0 && own.every((tab) => tab.dataset.id !== panel.id);
+}
+
 // Draws over each static copy of this card, whenever the notebook renders one.
 function cover(model) {
   const name = model.get("covers");
@@ -181,7 +186,9 @@ function cover(model) {
   const covers = [];
   let focused = null;
   const mount = () => {
-    [...hosts].forEach((host, index) => {
+    const isCovered = (host) => covers.some(({ root }) => root.parentNode === host);
+    const ours = [...hosts].filter((host) => isCovered(host) || !isInAnotherNotebook(model, host));
+    ours.forEach((host, index) => {
       const cover = (covers[index] ??= { root: draw(model), under: [] });
       if (cover.root.parentNode === host) return;
       cover.root.replaceWith(...cover.under);

@@ -175,6 +175,7 @@ class Card:
     def act(self, args: Options) -> str:
         """Carry out a command, and return its output."""
         command, before = COMMANDS[args.command], self.plan.text
+        self.fix_boxes.errors = {}
         args.auto_resume = self.caller.interactive
         output = self._fix(args) if args.command == "fix" else command.act(self.plan, args)
         if command.rewrites:

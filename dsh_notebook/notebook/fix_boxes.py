@@ -71,7 +71,7 @@ class FixBoxes:
                 button,
                 node("span.muted", msg("Nothing runs until you approve the change.")),
             )
-        box = node("details.fix", node("summary", msg("Fix")), words, below)
+        box = node(".fix", node("button.link", msg("Fix"), name="open-fix", value=""), words, below)
         if editing and editing[0] == step.number:
             return box, _progress(editing[1])
         return (box, error) if (error := self.errors.get(step.number)) else (box,)

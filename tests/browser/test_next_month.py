@@ -85,7 +85,7 @@ def test_october_is_corrected_on_the_card_and_november_needs_no_model(
     lab.command("notebook:run-all-cells")
     until(lambda: "South leads with 90." in str(lab.results()))
 
-    box(lab, 1).locator("summary").click()
+    box(lab, 1).locator(".dsh-link").click()
     lab.page.keyboard.type(WORDS)
     assert len(lab.cells()) == 4
     lab.command("notebook:hide-all-cell-code")
@@ -144,9 +144,15 @@ def test_typing_survives_redraws_and_run_all_saves_the_same_bytes(lab, model, fo
     lab.restart_kernel()
     assert run_all_and_save() == first
 
+    (folder / "copy.ipynb").write_text(first)
+    lab.command("docmanager:open", path="copy.ipynb", kernelPreference={"shouldStart": False})
+    expect(lab.page.locator(".dsh-card")).to_have_count(2)
+    assert lab.page.locator(".dsh-live-card").count() == 1
+    lab.command("docmanager:open", path=lab.name)
+
     answer = threading.Event()
     model.script = lambda request: answer.wait(60) and '```python\nopen("count.txt", "w")\n```'
-    box(lab, 2).locator("summary").click()
+    box(lab, 2).locator(".dsh-link").click()
     lab.page.keyboard.type("留空")
     lab.page.keyboard.press("Control+Enter")
     lab.button("cancel-fix").wait_for()
@@ -160,6 +166,7 @@ def test_typing_survives_redraws_and_run_all_saves_the_same_bytes(lab, model, fo
     lab.run("c2")
     until(lambda: lab.cell("c2")["source"] == "# %plan fix --yes 留空?")
     until(lambda: "Correction: 留空?" in lab.cell("c1")["source"])
+    expect(lab.page.locator(".dsh-live-card")).not_to_contain_text("已取消")
     lab.shoot("fix-unapproved-chinese")
 
     # Each step that ends has JupyterLab render the cell's output anew, under the box.
@@ -170,7 +177,7 @@ def test_typing_survives_redraws_and_run_all_saves_the_same_bytes(lab, model, fo
     lab.run("c1")
     lab.button("stop").wait_for()
     cells = [cell["id"] for cell in lab.cells() if "dsh" not in cell["metadata"]]
-    box(lab, 6).locator("summary").click()
+    box(lab, 6).locator(".dsh-link").click()
     lab.page.keyboard.type(WORDS, delay=80)
     lab.page.keyboard.press("Shift+Enter")
     lab.button("stop").click()

@@ -9,6 +9,7 @@ from typing import Any
 from dsh_notebook.engine.graph import Graph, StepState
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.patterns import literal_base
+from dsh_notebook.i18n import from_data
 from dsh_notebook.plan import params
 from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.languages import LANGUAGES
@@ -83,7 +84,7 @@ def _obstacle(node: StepState, state: State) -> str:
     reports = [state.records[key].report for key in node.recorded()]
     if not step.run and any(report.typed or not report.code for report in reports):
         return "a model wrote its results itself, not through code"
-    return next((report.not_kept for report in reports if report.not_kept), "")
+    return next((from_data(report.not_kept) for report in reports if report.not_kept), "")
 
 
 def _scripts_of(node: StepState, state: State) -> list[Code]:

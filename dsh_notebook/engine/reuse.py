@@ -13,6 +13,7 @@ from dsh_notebook.executor.job import JobResult, Reuse
 from dsh_notebook.executor.literals import uses_variable
 from dsh_notebook.files import formats
 from dsh_notebook.files.patterns import literal_name
+from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.params import variable
 from dsh_notebook.state.records import Assumptions, Proof
@@ -225,7 +226,8 @@ def settle(
         if same := [script for script in scripts if script.proof == proof]:
             report = replace(report, script=same[0].name)
         elif len(scripts) >= MOST_SCRIPTS:
-            report = replace(report, not_kept=f"its items already need {MOST_SCRIPTS} scripts")
+            why = msg("its items already need {n} scripts", n=MOST_SCRIPTS)
+            report = replace(report, not_kept=to_data(why))
         elif choice.script or unit.item is None or choose(plan, unit, scripts, {}).needs_model:
             report = replace(report, script=library.keep(step, report.code[0], proof))
     return replace(result, report=report)

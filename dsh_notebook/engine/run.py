@@ -111,7 +111,7 @@ class Run:
             steps = tuple(map(self._step_view, self._first_view.steps))
             view = replace(self._first_view, steps=steps, usage=self.scheduler.usage)
             if now.phase == "done":  # its reason says what was removed
-                view = replace(view, notices=view_builder.notices(self._context))
+                view = replace(view, notices=view_builder.notices(self._context, steps))
             return view_builder.with_status(self._context, view, now)
 
     def _step_view(self, view: StepView) -> StepView:

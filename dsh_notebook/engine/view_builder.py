@@ -37,6 +37,7 @@ MOST_NAMES = 20
 def plan_view(context: PlanContext, graph: Graph, usage: Usage) -> PlanView:
     wanted, approved = approval.terms_of(context, graph), context.approval.terms()
     is_approved = approval.is_approved(approved, wanted, graph)
+    steps = tuple(_step_view(context, node) for node in graph.steps)
     view = PlanView(
         slug=context.plan.slug,
         name=context.plan.name,
@@ -50,8 +51,8 @@ def plan_view(context: PlanContext, graph: Graph, usage: Usage) -> PlanView:
         hosts=wanted.hosts,
         confinement=probe().description,
         needs_unconfined=approval.needs_unconfined(context.plan),
-        notices=(*notices(context), *_removal_notice(graph)),
-        steps=tuple(_step_view(context, node) for node in graph.steps),
+        notices=(*notices(context, steps), *_removal_notice(graph)),
+        steps=steps,
         split=None,
         lessons=(),
         usage=usage,
@@ -94,10 +95,9 @@ def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> Plan
     return replace(view, panels=context.runtime.plugins.panel_texts(view))
 
 
-def notices(context: PlanContext) -> tuple[str, ...]:
+def notices(context: PlanContext, views: Sequence[StepView]) -> tuple[str, ...]:
     notices = list(context.runtime.config.warnings)
-    kept = {name.partition("/")[2].partition(".")[0] for name in context.journal.state.scripts}
-    steps = (step for step in context.plan.steps if step.important or step.name not in kept)
+    steps = (v.step for v in views if v.status != "ok" and (v.step.important or not v.scripts))
     for name in {name for step in steps for name in context.roles.names(step)}:
         try:
             context.roles.find(name)
@@ -184,7 +184,7 @@ def with_progress(
         report=report,
         outputs={n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v},
         edited=edited,
-        not_kept=next((each.report.not_kept for each in records if each.report.not_kept), ""),
+        not_kept=next((from_data(r.report.not_kept) for r in records if r.report.not_kept), ""),
         result_id=digest_of(
             [
                 (sorted(r.fingerprint.items()), sorted((r.outputs | r.edits).items()))

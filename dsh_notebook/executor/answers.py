@@ -132,15 +132,15 @@ def _sentences(texts: list[Literal], evidence: Evidence) -> Iterator[str]:
 
 def _values_of_the_data(code: Code, texts: list[Literal], evidence: Evidence) -> Iterator[str]:
     """Such as the name of the best region, or a list of all regions."""
-    named = [str(each.value) for each in texts if each.role is not Role.EXCLUSION]
+    named = [str(each.value).casefold() for each in texts if each.role is not Role.EXCLUSION]
     whole, task = "\n".join(named), evidence.task.casefold()
     for cell in evidence.cells if named else ():
-        if cell not in whole or not _WORD.search(cell):
+        if (text := cell.casefold()) not in whole or not _WORD.search(cell):
             continue
-        is_short = len(cell) < 3 and cell.isascii()
-        is_stated = has_token(task, cell.casefold()) if is_short else cell.casefold() in task
+        is_short = len(text) < 3 and text.isascii()
+        is_stated = has_token(task, text) if is_short else text in task
         is_named = (
-            cell in named if is_short and code.language == "python" else has_token(whole, cell)
+            text in named if is_short and code.language == "python" else has_token(whole, text)
         )
         if is_named and not is_stated and has_token(evidence.seen, cell):
             yield cell

@@ -221,7 +221,7 @@ class Attempt:
                     )
                     return replace(result, fixed_params=tuple(fixed), assumptions=assumptions)
                 break
-        return _with_report(first, not_kept=why)
+        return _with_report(first, not_kept=to_data(why))
 
     def _prove(
         self, code: Code, candidate: keeping.Candidate, first: JobResult
@@ -358,6 +358,7 @@ def _limits(
         confined=dirs.confined,
         interpreters=job.config.interpreters,
         env=job.env | read_secrets(job.step.secrets),
+        secrets=job.step.secrets,
         mask=Mask([*job.secrets, *job.step.secrets]),
         cancel=monitor.cancel,
         deadline=time.monotonic() + job.limit_s,

@@ -23,7 +23,7 @@ from dsh_notebook.sandbox.installations import (
 )
 from dsh_notebook.sandbox.languages import LANGUAGES
 from dsh_notebook.sandbox.types import Interpreters, Language, Policy, Result
-from dsh_notebook.sandbox.workers import PER_JOB, Launch, modules_to_preload
+from dsh_notebook.sandbox.workers import Launch, modules_to_preload
 
 _FILE_DENIAL = re.compile(
     r"Permission denied|PermissionError|EACCES|EPERM|not permitted|readonly database"
@@ -163,7 +163,7 @@ def _confine(
         job.env["PYTHONPATH"] = os.pathsep.join(entries)
     # The server outlives the step and is not confined, so it must read nothing from the step.
     job.server_env = dict.fromkeys(folders, "") | {"HOME": os.path.expanduser("~")}
-    job.server_env |= {name: "" for name in env if not name.startswith(PER_JOB)}  # its secrets
+    job.server_env |= dict.fromkeys(policy.secrets, "")
     if python:
         job.server_env["MPLCONFIGDIR"] = fonts[0]
         environment.copy_font_cache(python, code, job.env)

@@ -27,6 +27,7 @@ class Policy(Struct, frozen=True):
     network: bool = False
     enforced: bool = True  # False after `--unconfined`: only the environment is scrubbed
     folder: str = ""  # the real working folder: closed, wherever it lies, unless listed above
+    secrets: tuple[str, ...] = ()  # environment variables that no launcher may keep
 
 
 class Result(Struct, frozen=True):

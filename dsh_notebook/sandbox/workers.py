@@ -15,7 +15,7 @@ from msgspec import Struct
 from dsh_notebook.sandbox import launchers
 
 # These differ from job to job, so a fork takes them on. A change to any other starts a new server.
-PER_JOB = ("DSH_", "PYTHONPATH", "COLUMNS", "POLARS_")
+_PER_JOB = ("DSH_", "PYTHONPATH", "COLUMNS", "POLARS_")
 _BURST_S = 0.005  # calls this close together leave no gap in which to start ahead
 _PIPE_LIMIT = 1 << 20  # the most that a pipe can hold, so one read empties it
 # The server imports without confinement and then forks, so only libraries known to bear both.
@@ -84,7 +84,7 @@ class Worker:
 
     @classmethod
     def start(cls, launch: Launch, code: bytes) -> "Worker":
-        env = {name: value for name, value in launch.env.items() if not name.startswith(PER_JOB)}
+        env = {name: value for name, value in launch.env.items() if not name.startswith(_PER_JOB)}
         env |= launch.server_env
         forks = launch.forks()
         early = launch.header() if launch.repeats and not (launch.python and forks) else b""

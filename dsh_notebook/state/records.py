@@ -69,7 +69,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     script: str = ""  # the file that the script is kept in
     reused: bool = False  # a kept script did the work, and no model
     from_lock: bool = False  # the work was done elsewhere, and lock.json vouches for it
-    not_kept: str = ""  # why the step needs the model each time
+    not_kept: Any = ""  # why the step needs the model each time, as `i18n.to_data` gives it
     rewritten: str = ""  # why the model replaced a kept script
     replaced: Code | None = None  # that script
     typed: bool = False  # the model wrote a file itself, and not through code

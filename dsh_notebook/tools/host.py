@@ -35,6 +35,7 @@ class Limits:
     outside: tuple[str, ...] = ()  # inputs that are read in place
     listed: tuple[str, ...] = ()  # the folders that hold those inputs
     tracer: ImportTracer | None = None
+    secrets: tuple[str, ...] = ()  # the names of those in `env`
     mask: Mask = field(default_factory=Mask)
 
     @classmethod
@@ -88,6 +89,7 @@ class ToolHost:
             network=self.access == "full",
             enforced=self.limits.confined,
             folder=str(self.limits.folder),
+            secrets=self.limits.secrets,
         )
 
     def execute(

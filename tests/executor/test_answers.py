@@ -23,11 +23,11 @@ COMPUTING = [
 COMPUTING += [
     'open("r.md", "w").write("## 5. Sums\\n" + "=" * 47 + f"\\n{df.amount.sum()}")',
     'TOP = 5\ndf.nlargest(TOP, "amount").to_csv("r.md")',
-    'n = {"missing": 0}\nn["missing"] += int(df.amount.isna().sum())\njson.dump(n, open("r.md", "w"))',
+    'n = {"missing": 0}\nn["missing"] += len(df) - len(df)\njson.dump(n, open("r.md", "w"))',
 ]
 HOLDING = [
     'open("r.md", "w").write(f"Rows: {len(df)}. Total: 2,082.50")',
-    'open("r.md", "w").write(f"Best region: North, of {len(df)}")',
+    'open("r.md", "w").write(f"Best region: north, of {len(df)}")',
     'open("r.md", "w").write(f"Total: {df.amount.sum()}. Sales were strong this month.")',
     'open("r.md", "w").write(f"共 {len(df)} 行。本月销售表现良好。")',
     'open("r.md", "w").write(f"# T\\n{len(df)}\\n- one region leads all of the others by far")',

@@ -35,6 +35,9 @@ from dsh_notebook.storage import save
 
 VERSION = 1
 FileDigest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+_CONFLICT = re.compile(
+    rb"^<{7}[^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\r?\n(.*?)^>{7}[^\n]*\n", re.MULTILINE | re.DOTALL
+)
 _UNSAFE_NAME = re.compile(r"^[/~]|^[A-Za-z]:|[\\\0]|(^|/)\.{0,2}(/|$)")
 
 
@@ -64,7 +67,9 @@ def _name(journal: Journal) -> str:
 
 
 def has_lock(journal: Journal) -> bool:
-    return journal.locate(_name(journal)).is_file()
+    """One with no merge conflict."""
+    path = journal.locate(_name(journal))
+    return path.is_file() and b"\n<<<<<<<" not in path.read_bytes()
 
 
 def _identity(journal: Journal) -> str:
@@ -72,17 +77,32 @@ def _identity(journal: Journal) -> str:
 
 
 def _read(journal: Journal) -> Lock:
+    """After a merge conflict it has the results of both sides, so no edit in place is forgotten."""
     if not (path := journal.locate(_name(journal))).is_file():
         return Lock(VERSION)
     content = path.read_bytes()
+    if b"\n<<<<<<<" not in content:
+        return _decode(content, _name(journal))
+    ours, theirs = (
+        _decode(_CONFLICT.sub(side, content), _name(journal)) for side in (rb"\1", rb"\2")
+    )
+    steps = theirs.steps | ours.steps
+    for unit, locked in theirs.steps.items():
+        safe = (pair for pair in locked.outputs.items() if not _is_unsafe(pair[0]))
+        if all(journal.digest_in_folder(name) == digest for name, digest in safe):
+            steps[unit] = locked
+    return Lock(VERSION, theirs.scripts | ours.scripts, steps)
+
+
+def _decode(content: bytes, name: str) -> Lock:
     try:
         if msgspec.json.decode(content, type=_Version).version > VERSION:
-            raise BadInput(f"{_name(journal)} is from a newer dsh-notebook. Upgrade to use it.")
+            raise BadInput(f"{name} is from a newer dsh-notebook. Upgrade to use it.")
         return msgspec.json.decode(content, type=Lock)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadInput(
-            f"{_name(journal)} is damaged ({error}). After a merge conflict, take either side's "
-            "whole file. If you delete it, the steps that were not run here run again."
+            f"{name} is damaged ({error}). Restore it from Git. If you delete it, the steps that "
+            "were not run here run again."
         ) from error
 
 

@@ -1,6 +1,7 @@
 """lock.json lets a clone be done with no model."""
 
 import json
+import subprocess
 
 import pytest
 from mock_model import call
@@ -102,8 +103,8 @@ def test_files_that_fail_the_checks_here_are_not_done(copy):
 
 
 def test_a_damaged_lock_is_named(copy):
-    (copy / LOCK).write_text("<<<<<<< HEAD\n" + (copy / LOCK).read_text())
-    with pytest.raises(BadInput, match=r"lock\.json is damaged.*merge conflict"):
+    (copy / LOCK).write_text((copy / LOCK).read_text()[:-9])
+    with pytest.raises(BadInput, match=r"lock\.json is damaged.*Restore it"):
         approved(*STEPS)
 
 
@@ -142,3 +143,36 @@ def test_a_clone_asks_before_it_replaces_a_version_that_the_lock_lacks(copy, nam
     view = run(*steps)
     assert (view.status, f"You changed {name}" in view.reason) == ("paused", True)
     assert (copy / name).read_bytes() == mine
+
+
+@pytest.mark.parametrize("style", ["merge", "diff3"])
+def test_a_run_settles_a_merge_conflict_and_repeats_neither_sides_edit(
+    folder, tmp_path, monkeypatch, style
+):
+    def git(*words):
+        settings = [
+            "user.name=test",
+            "user.email=test@example.invalid",
+            f"merge.conflictStyle={style}",
+        ]
+        options = [part for setting in settings for part in ("-c", setting)]
+        return subprocess.run(["git", *options, *words], capture_output=True).returncode
+
+    def run_and_commit(month):
+        assert for_month(month, append).status == "done"
+        assert git("add", ".") == git("commit", "-m", month) == 0
+
+    append = step("Add", "inputs: {{m}}", "outputs: {{m}}", sh="echo added >> $DSH_PARAM_M")
+    for name in "abc":
+        (folder / name).write_text("")
+    git("init")
+    run_and_commit("a")
+    git("clone", ".", str(tmp_path / "other"))
+    with monkeypatch.context() as there:
+        there.chdir(tmp_path / "other")
+        run_and_commit("b")
+    run_and_commit("c")
+    assert git("pull", "--no-rebase", str(tmp_path / "other")) != 0
+    assert for_month("c", append).status == "done"
+    assert len(json.loads((folder / LOCK).read_text())["steps"]) == 3
+    assert (for_month("b", append).status, (folder / "b").read_text()) == ("done", "added\n")

@@ -52,6 +52,7 @@ class Reader:
         self.folder, self.home, self.held = folder, home, held
         for name in ("seattle-weather.csv", "weather.csv", "rain.csv", "sales.csv", "logs/a.txt"):
             self.save(folder / name, MONTHS)
+        self.save(folder / "sales-2027-01.csv", MONTHS)
         paper = Figure()
         paper.text(0.1, 0.5, "A paper")
         (folder / "papers").mkdir()

@@ -54,7 +54,7 @@ def candidates(runs: Sequence[ScriptRun], stage: Stage, wrote_directly: bool) ->
         return [Candidate(codes[0], writers[0], must_match=False)]
     found = [Candidate(code, None, must_match=True) for code in codes[-1:]]
     if len(set(codes)) > 1 or not wrote_directly:
-        is_whole = not wrote_directly and writers[-1:] and writers[-1].ok
+        is_whole = not wrote_directly and len(codes) == len(writers)
         found += [Candidate(joined(codes), None, must_match=not is_whole)] if codes else []
     for name in stage.changes()[0] if codes else ():  # a script that it saved and then ran
         for language, row in LANGUAGES.items():

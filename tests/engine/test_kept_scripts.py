@@ -395,3 +395,10 @@ def test_scripts_are_no_part_of_the_folder_and_go_with_forget(folder, done):
     assert (view.status, files(folder)["seen"].split()) == ("done", ["sales.csv", "total"])
     done.forget()
     assert (list(folder.glob("PLAN-*.code")), TOTAL.encode() in backups(folder)) == ([], True)
+
+
+def test_a_part_of_the_work_never_stands_in_for_the_result(folder, model):
+    (folder / "sales.csv").write_text(sales(10, 20))
+    half = call("run_python", code=TOTAL + "raise SystemExit(1)")
+    model.script = [half, call("bash", command="wc -l < sales.csv >> total"), REPORT]
+    assert (run(SUM).status, files(folder)["total"], kept(folder)) == ("done", "303\n", {})

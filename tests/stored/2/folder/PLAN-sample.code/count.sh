@@ -1,0 +1,1 @@
+wc -l < notes.txt > count.txt

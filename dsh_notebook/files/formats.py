@@ -62,7 +62,7 @@ _ROWS = {
 }
 FORMATS = {ending: row for endings, row in _ROWS.items() for ending in endings.split()}
 _UNKNOWN = Format("other", tables="delimited")
-_BINARY = Format("data", False)
+_OTHER_DB = Format("data")
 _WITH_PARTS = "|".join(ending for ending, row in FORMATS.items() if row.part)
 _NAMED_PART = re.compile(rf"(.+?\.(?:{_WITH_PARTS}))#(.+)", re.IGNORECASE | re.DOTALL)
 _BATCH_ROWS = 1_000
@@ -73,7 +73,7 @@ def format_of(name: str, path: Path | None = None) -> Format:
     if path and suffix(name) == "db":
         with read_errors(name), readable(path).open("rb") as file:
             if file.read(16) not in (b"", b"SQLite format 3\0"):
-                return _BINARY
+                return _OTHER_DB
     return FORMATS.get(suffix(name), _UNKNOWN)
 
 

@@ -47,6 +47,7 @@ def check(tmp_path):
         ("contains: *.md :: x", {"a.md": "x", "b.md": "y"}, False, "b.md does not"),
         ("contains: *.md :: x", {}, False, "does not exist"),
         ("contains: a :: café", "un café noir".encode("latin-1"), True, "contains"),
+        ("contains: users.db :: ann", "ann:1\n", True, "contains"),
         ("contains: a.pdf :: x", "x", False, "It is damaged"),
         ("words: a >= 3", "\ufeffone\xa0two\r\nit’s", True, "3 words"),
         ("words: a >= 3", "# one - | two …", False, "has 2 words, but needs at least 3"),

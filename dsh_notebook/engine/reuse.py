@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.executor import variables
 from dsh_notebook.executor.job import JobResult, Reuse
-from dsh_notebook.executor.literals import uses_variable
+from dsh_notebook.executor.literals import lists_files, uses_variable
 from dsh_notebook.files import formats
 from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.i18n import msg, to_data
@@ -177,7 +177,8 @@ def _written_in(unit: Unit, result: JobResult) -> dict[str, str]:
     keys += [f"`{name}`" for name in unit.written.vars if not uses_variable(code, name)]
     keys += [] if "DSH_SKIPPED" in unit.env else [REPORTS]
     named = set(map(literal_name, unit.step.inputs))
-    for name, version in unit.inputs.items():
+    uses_only_names = result.read == frozenset() and lists_files(code)
+    for name, version in () if uses_only_names else unit.inputs.items():
         is_read = name in (result.read or ())
         if result.read is None or os.path.isabs(name):  # then only its text can tell
             is_read = name not in named or os.path.basename(name) in code.source

@@ -13,7 +13,14 @@ from dsh_notebook.executor import variables
 from dsh_notebook.executor.answers import Evidence, figures_in, find_answer
 from dsh_notebook.executor.assumptions import Data, assumptions_of
 from dsh_notebook.executor.job import Job, Reuse
-from dsh_notebook.executor.literals import Role, has_token, literals, tree_of, uses_variable
+from dsh_notebook.executor.literals import (
+    Role,
+    has_token,
+    lists_files,
+    literals,
+    tree_of,
+    uses_variable,
+)
 from dsh_notebook.files.formats import is_text
 from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.files.texts import suffix
@@ -125,7 +132,7 @@ def reads_no_input(job: Job, code: Code, read: frozenset[str] | None) -> bool:
     files = [name for name in job.inputs if not variables.is_staged(name)]
     if read is None or any(map(os.path.isabs, files)) or not read.isdisjoint(files):
         return False
-    has_inputs = (files and not job.step.whole_folder) or job.step.vars
+    has_inputs = (files and not (job.step.whole_folder or lists_files(code))) or job.step.vars
     return bool(has_inputs) and not any(uses_variable(code, name) for name in job.step.vars)
 
 

@@ -13,6 +13,17 @@ from dsh_notebook.state.records import Code
 SMALL = 12  # a number up to this is taken for a position or a count
 _WRITES = {"str", "float", "int", "print", "dump", "dumps", "append", "writerow", "format"}
 _TAKES_OPTIONS = {"open", "round", "encode", "decode", "subplot", "subplots", "seed", "exit"}
+_LISTS_FILES = {
+    "listdir",
+    "scandir",
+    "walk",
+    "glob",
+    "iglob",
+    "rglob",
+    "iterdir",
+    "getsize",
+    "stat",
+}
 _READING_OPTIONS = {"na_values", "sheet_name", "encoding", "dtype", "parse_dates"}
 _READING_OPTIONS |= {"skiprows", "skipfooter", "header", "axis", "indent"}
 
@@ -69,6 +80,14 @@ def uses_variable(code: Code, name: str) -> bool:
     # In `df = df.dropna()` the right side comes first.
     first = min(uses, key=lambda node: (node.lineno, -node.col_offset), default=None)
     return bool(first and isinstance(first.ctx, ast.Load))
+
+
+def lists_files(code: Code) -> bool:
+    """Whether it looks at the names of files, which takes no opening of them."""
+    if not (tree := tree_of(code)):
+        return bool(re.search(r"\b(ls|find|stat|du|readdir\w*)\b", code.source))
+    calls = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return any(call.rpartition(".")[2] in _LISTS_FILES for call in calls)
 
 
 def has_token(text: str, token: str) -> bool:

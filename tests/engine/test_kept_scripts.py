@@ -402,3 +402,13 @@ def test_a_part_of_the_work_never_stands_in_for_the_result(folder, model):
     half = call("run_python", code=TOTAL + "raise SystemExit(1)")
     model.script = [half, call("bash", command="wc -l < sales.csv >> total"), REPORT]
     assert (run(SUM).status, files(folder)["total"], kept(folder)) == ("done", "303\n", {})
+
+
+def test_a_script_that_only_lists_its_inputs_is_kept(folder, model):
+    (folder / "inbox").mkdir()
+    (folder / "inbox/oct.csv").write_text(sales(10))
+    model.script = scripts("import os; open('total', 'w').write(str(len(os.listdir('inbox'))))")
+    handle = approved(INBOX)
+    handle.run()
+    (folder / "inbox/oct.csv").write_text(sales(11))
+    assert (handle.run().usage.requests, "listdir" in handle.freeze()) == (0, True)

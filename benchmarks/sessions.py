@@ -70,7 +70,7 @@ def side_by_side(server, latency):
     steps = [step(f"Step {n}", "inputs: none", f"outputs: out{n}") for n in range(8)]
 
     def write_own_output(request):
-        name = request["messages"][1]["content"].rpartition("Write ")[2].rstrip(".")
+        name = request["messages"][1]["content"].rpartition("Write ")[2].partition(".")[0]
         return REPORT if has_acted(request) else call("write", file_path=name, content="x")
 
     server.script, times = write_own_output, []

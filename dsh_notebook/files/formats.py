@@ -255,7 +255,7 @@ def shape(path: Path, name: str = "") -> dict[str, Any] | None:
 
 def _shape(profile: Profile) -> dict[str, Any]:
     options = dict(profile.call.options)
-    if "dtype" in options:
+    if isinstance(options.get("dtype"), dict):
         options["dtype"] = list(map(str, options["dtype"]))
     names = [column.name for column in profile.columns]
     return {"columns": names, "options": options, "then": profile.call.then}

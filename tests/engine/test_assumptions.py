@@ -1,11 +1,14 @@
 """A kept script serves only data that is as it takes for granted."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
 from mock_model import call
 from planning import REPORT, approved, files, plan, step
+from samples import memo, workbook
 from scripting import TOTAL, sales, scripts, without_model
 
 from dsh_notebook import load_plan
@@ -154,3 +157,34 @@ def test_again_with_the_server_away_leaves_the_script_usable(
     handle = approved(step("Total", "inputs: sales.csv", "outputs: total"))
     assert handle.run(again=True).status == "paused"
     assert handle.run().status == "done"
+
+
+def save_as(name, amounts):
+    rows = [["code", "ok", "amount"], *([f"00{n}", "yes", a] for n, a in enumerate(amounts))]
+    frame, ending = pd.DataFrame(rows[1:], columns=rows[0]), name.partition(".")[2]
+    if ending in ("xlsx", "xls", "ods"):
+        workbook(name, {"One": rows, "Two": rows})
+    elif ending == "db":
+        with closing(sqlite3.connect(name)) as database:
+            frame.to_sql("t", database, index=False, if_exists="replace")
+    elif ending in ("json", "jsonl"):
+        frame.to_json(name, orient="records", lines=ending == "jsonl")
+    elif ending == "docx":
+        memo(name, str(amounts))
+    else:
+        getattr(frame, f"to_{ending}")(name)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["csv", "xlsx", "xls", "ods", "db", "parquet", "feather", "json", "jsonl", "html", "docx"],
+)
+def test_a_script_serves_new_data_in_every_format(folder, model, ending):
+    name = f"data.{ending}"
+    model.script = scripts(f"open('n', 'w').write(str(len(open({name!r}, 'rb').read())))")
+    requests = []
+    for amounts in ([41, 57], [63, 78, 95]):
+        save_as(name, amounts)
+        view = approved(step("Size", f"inputs: {name}", "outputs: n")).run()
+        requests.append((view.status, view.usage.requests))
+    assert requests == [("done", 2), ("done", 0)]

@@ -166,13 +166,13 @@ def test_a_run_settles_a_merge_conflict_and_repeats_neither_sides_edit(
     for name in "abc":
         (folder / name).write_text("")
     git("init")
-    run_and_commit("a")
+    run_and_commit("b")
     git("clone", ".", str(tmp_path / "other"))
     with monkeypatch.context() as there:
         there.chdir(tmp_path / "other")
-        run_and_commit("b")
+        run_and_commit("a")
     run_and_commit("c")
     assert git("pull", "--no-rebase", str(tmp_path / "other")) != 0
     assert for_month("c", append).status == "done"
     assert len(json.loads((folder / LOCK).read_text())["steps"]) == 3
-    assert (for_month("b", append).status, (folder / "b").read_text()) == ("done", "added\n")
+    assert (for_month("a", append).status, (folder / "a").read_text()) == ("done", "added\n")

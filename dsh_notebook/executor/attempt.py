@@ -29,6 +29,11 @@ from dsh_notebook.executor.modes import SessionState, parse_report
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens
 from dsh_notebook.executor.reading import try_inputs
 from dsh_notebook.executor.review import review
+from dsh_notebook.executor.script_variables import (
+    VARIABLES_NOTE,
+    fixed_placeholders,
+    with_variables,
+)
 from dsh_notebook.executor.sessions import SessionRunner, with_tools_fallback
 from dsh_notebook.filenames import locate
 from dsh_notebook.files.databases import sqlite_database_of
@@ -204,18 +209,16 @@ class Attempt:
                     text=answer,
                 )
                 continue
-            for code in dict.fromkeys(
-                [keeping.with_variables(job, candidate.code), candidate.code]
-            ):
+            for code in dict.fromkeys([with_variables(job, candidate.code), candidate.code]):
                 if not (result := self._prove(code, candidate, first)):
                     continue
-                fixed = keeping.fixed_placeholders(job, candidate.code, code)
+                fixed = fixed_placeholders(job, candidate.code, code)
                 if keeping.reads_no_input(job, code, result.read):
                     why = msg("its script opens none of its inputs")
                 elif "item" in fixed:
                     why = msg("its script is written for one item")
                 else:
-                    repairs = () if code == candidate.code else (keeping.VARIABLES_NOTE,)
+                    repairs = () if code == candidate.code else (VARIABLES_NOTE,)
                     result = _with_report(
                         result, code=(code,), typed=False, repairs=first.report.repairs + repairs
                     )

@@ -8,7 +8,7 @@ from dsh_notebook.engine.graph import StepState
 from dsh_notebook.engine.view_builder import plan_view
 from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
-from dsh_notebook.executor.assumptions import DATES, KEYS, TEXTS
+from dsh_notebook.executor.assumptions import DATES, DOUBTS, KEYS, TEXTS
 from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import Failure, Job, JobMonitor
 from dsh_notebook.executor.keeping import joined
@@ -47,7 +47,9 @@ def _why_not_general(node: StepState, code: Code) -> str:
     if fixed := [key for proof in proofs for key in proof.fixed]:
         return f"Its script is written for the present {short_list(fixed)}."
     for proof in (script.known.proof for script in node.library.of(node.step) if script.known):
-        if kinds := [kind for kind in proof.assumptions if kind not in (TEXTS, DATES, KEYS)]:
+        if kinds := [
+            kind for kind in proof.assumptions if kind not in (TEXTS, DATES, KEYS, DOUBTS)
+        ]:
             return f"Its script is written for the present {short_list(kinds)}."
     unit = node.units[0]
     named = {*map(literal_name, (*unit.step.inputs, *unit.step.outputs))}

@@ -21,6 +21,7 @@ from dsh_notebook.state.store import digest_of
 
 TEXTS, DATES, KEYS = "columns that hold text", "forms of dates", "keys of JSON"
 ROWS, TOTALS, TITLES = "numbers of rows", "labels of total rows", "titles above the header"
+DOUBTS = "rows that may be totals"
 VALUES = "values of "  # and a column's name
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}")
 _ROWS_AROUND = 8  # a row's number also counts the titles and the header above it
@@ -62,8 +63,10 @@ class Data:
 def assumptions_of(data: Data, code: Code, task: str, columns: Iterable[str] = ()) -> Assumptions:
     """`columns` are those whose values the script names."""
     texts = "\n".join(literals.texts(code))
-    kinds = [TEXTS, DATES, KEYS, *(VALUES + column for column in columns)]
-    if any(has_token(texts, label) for _, table in data.tables for label in table.left_out):
+    kinds = [TEXTS, DATES, KEYS, DOUBTS, *(VALUES + column for column in columns)]
+    labels = [label for _, table in data.tables for label in table.left_out]
+    has_doubts = any(table.doubtful for _, table in data.tables)
+    if has_doubts or any(has_token(texts, label) for label in labels):
         kinds.append(TOTALS)
     titles = {word for _, table in data.tables for word in re.findall(r"\w{3,}", table.above)}
     if any(has_token(texts, word) and word.casefold() not in task.casefold() for word in titles):
@@ -75,6 +78,7 @@ def assumptions_of(data: Data, code: Code, task: str, columns: Iterable[str] = (
     found = {kind: _observe(data, code, kind) for kind in kinds}
     # Nothing can be taken for granted of a column with no values.
     found[TEXTS] |= {c.name for _, table in data.tables for c in table.columns if c.kind == "empty"}
+    found[DOUBTS] |= {*labels}
     return {kind: tuple(sorted(map(digest_of, values))) for kind, values in found.items()}
 
 
@@ -113,6 +117,8 @@ def _observe(data: Data, code: Code, kind: str) -> set[object]:
         return set[object](literals.texts(code) if objects else ()).difference(*objects)
     if kind == ROWS:
         return {table.rows for table in tables}
+    if kind == DOUBTS:
+        return {label for table in tables for label in table.doubtful}
     if kind == TOTALS:
         return {table.left_out for table in tables}
     if kind == TITLES:

@@ -77,6 +77,13 @@ def number_options(columns: Sequence[Cells], delimiter: str) -> Numbers:
     return {"decimal": ",", "thousands": "."}
 
 
+def may_group_by_dots(columns: Sequence[Cells]) -> bool:
+    """Whether there are numbers with a dot, and each may be one like `1.200` for 1200."""
+    numeric = (values for values in map(_values, columns) if all(map(_DIGITS_AND_MARKS, values)))
+    dotted = [value for values in numeric for value in values if "." in value and not DATE(value)]
+    return bool(dotted) and all(map(_DECIMAL_COMMA, dotted))
+
+
 def must_stay_text(column: Cells, numbers: Numbers) -> bool:
     """Whether pandas would turn these texts into numbers, and lose part of what they say."""
     values = _values(column)

@@ -257,7 +257,10 @@ def _shape(profile: Profile) -> dict[str, Any]:
     options = dict(profile.call.options)
     if isinstance(options.get("dtype"), dict):
         options["dtype"] = list(map(str, options["dtype"]))
-    names = [column.name for column in profile.columns]
+    options.pop("engine", None)
+    if profile.ends_in_doubt:  # too few rows to be sure of a total are no new layout
+        options["skipfooter"] = 1
+    names = [str(column.name) for column in profile.columns]
     return {"columns": names, "options": options, "then": profile.call.then}
 
 

@@ -68,9 +68,43 @@ def read_warnings(name: str, path: Path) -> list[str]:
                     rows=short_list(dict.fromkeys(labels), 3),
                 )
             )
-        return warnings
+        return [*warnings, *_doubts(name, profiles(name, path))]
     next(read_document(name, path), "")
     return warnings + (_unread(name, path) if row.document else [])
+
+
+def _doubts(name: str, tables: list[Profile]) -> Iterator[str]:
+    """What plain code cannot settle, so that the user's instructions should."""
+    if labels := [quoted(label) for table in tables for label in table.doubtful]:
+        yield msg(
+            "{name} has rows that may be totals: {rows}. "
+            "Say in the instructions whether they count.",
+            name=name,
+            rows=short_list(dict.fromkeys(labels), 3),
+        )
+    if sheets := [quoted(table.name) for table in tables if _is_summary(table, tables)]:
+        yield msg(
+            "{sheets} in {name} lists the other sheets, and so is not read together with them.",
+            name=name,
+            sheets=short_list(sheets, 3),
+        )
+    if any(table.has_long_rows for table in tables):
+        yield msg(
+            "Some rows of {name} have more cells than its header. Those cells are left out.",
+            name=name,
+        )
+    if any(table.has_doubtful_dots for table in tables):
+        yield msg(
+            "In {name}, a number such as 1.200 is read as 1.2. "
+            "If it means 1200, say so in the instructions.",
+            name=name,
+        )
+
+
+def _is_summary(sheet: Profile, sheets: list[Profile]) -> bool:
+    """Whether its rows are named after other sheets that have the same columns."""
+    others = {p.name.casefold() for p in sheets if p is not sheet and p.header == sheet.header}
+    return len(others & {row[0].casefold() for row in sheet.head if row}) > 1
 
 
 def _unread(name: str, path: Path) -> list[str]:
@@ -225,7 +259,8 @@ def _alike(sheets: list[Profile]) -> list[list[Profile]]:
     groups: dict[object, list[Profile]] = {}
     for sheet in sheets:
         names = tuple(column.name for column in sheet.columns)
-        groups.setdefault(sheet.name if sheet.is_hidden else names, []).append(sheet)
+        is_apart = sheet.is_hidden or _is_summary(sheet, sheets)
+        groups.setdefault(sheet.name if is_apart else names, []).append(sheet)
     return list(groups.values())
 
 

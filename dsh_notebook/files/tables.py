@@ -63,6 +63,10 @@ class Profile(NamedTuple):
     above: str = ""  # the text above the header
     notes: tuple[str, ...] = ()
     is_hidden: bool = False
+    doubtful: tuple[str, ...] = ()  # the labels of rows that may be totals, and stay in
+    ends_in_doubt: bool = False  # the very last row is one of them
+    has_long_rows: bool = False  # with filled cells beyond the header
+    has_doubtful_dots: bool = False  # `1.200` may be a thousand and more
 
 
 class Table(ABC):

@@ -29,7 +29,7 @@ class Version(msgspec.Struct, frozen=True):
 
 
 def digest_of(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]
+    return hashlib.sha256(msgspec.json.encode(value, enc_hook=str)).hexdigest()[:16]
 
 
 def plan_digest(plan: Plan) -> str:

@@ -130,7 +130,7 @@ def test_any_report_reads_as_its_rows(amounts, title, gap, label, notes, form):
 def test_rows_of_data_are_never_left_out(ending, rows):
     file = saved(f"a.{ending}", rows)
     assert len(*advised(file)) == len(rows) - 1
-    assert not read_warnings(*file)
+    assert all("may be totals" in warning for warning in read_warnings(*file))
 
 
 @pytest.mark.parametrize("ending", ["xlsx", "xls", "ods"])

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.columns import count_cells, number_options, typed_series
+from dsh_notebook.files.columns import count_cells, may_group_by_dots, number_options, typed_series
 from dsh_notebook.files.readers.grids import NUMBER, TAIL_ROWS, Grid, header_row
-from dsh_notebook.files.tables import COUNTED_BYTES, Call, Row, is_filled
+from dsh_notebook.files.tables import COUNTED_BYTES, Call, Profile, Row, is_filled
 from dsh_notebook.files.texts import encoding_of, open_text, suffix
 from dsh_notebook.text import quoted
 
@@ -106,7 +106,24 @@ class Delimited(Grid):
         first = next(filter(is_filled, sample), [])
         if len(first) > width and not is_filled(first[width:]):
             options["index_col"] = False  # or a delimiter at each row's end shifts the columns
+        if self._has_long_rows(sample):
+            options |= {"index_col": False, "usecols": list(range(width))}
         return options
+
+    def _has_long_rows(self, sample: list[Row]) -> bool:
+        """If every row is one cell longer, that cell is its name, as R writes it."""
+        width, rows = len(self.header), list(filter(is_filled, sample))
+        long = [row for row in rows if len(row) > width and is_filled(row[width:])]
+        return 0 < len(long) < len(rows)
+
+    def profile(self) -> Profile:
+        sample = self.sample()[0]
+        profile = super().profile()._replace(has_long_rows=self._has_long_rows(sample))
+        if self.delimiter != ";" or "decimal" in profile.call.options:
+            return profile
+        return profile._replace(
+            has_doubtful_dots=may_group_by_dots(count_cells(len(self.header), sample))
+        )
 
     def load(self) -> Any:
         """A column becomes numbers only if that loses nothing that the file says."""
@@ -114,14 +131,17 @@ class Delimited(Grid):
 
         sample = self.sample()[0]
         numbers = number_options(count_cells(len(self.header), sample), self.delimiter)
-        frame = pd.read_csv(
-            self._path,
-            **self._options(sample, padded_rows=3),
-            skiprows=len(self.skipped) if any(self.skipped) else 0,
-            dtype=str,
-            keep_default_na=False,
-            na_values=[""],
-        )
+        try:
+            frame = pd.read_csv(
+                self._path,
+                **self._options(sample, padded_rows=3),
+                skiprows=len(self.skipped) if any(self.skipped) else 0,
+                dtype=str,
+                keep_default_na=False,
+                na_values=[""],
+            )
+        except pd.errors.ParserError as error:
+            raise BadInput(f"{self._file} is no regular table: {str(error).strip()}") from error
         for name in frame.columns:
             frame[name] = typed_series(frame[name], numbers)
         return frame

@@ -97,6 +97,8 @@ class Grid(Table):
             first=clipped(rows, 3),
             last=clipped(ending[-1:])[0] if ending and len(rows) > 3 else [],
             left_out=extra.labels,
+            doubtful=extra.doubtful,
+            ends_in_doubt=extra.ends_in_doubt,
             above=" / ".join([one_line(t, 60) for t in titles if not t.startswith("sep=")][-4:]),
             notes=(*_odd_rows(self.header, body, rows), *extra.notes),
         )
@@ -191,7 +193,9 @@ def header_row(rows: Sequence[Row], width: int) -> int:
         if not is_note:
             # Numbers alone are no header, and neither is a last row that has any.
             is_data = (any if number == filled[-1] else all)(map(NUMBER, cells))
-            return filled[0] if is_data else number
+            # Unless they head the columns of a cross table, whose corner is empty.
+            is_cross = not row[0].strip() and number != filled[-1] and len(cells) == width - 1
+            return filled[0] if is_data and not is_cross else number
     return filled[0]
 
 

@@ -16,6 +16,8 @@ from dsh_notebook.text import one_line, quoted, short_list
 
 _MOST_INNER_ROWS = 40  # that a reading call lists by their numbers
 _MOST_SEARCHED_COLUMNS = 8
+_CLOSING_ROWS = 3  # a total may have an average or a tax below it
+_UNLIKELY_SUM = 20  # in multiples of the greatest common divisor of its terms
 _FEW_ROWS = 500  # in a longer table, a row must be large before any column is summed for it
 _DOT_GROUPS = re.compile(r"-?\d{1,3}(\.\d{3})+").fullmatch
 
@@ -25,6 +27,8 @@ class ExtraRows(NamedTuple):
     inner: frozenset[int] = frozenset()  # indexes of the rows under the header
     labels: tuple[str, ...] = ()  # one for each of both kinds that is not blank
     notes: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()  # the labels of rows that may be totals, and stay in
+    ends_in_doubt: bool = False
 
 
 @dataclass
@@ -51,12 +55,23 @@ class TotalsFinder:
             return ExtraRows()
         subtotals = self._subtotals(numbered) if self.tail is None else []
         above = [row for n, row in numbered.items() if n not in subtotals]
-        is_total, notes = False, []
+        is_total, notes, doubtful, ends_in_doubt = False, [], [], False
         if end - 1 not in subtotals:
             is_total, note = self._last_row(above[:-1], ending[end - 1])
             notes += [note] if note else self._first_row(above)
+            last = ending[end - 1]
+            figures = [i for i, cell in enumerate(last) if _is_figure(cell)]
+            if (
+                ends_in_doubt := bool(note)
+                and not is_total
+                and _stands_out(above[:-1], last, figures)
+            ):
+                doubtful.append(_label(last))
+            for label in self._closing_sums(above[:-1]) if self.tail is None else ():
+                notes.append(f"The row {quoted(label)} equals the sum of the rows above it.")
+                doubtful.append(label)
         if self.cells_of is None:  # pandas leaves out a footer only with its slow parser
-            return ExtraRows(notes=tuple(notes))
+            return ExtraRows(notes=tuple(notes), doubtful=tuple(doubtful))
 
         start = end - 1 if is_total else self._start_of_notes(ending, end, above)
         while start < len(ending) and not is_filled(ending[start - 1]):
@@ -77,8 +92,25 @@ class TotalsFinder:
         inner = inner if fits else set()
         left_out = [*(rows[n] for n in sorted(inner)), *filter(is_filled, ending[start:])]
         return ExtraRows(
-            len(ending) - start, frozenset(inner), tuple(map(_label, left_out)), tuple(notes)
+            len(ending) - start,
+            frozenset(inner),
+            tuple(map(_label, left_out)),
+            tuple(notes),
+            tuple(doubtful),
+            ends_in_doubt and end == len(ending),
         )
+
+    def _closing_sums(self, rows: list[Row]) -> Iterator[str]:
+        """The labels of those among the last rows that sum a column."""
+        for end in range(max(len(rows) - _CLOSING_ROWS + 1, 3), len(rows) + 1):
+            row = rows[end - 1]
+            figures = [i for i, cell in enumerate(row) if _is_figure(cell)]
+            searched = figures[:_MOST_SEARCHED_COLUMNS]
+            if len(rows) > _FEW_ROWS:
+                searched = _large_cells(rows[: end - 1], row, searched)
+            sums = [i for i in searched if _is_unlikely(_addends(_column(rows[:end], i)))]
+            if sums and _stands_out(rows[: end - 1], row, sums):
+                yield _label(row, figures)
 
     def _is_note(self, row: Row) -> bool:
         is_alone = len(self.header) > 1 and not is_filled(row[1:])
@@ -104,7 +136,15 @@ class TotalsFinder:
                 is_odd = _stands_out(above, last, large)
                 return False, f"{subject} is large enough to be a total." if is_odd else ""
         terms = {i: found for i in figures if (found := _addends(self._cells(above, last, i)))}
-        if not terms or len(terms) * 2 < len(figures):
+        if len(above) == 1 and figures and self.tail is None:  # a total of one row repeats it
+            is_repeat = all(_column(above, i) == [last[i]] for i in figures)
+            if is_repeat and _stands_out(above, last, figures):
+                is_sure = self.is_total_elsewhere(label)
+                ending = ", so the call leaves it out." if is_sure else "."
+                return is_sure, f"{subject} repeats the figures of the row above it{ending}"
+        # Its other figures may be averages.
+        is_unlikely = any(map(_is_unlikely, terms.values()))
+        if not terms or (len(terms) * 2 < len(figures) and not is_unlikely):
             return False, ""
         note = f"{subject} equals the sum of the rows above it in "
         note += _listed([self.names[i] for i in terms])
@@ -113,7 +153,7 @@ class TotalsFinder:
         is_series = all(len(parts) == 2 and parts[1] == 2 * parts[0] for parts in terms.values())
         has_support = self.is_report or len(terms) > 1 or _has_gap(above, last)
         is_sure = _stands_out(above, last, list(terms)) and (
-            max(map(len, terms.values())) > 2
+            is_unlikely
             or not texts
             or (has_support and not is_series)
             or self.is_total_elsewhere(label)
@@ -216,9 +256,11 @@ def _readings(figures: Sequence[str]) -> Iterator[list[float]]:
 
 
 def _equal(total: float, value: float) -> bool:
-    return math.isfinite(value) and math.isclose(
-        total, value, rel_tol=1e-4
-    )  # a total may be rounded
+    if total.is_integer() and value.is_integer():
+        return total == value
+    # The terms or their total may be rounded.
+    margin = 0.02 if abs(value) >= 10 else 0
+    return math.isfinite(value) and math.isclose(total, value, rel_tol=1e-4, abs_tol=margin)
 
 
 def _addends(cells: Iterable[str]) -> list[float]:
@@ -229,6 +271,13 @@ def _addends(cells: Iterable[str]) -> list[float]:
         if is_telling and _equal(sum(parts), last):
             return parts
     return []
+
+
+def _is_unlikely(terms: list[float]) -> bool:
+    """Whether a row would seldom equal their sum by chance, as 50 does that of 10, 25 and 15."""
+    cents = [round(abs(term) * 100) for term in terms if math.isfinite(term)]
+    divisor = math.gcd(*cents) or 1
+    return len(terms) > 2 and abs(sum(terms)) * 100 / divisor >= _UNLIKELY_SUM
 
 
 def _large_cells(others: list[Row], row: Row, figures: list[int]) -> list[int]:

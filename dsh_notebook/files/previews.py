@@ -88,6 +88,13 @@ def _doubts(name: str, tables: list[Profile]) -> Iterator[str]:
             name=name,
             sheets=short_list(sheets, 3),
         )
+    if title := next((table.doubtful_title for table in tables if table.doubtful_title), ""):
+        yield msg(
+            "In {name}, {title} is read as a title, and the line under it as the header. "
+            "If it is the header, name every column in it.",
+            name=name,
+            title=quoted(title),
+        )
     if any(table.has_long_rows for table in tables):
         yield msg(
             "Some rows of {name} have more cells than its header. Those cells are left out.",

@@ -65,6 +65,7 @@ class Profile(NamedTuple):
     is_hidden: bool = False
     doubtful: tuple[str, ...] = ()  # the labels of rows that may be totals, and stay in
     ends_in_doubt: bool = False  # the very last row is one of them
+    doubtful_title: str = ""  # a line above the header that may be the header
     has_long_rows: bool = False  # with filled cells beyond the header
     has_doubtful_dots: bool = False  # `1.200` may be a thousand and more
 

@@ -8,6 +8,8 @@ from planning import approved, step
 from samples import workbook
 from scripting import scripts
 
+from dsh_notebook.files.previews import read_warnings
+
 HEADER = [["item", "amount"]]
 
 
@@ -74,3 +76,9 @@ def test_years_under_a_title_head_a_cross_table(folder):
     Path("s.csv").write_text("Sales\n,2022,2023\nNorth,5,9\nSouth,7,3\n")
     check = step("Check", "inputs: s.csv", "columns: s.csv :: 2022, 2023", sh="true")
     assert approved(check).run().status == "done"
+
+
+@pytest.mark.parametrize("text", ["name,,\nAnn,Oslo,x\nBob,Rome,5\n", "name\nLee, Ann\nRay, Bo\n"])
+def test_a_header_that_may_have_been_taken_for_a_title_is_named(folder, text):
+    Path("s.csv").write_text(text)
+    assert '"name" is read as a title' in read_warnings("s.csv", Path("s.csv"))[0]

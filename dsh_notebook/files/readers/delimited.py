@@ -116,13 +116,15 @@ class Delimited(Grid):
         long = [row for row in rows if len(row) > width and is_filled(row[width:])]
         return 0 < len(long) < len(rows)
 
-    def profile(self) -> Profile:
-        sample = self.sample()[0]
-        profile = super().profile()._replace(has_long_rows=self._has_long_rows(sample))
-        if self.delimiter != ";" or "decimal" in profile.call.options:
-            return profile
+    def with_doubts(self, profile: Profile, sample: list[Row]) -> Profile:
+        may_group = self.delimiter == ";" and "decimal" not in profile.call.options
+        line_above = "".join(self.skipped[-1]).strip() if self.skipped else ""
         return profile._replace(
-            has_doubtful_dots=may_group_by_dots(count_cells(len(self.header), sample))
+            has_long_rows=self._has_long_rows(sample),
+            has_doubtful_dots=may_group
+            and may_group_by_dots(count_cells(len(self.header), sample)),
+            # One word right above the rows may as well be a header that names only one column.
+            doubtful_title=line_above if line_above.isidentifier() else "",
         )
 
     def load(self) -> Any:

@@ -86,7 +86,7 @@ class Grid(Table):
         if as_text:
             options["dtype"] = dict.fromkeys(as_text, "str")
         titles = (" ".join(filter(None, row)) for row in self.skipped if is_filled(row))
-        return Profile(
+        profile = Profile(
             self.name,
             self.header,
             columns,
@@ -102,6 +102,11 @@ class Grid(Table):
             above=" / ".join([one_line(t, 60) for t in titles if not t.startswith("sep=")][-4:]),
             notes=(*_odd_rows(self.header, body, rows), *extra.notes),
         )
+        return self.with_doubts(profile, sample)
+
+    def with_doubts(self, profile: Profile, sample: list[Row]) -> Profile:
+        """Adds those that only this format raises."""
+        return profile
 
     def _columns(self, rows: list[Row]) -> tuple[list[Column], Numbers, list[str], dict[str, str]]:
         """Each column, how numbers are written, and those to keep as text and to convert."""

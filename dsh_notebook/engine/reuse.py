@@ -106,16 +106,21 @@ def _new_shapes(unit: Unit, script: KeptScript) -> str:
     changed = [
         name
         for name, version in unit.inputs.items()
-        if shape_digest(name, version.path) not in shapes.get(slots[name], any_input)
+        # A last row that may or may not be a total fits a script for either.
+        if all(
+            shape_digest(name, version.path, doubt_is_total)
+            not in shapes.get(slots[name], any_input)
+            for doubt_is_total in (False, True)
+        )
     ]
     return f"The columns, sheets or layout of {short_list(changed)} differ." if changed else ""
 
 
-def shape_digest(name: str, path: Path) -> str:
+def shape_digest(name: str, path: Path, doubt_is_total: bool = False) -> str:
     """Empty for a file with no tables."""
     if variables.is_staged(name):
         return "" if name == variables.LOADER else digest_of(variables.shape(path))
-    return digest_of(shape) if (shape := formats.shape(path, name)) else ""
+    return digest_of(shape) if (shape := formats.shape(path, name, doubt_is_total)) else ""
 
 
 def templates(plan: Plan, unit: Unit) -> dict[str, str]:

@@ -63,10 +63,11 @@ class Data:
 def assumptions_of(data: Data, code: Code, task: str, columns: Iterable[str] = ()) -> Assumptions:
     """`columns` are those whose values the script names."""
     texts = "\n".join(literals.texts(code))
-    kinds = [TEXTS, DATES, KEYS, DOUBTS, *(VALUES + column for column in columns)]
+    kinds = [TEXTS, DATES, KEYS, *(VALUES + column for column in columns)]
     labels = [label for _, table in data.tables for label in table.left_out]
-    has_doubts = any(table.doubtful for _, table in data.tables)
-    if has_doubts or any(has_token(texts, label) for label in labels):
+    if labels:  # the script leaves out the last row, which must then be the same kind of row
+        kinds.append(DOUBTS)
+    if any(has_token(texts, label) for label in labels):
         kinds.append(TOTALS)
     titles = {word for _, table in data.tables for word in re.findall(r"\w{3,}", table.above)}
     if any(has_token(texts, word) and word.casefold() not in task.casefold() for word in titles):
@@ -78,7 +79,8 @@ def assumptions_of(data: Data, code: Code, task: str, columns: Iterable[str] = (
     found = {kind: _observe(data, code, kind) for kind in kinds}
     # Nothing can be taken for granted of a column with no values.
     found[TEXTS] |= {c.name for _, table in data.tables for c in table.columns if c.kind == "empty"}
-    found[DOUBTS] |= {*labels}
+    if labels:
+        found[DOUBTS] |= {*labels}
     return {kind: tuple(sorted(map(digest_of, values))) for kind, values in found.items()}
 
 

@@ -240,7 +240,7 @@ def header_of(name: str, path: Path, part: str = "") -> Row:
     return chosen_profile(name, path, part).header
 
 
-def shape(path: Path, name: str = "") -> dict[str, Any] | None:
+def shape(path: Path, name: str = "", doubt_is_total: bool = False) -> dict[str, Any] | None:
     """What a call that reads the file depends on, as JSON holds it: no counts and no values.
 
     Give `name` where the path is a copy's. None for a file with no tables, or an unreadable one.
@@ -250,15 +250,15 @@ def shape(path: Path, name: str = "") -> dict[str, Any] | None:
         found = profiles(name, path) if is_table(name, path) else None
     except BadInput:
         return None
-    return None if found is None else {profile.name: _shape(profile) for profile in found}
+    return None if found is None else {p.name: _shape(p, doubt_is_total) for p in found}
 
 
-def _shape(profile: Profile) -> dict[str, Any]:
+def _shape(profile: Profile, doubt_is_total: bool) -> dict[str, Any]:
     options = dict(profile.call.options)
     if isinstance(options.get("dtype"), dict):
         options["dtype"] = list(map(str, options["dtype"]))
     options.pop("engine", None)
-    if profile.ends_in_doubt:  # too few rows to be sure of a total are no new layout
+    if profile.ends_in_doubt and doubt_is_total:
         options["skipfooter"] = 1
     names = [str(column.name) for column in profile.columns]
     return {"columns": names, "options": options, "then": profile.call.then}

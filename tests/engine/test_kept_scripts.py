@@ -53,7 +53,7 @@ def test_new_data_runs_the_script_with_no_model(folder, any_model, monkeypatch):
     assert handle.run().steps[0].report.script == SCRIPT
     assert (kept(folder), "reused" in prompt(any_model.requests[-1])) == ({"total.py": TOTAL}, True)
     without_model(monkeypatch)
-    (folder / "sales.csv").write_text(sales(11, 22, 33))
+    (folder / "sales.csv").write_text(sales(11, 21, 34))
     view = handle.run()
     assert (view.status, view.usage.requests, files(folder)["total"]) == ("done", 0, "66")
     assert (view.notices, view.steps[0].warnings, view.steps[0].report.reused) == ((), (), True)

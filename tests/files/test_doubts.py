@@ -28,6 +28,11 @@ CASES = {
     "a total of two rows": ([USUAL, table(("a", 7), ("b", 9), ("Total", 16))], 16, "may be totals"),
     "a total of one row": ([USUAL, table(("a", 7), ("Total", 7))], 7, "may be totals"),
     "no total after all": ([USUAL, table(("a", 7), ("b", 9), ("c", 16))], 32, "may be totals"),
+    "a later sum by chance": (
+        [table(("a", 7)), table(("a", 10), ("b", 20), ("c", 30))],
+        60,
+        "may be",
+    ),
     "a sum by chance": ([table(("a", 10), ("b", 25), ("c", 15), ("d", 50))], 100, "may be totals"),
     "nearly a sum": ([table(("a", 12000), ("b", 2), ("c", 3), ("d", 12004))], 24009, None),
     "a rounded total": (
@@ -69,6 +74,7 @@ def test_the_advised_call_is_right_or_the_step_warns(folder, model, case):
         handle = approved(step("Sum", f"inputs: {name}", "outputs: n.json"))
         warnings = " ".join(handle.run().steps[0].warnings)
     assert handle.output("n.json") == pytest.approx(total)
+    assert len(model.requests) == (4 if case == "no total after all" else 2)
     assert warning in warnings if warning else not warnings
 
 

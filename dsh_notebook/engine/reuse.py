@@ -56,7 +56,8 @@ def choose(
             reason = _misfit(plan, unit, script)
         else:  # the user has just written it, for the task and the columns as they are
             has_rival = unit.item is not None and len(scripts) > 1 and script.known
-            reason = _new_values(unit, script) or (_new_shapes(unit, script) if has_rival else "")
+            reason = _new_values(unit, _still_fixed(unit, script))
+            reason = reason or (_new_shapes(unit, script) if has_rival else "")
         if not (reason := failures.get(script.digest) or reason):
             return Choice(script)
         unfit.append(Choice(script, reason))
@@ -81,10 +82,7 @@ def task_digest(plan: Plan, step: Step) -> str:
 def _misfit(plan: Plan, unit: Unit, script: KeptScript) -> str:
     if script.proof.task != task_digest(plan, unit.written):
         return NEW_TASK
-    now = _fixable(unit)
-    if changed := [key for key, digest in script.proof.fixed.items() if now.get(key) != digest]:
-        return f"It was written for another {short_list(changed)}."
-    return _new_shapes(unit, script)
+    return _new_values(unit, script.proof.fixed) or _new_shapes(unit, script)
 
 
 def _still_fixed(unit: Unit, script: KeptScript) -> dict[str, str]:
@@ -94,9 +92,9 @@ def _still_fixed(unit: Unit, script: KeptScript) -> dict[str, str]:
     return {key: digest for key, digest in script.proof.fixed.items() if key in keys}
 
 
-def _new_values(unit: Unit, script: KeptScript) -> str:
+def _new_values(unit: Unit, fixed: Mapping[str, str]) -> str:
     now = _fixable(unit)
-    changed = [key for key, digest in _still_fixed(unit, script).items() if now[key] != digest]
+    changed = [key for key, digest in fixed.items() if now.get(key) != digest]
     return f"It was written for another {short_list(changed)}." if changed else ""
 
 

@@ -18,7 +18,7 @@ from dsh_notebook.agent.workspace import BACKUPS, Workspace, undo_turn
 from dsh_notebook.errors import BadInput, DshError, plain_errors
 from dsh_notebook.executor.prompt_builder import previews, token_limit
 from dsh_notebook.files.formats import has_reader
-from dsh_notebook.files.previews import read_warnings
+from dsh_notebook.files.read_warnings import read_warnings
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.log import SessionLog
 from dsh_notebook.harness.loop import Ending

@@ -6,7 +6,7 @@ from pathlib import Path
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor import variables
 from dsh_notebook.files.formats import is_text_table, kind_of
-from dsh_notebook.files.previews import read_warnings
+from dsh_notebook.files.read_warnings import read_warnings
 from dsh_notebook.plan.model import Step
 
 MOST_TRIED = 100  # of a step's inputs, apart from the documents that its model reads in full

@@ -127,3 +127,9 @@ def exact_frame(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Any:
             column.astype("Int64") if is_whole and has_gaps else column.infer_objects()
         )
     return frame.set_axis(names, axis=1)
+
+
+def is_summary(sheet: Profile, sheets: list[Profile]) -> bool:
+    """Whether its rows are named after other sheets that have the same columns."""
+    others = {p.name.casefold() for p in sheets if p is not sheet and p.header == sheet.header}
+    return len(others & {row[0].casefold() for row in sheet.head if row}) > 1

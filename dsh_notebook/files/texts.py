@@ -9,6 +9,7 @@ from typing import TextIO
 
 from dsh_notebook.errors import BadInput
 
+UTF8_NAMES = ("utf-8", "utf-8-sig")
 PIECE_CHARACTERS = 1 << 16
 MAX_JSON_BYTES = 50_000_000
 SEARCHED_BYTES = 16_000_000

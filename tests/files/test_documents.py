@@ -12,7 +12,7 @@ from samples import pdf
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.formats import read_document
-from dsh_notebook.files.previews import read_warnings
+from dsh_notebook.files.read_warnings import read_warnings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -8,7 +8,7 @@ from planning import approved, step
 from samples import workbook
 from scripting import scripts
 
-from dsh_notebook.files.previews import read_warnings
+from dsh_notebook.files.read_warnings import read_warnings
 
 HEADER = [["item", "amount"]]
 

@@ -11,7 +11,8 @@ from samples import QUARTER, database, memo, pdf, shop, workbook
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files import isolation
 from dsh_notebook.files.formats import load_value, read_document
-from dsh_notebook.files.previews import preview, read_warnings
+from dsh_notebook.files.previews import preview
+from dsh_notebook.files.read_warnings import read_warnings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from samples import QUARTER, database, shop, workbook
 
 from dsh_notebook.files.formats import load_value, open_table, shape
-from dsh_notebook.files.previews import preview, read_warnings
+from dsh_notebook.files.previews import preview
+from dsh_notebook.files.read_warnings import read_warnings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -14,7 +14,7 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.files.columns import count_cells, may_group_by_dots, number_options, typed_series
 from dsh_notebook.files.readers.grids import NUMBER, TAIL_ROWS, Grid, header_row
 from dsh_notebook.files.tables import COUNTED_BYTES, Call, Profile, Row, is_filled
-from dsh_notebook.files.texts import encoding_of, open_text, suffix
+from dsh_notebook.files.texts import UTF8_NAMES, encoding_of, open_text, suffix
 from dsh_notebook.text import quoted
 
 MAX_LINE_CHARACTERS = 4_000_000
@@ -94,7 +94,7 @@ class Delimited(Grid):
     def _options(self, sample: list[Row], padded_rows: int) -> dict[str, Any]:
         """A space after a delimiter counts as padding if one of so many first rows has it."""
         options: dict[str, Any] = {}
-        if self._encoding not in ("utf-8", "utf-8-sig"):
+        if self._encoding not in UTF8_NAMES:
             options["encoding"] = self._encoding
         if self.delimiter != ",":
             options["sep"] = self.delimiter

@@ -85,7 +85,7 @@ class Cluster:
     def run_job(
         self, job: Job, dirs: ExecutionDirs, monitor: JobMonitor, shared: Collection[str]
     ) -> JobResult:
-        """Like `attempt.run_job`. The inputs in `shared` are the same for the step's items."""
+        """Like `solutions.run_job`. The inputs in `shared` are the same for the step's items."""
         monitor.activity = (
             msg("Working on the cluster…") if self._threads else msg("Waiting for a worker…")
         )

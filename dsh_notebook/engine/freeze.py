@@ -9,10 +9,10 @@ from dsh_notebook.engine.view_builder import plan_view
 from dsh_notebook.engine.views import StepView
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.assumptions import DATES, DOUBTS, KEYS, TEXTS
-from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import Failure, Job, JobMonitor
 from dsh_notebook.executor.keeping import joined
 from dsh_notebook.executor.literals import has_token
+from dsh_notebook.executor.solutions import run_job
 from dsh_notebook.files.patterns import literal_name, matches
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.rewrite import with_code

@@ -139,6 +139,7 @@ def next_job(
         job = replace(
             job,
             model=roles.worker(step, retry=attempts > 0),
+            resample=bool(job.cause),
             rewrite=Rewrite(old.code, choice.reason, not old.is_ours)
             if (old := choice.script)
             else None,

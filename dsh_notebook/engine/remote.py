@@ -13,8 +13,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import ExecutionDirs, Job, JobMonitor, JobResult
+from dsh_notebook.executor.solutions import run_job
 from dsh_notebook.harness.runtime import activate
 from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.sandbox.confinement import probe

@@ -18,7 +18,6 @@ from dsh_notebook.engine.staleness import Dependencies, UnitState
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.engine.validation import cannot_start
 from dsh_notebook.errors import BadInput, DshError
-from dsh_notebook.executor.attempt import run_job
 from dsh_notebook.executor.job import (
     Cancelled,
     ExecutionDirs,
@@ -27,6 +26,7 @@ from dsh_notebook.executor.job import (
     JobResult,
     ScriptUnfit,
 )
+from dsh_notebook.executor.solutions import run_job
 from dsh_notebook.executor.split import propose
 from dsh_notebook.files.formats import is_table
 from dsh_notebook.models.types import (

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor import keeping, lessons, variables, verification
-from dsh_notebook.executor.agreement import differences
 from dsh_notebook.executor.assumptions import Data, assumptions_of, broken
 from dsh_notebook.executor.chunks import take_notes
 from dsh_notebook.executor.job import (
@@ -49,7 +48,7 @@ from dsh_notebook.sandbox.imports import ImportTracer
 from dsh_notebook.sandbox.packages import imported_packages
 from dsh_notebook.state.records import Code, Report
 from dsh_notebook.state.store import Store
-from dsh_notebook.text import clip, one_line, sections, short_list
+from dsh_notebook.text import clip, one_line, sections
 from dsh_notebook.tools.host import Limits, ToolHost
 from dsh_notebook.tools.running import trim_traceback
 from dsh_notebook.tools.secrets import Mask, read_secrets
@@ -57,7 +56,7 @@ from dsh_notebook.tools.secrets import Mask, read_secrets
 PRINTED_CHARACTERS = 2_000
 
 
-def run_job(job: Job, dirs: ExecutionDirs, monitor: JobMonitor) -> JobResult:
+def attempt(job: Job, dirs: ExecutionDirs, monitor: JobMonitor) -> JobResult:
     """Raises Failure if the work is wrong, and BadInput if no attempt could be made."""
     with hold(job.config) as runtime:
         plugins = runtime.plugins
@@ -105,14 +104,12 @@ class Attempt:
         if problems:
             raise BadInput("\n".join(problems))
         if job.model:
-            result = self._keep(self._solve(job.model, resample=bool(job.cause)))
+            result = self._keep(self._solve(job.model, resample=job.resample))
         elif job.reuse:
             result = self._reuse(job.reuse)
         else:
             result = self._work(Code(job.step.run or "sh", job.step.code)).result
         checks = result.report.checks
-        if job.model and job.step.agree > 1:
-            checks += (self._require_agreement(job.model, result),)
         if job.reviewer:
             run_review = partial(self._review, result)
             checks += (with_tools_fallback(run_review, job.reviewer, self._monitor),)
@@ -309,16 +306,6 @@ class Attempt:
         return verification.run_checks(
             self._job, self._dirs, self._limits, files, self._monitor.show, self._checks
         )
-
-    def _require_agreement(self, model: Model, first: JobResult) -> CheckResult:
-        for _ in range(self._job.step.agree - 1):
-            other = self._solve(model, resample=True).result
-            if different := differences(self._store, first.outputs, other.outputs):
-                raise Failure(
-                    f"Independent attempts disagree on {short_list(different)}.",
-                    "Attempts disagreed: follow the task to the letter, and take the plainest way.",
-                )
-        return CheckResult(f"agree: {self._job.step.agree}", True, "the outputs are the same")
 
     def _review(self, result: JobResult, model: Model) -> CheckResult:
         self._monitor.activity = msg("Reviewing…")

@@ -46,6 +46,7 @@ class Job(Struct, frozen=True, kw_only=True):
     secrets: tuple[str, ...] = ()  # of the whole plan, which are all masked
     lessons: tuple[str, ...] = ()
     cause: str = ""  # why the attempt before this one failed
+    resample: bool = False  # the model's reply should differ from its earlier ones
     edited: dict[str, Path] | None = None  # outputs that need only be checked
     reuse: Reuse | None = None
     rewrite: Rewrite | None = None

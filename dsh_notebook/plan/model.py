@@ -20,10 +20,11 @@ class Check(Struct, frozen=True):
     requirement: str = ""  # what a model is told, as a template of the above
 
 
-class CheckResult(Struct, frozen=True):
+class CheckResult(Struct, frozen=True, omit_defaults=True):
     check: str  # as a plan would spell it
     passed: bool
     detail: str  # what was found, in words that a model can act on
+    confirms: bool = False  # it passed, and it ties the step's outputs to its inputs
 
 
 class Field(NamedTuple):

@@ -23,7 +23,7 @@ TASKS = [{"id": n, "done": rng.random() < 0.4, "hours": rng.randint(1, 8)} for n
 class Goal(NamedTuple):
     text: str
     files: dict
-    is_right: object  # a function of the folder
+    is_right: object  # a function of the folder or, for an open goal, of the files made
 
 
 def table(header, rows):

@@ -12,6 +12,7 @@ from pathlib import Path
 from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.harness.runtime import load_runtime
+from dsh_notebook.models import embedded
 from dsh_notebook.models.types import ModelUnavailable
 from dsh_notebook.ui.commands import Options
 from dsh_notebook.ui.hints import MAGIC, hints_for
@@ -21,12 +22,7 @@ from dsh_notebook.ui.results import result
 def demo(args: Options) -> str:
     folder = Path(args.name or "demo").expanduser()
     _copy_examples(folder)
-    try:
-        load_runtime().find_model()
-    except ModelUnavailable:
-        from dsh_notebook.models.embedded import download
-
-        download()
+    _get_models()
     notebook = folder / "quickstart.ipynb"
     if not args.terminal and _has_display() and find_spec("jupyterlab"):
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is JupyterLab's to answer
@@ -45,6 +41,17 @@ def demo(args: Options) -> str:
         command = f"dsh-notebook run {shlex.quote(str(notebook))} --yes"
         raise DshError(f"The demo did not finish. To go on: {command}")
     return f"The results are in {notebook}, and the files are beside it."
+
+
+def _get_models() -> None:
+    """Download only for those who have no model at all."""
+    try:
+        model = load_runtime().find_model()
+    except ModelUnavailable:
+        print(embedded.download_recommended(), file=sys.stderr)
+        return
+    if model.provider == "embedded":
+        embedded.download(model.model)  # quantises now, where its progress can be seen
 
 
 def _examples() -> Path:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from dsh_notebook.models import ollama
 from dsh_notebook.models.provider import BufferedCall, ReplyBuffer
-from dsh_notebook.models.transport import Json, events, probe
+from dsh_notebook.models.transport import Headers, Json, events, probe
 from dsh_notebook.models.types import Message, Model, ModelError, Request
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
@@ -21,13 +21,19 @@ _OPTIONAL = ("temperature", "stream_options", "chat_template_kwargs", "reasoning
 _VLLM_SLOTS = 8  # it batches requests, and reports no limit
 
 
-def ask(model: Model, request: Request, buffer: ReplyBuffer, socket: str = "") -> None:
-    body = _body(model, request)
+def ask(
+    model: Model,
+    request: Request,
+    buffer: ReplyBuffer,
+    headers: Headers = None,
+    more_body: Json | None = None,
+) -> None:
+    body = _body(model, request) | (more_body or {})
     changed: set[str] = set()
     while True:
         try:
             open_calls: dict[int, BufferedCall] = {}
-            for event in events(model, "/chat/completions", body, socket):
+            for event in events(model, "/chat/completions", body, headers):
                 _read(model, event, buffer, open_calls)
             return
         except ModelError as error:

@@ -3,18 +3,23 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.i18n import msg
 from dsh_notebook.models import embedded, ollama
+from dsh_notebook.models.embedded import weights
+from dsh_notebook.models.identity import Identity, identify, plain_name
 from dsh_notebook.models.providers import PROVIDERS, Providers
 from dsh_notebook.models.transport import BAD_JSON_SHAPE, is_loopback, probe
-from dsh_notebook.models.types import Model, ModelSettings, ModelUnavailable
+from dsh_notebook.models.types import Model, ModelSettings, ModelUnavailable, NotDownloaded
 
 _COMPATIBLE = "openai-compatible"
+_EMBEDDED = ModelSettings(provider="embedded")
+_OLLAMA = ModelSettings(provider="ollama")
 
 
 def find_model(
@@ -38,12 +43,12 @@ def find_model(
     elif name in models:
         settings = models[name]
     elif name == "embedded":
-        name, settings = embedded.DEFAULT, ModelSettings(provider="embedded")
+        name, settings = embedded.default_name(), _EMBEDDED
     elif name and name == chosen:
         if name.removesuffix(":latest") in _ollama_models(ollama_url):
-            settings = ModelSettings(provider="ollama")
-        elif embedded.is_name(name):
-            settings = ModelSettings(provider="embedded")
+            settings = _OLLAMA
+        elif weights.is_name(name):
+            settings = _EMBEDDED
         else:
             raise ModelUnavailable(
                 f"DSH_NOTEBOOK_MODEL names {name}, which is neither in the `models` setting nor "
@@ -57,8 +62,51 @@ def find_model(
         )
     else:
         return _local_model(models, default_window, ollama_url, providers)
-    model = _from_settings(name, settings, ollama_url, providers)
-    return _with_limits(model, settings, default_window, providers)
+    return _described(name, settings, default_window, ollama_url, providers)
+
+
+def find_second_model(
+    first: Model,
+    models: Mapping[str, ModelSettings],
+    *,
+    default_window: int = 32768,
+    ollama_url: str = "",
+    providers: Providers = PROVIDERS,
+) -> Model:
+    """A model on this computer with other weights than `first`, to confirm its results."""
+    if first.provider == "replay":
+        raise ModelUnavailable(msg("Recorded replies have no second model: choose a live one."))
+    known = identify(first)
+    for model in _other_local_models(first, models, default_window, ollama_url, providers):
+        fits = model.provider != "embedded" or _fit_in_memory(first, model.model)
+        if fits and not known.matches(identify(model)):
+            return model
+    for name in (embedded.DEFAULT, embedded.SECOND) if weights.is_installed() else ():
+        is_new = not weights.find(name) and not known.matches(Identity(plain_name(name)))
+        if is_new and _fit_in_memory(first, name):
+            size = embedded.download_size(name)
+            message = msg(
+                "To confirm results with a second model, get {name} ({size}) with "
+                "`dsh-notebook download {name}`.",
+                name=name,
+                size=size,
+            )
+            raise NotDownloaded(message, name, size)
+    if first.provider == "embedded" and not embedded.fit_together(
+        embedded.DEFAULT, embedded.SECOND
+    ):
+        raise ModelUnavailable(
+            msg(
+                "This computer has too little memory for a second embedded model, so to confirm "
+                "results, set `secondModel` to one that runs elsewhere."
+            )
+        )
+    raise ModelUnavailable(
+        msg(
+            "To confirm results with a second model, pull another one into Ollama, "
+            "or set `secondModel`."
+        )
+    )
 
 
 def is_reachable(model: Model, providers: Providers = PROVIDERS) -> bool:
@@ -72,33 +120,68 @@ def is_reachable(model: Model, providers: Providers = PROVIDERS) -> bool:
 def _local_model(
     models: Mapping[str, ModelSettings], window: int, ollama_url: str, providers: Providers
 ) -> Model:
-    def found(name: str, provider: str) -> Model:
-        settings = ModelSettings(provider=provider)
-        model = _from_settings(name, settings, ollama_url, providers)
-        return _with_limits(model, settings, window, providers)
-
     for name, settings in models.items():
-        model = _from_settings(name, settings, ollama_url, providers)
-        is_hosted = providers[model.provider].api_key_env
-        if model.provider == "embedded" or (is_loopback(model.base_url) and not is_hosted):
-            described = _with_limits(model, settings, window, providers)
-            if described.host == model.host:  # Ollama passes some models on to its cloud
-                return described
+        if model := _if_local(name, settings, window, ollama_url, providers):
+            return model
     if pulled := _ollama_models(ollama_url):
-        return found(pulled[0], "ollama")
+        return _described(pulled[0], _OLLAMA, window, ollama_url, providers)
     with contextlib.suppress(ModelUnavailable):
-        return found(embedded.DEFAULT, "embedded")
+        return _described(embedded.default_name(), _EMBEDDED, window, ollama_url, providers)
     remote = f" To use {' or '.join(models)}, set `defaultModel`." if models else ""
-    install = "" if embedded.is_installed() else "`pip install 'dsh-notebook[local]'` and "
+    install = "" if weights.is_installed() else f"{weights.INSTALL} and "
+    size = embedded.download_size(*embedded.recommended())
     raise ModelUnavailable(
-        f"No model was found. Get the embedded one ({embedded.DEFAULT_SIZE}) with {install}"
+        f"No model was found. Get the embedded ones ({size}) with {install}"
         "`dsh-notebook download`; or start Ollama and pull a model; or set DSH_NOTEBOOK_MODEL "
         f"and DSH_NOTEBOOK_BASE_URL to a server of yours.{remote}"
     )
 
 
+def _other_local_models(
+    first: Model,
+    models: Mapping[str, ModelSettings],
+    window: int,
+    ollama_url: str,
+    providers: Providers,
+) -> Iterator[Model]:
+    """Those that could answer now, each looked up only if the ones before it will not do."""
+    entries = list(models.items())
+    if first.provider == "ollama" and is_loopback(first.base_url):
+        same_server = ModelSettings(provider="ollama", base_url=first.base_url)
+        entries += [(name, same_server) for name in _ollama_models(first.base_url)]
+    entries += [(name, _EMBEDDED) for name in (embedded.DEFAULT, embedded.SECOND)]
+    for name, settings in entries:
+        with contextlib.suppress(BadInput, ModelUnavailable):
+            model = _if_local(name, settings, window, ollama_url, providers)
+            if model and is_reachable(model, providers):
+                yield model
+
+
+def _fit_in_memory(first: Model, embedded_name: str) -> bool:
+    beside = [first.model] if first.provider == "embedded" else []
+    return embedded.fit_together(embedded_name, *beside)
+
+
+def _if_local(
+    name: str, settings: ModelSettings, window: int, ollama_url: str, providers: Providers
+) -> Model | None:
+    model = _from_settings(name, settings, ollama_url, providers)
+    is_hosted = providers[model.provider].api_key_env
+    if model.provider != "embedded" and (is_hosted or not is_loopback(model.base_url)):
+        return None
+    described = _with_limits(model, settings, window, providers)
+    return described if described.host == model.host else None  # Ollama has cloud models too
+
+
+def _described(
+    name: str, settings: ModelSettings, window: int, ollama_url: str, providers: Providers
+) -> Model:
+    model = _from_settings(name, settings, ollama_url, providers)
+    return _with_limits(model, settings, window, providers)
+
+
 def _ollama_models(ollama_url: str) -> list[str]:
-    server = _from_settings("Ollama", ModelSettings(provider="ollama"), ollama_url, PROVIDERS)
+    server = _from_settings("Ollama", _OLLAMA, ollama_url, PROVIDERS)
     if urlsplit(server.base_url).hostname != ollama.CLOUD:
         with contextlib.suppress(*BAD_JSON_SHAPE):
             return [name.removesuffix(":latest") for name in ollama.local_models(server)]
@@ -123,8 +206,8 @@ def _from_settings(
         max_tokens=settings.max_tokens,
         temperature=settings.temperature,
     )
-    if kind == "embedded" and not (settings.model or embedded.is_name(name)):
-        return replace(model, model=embedded.DEFAULT)
+    if kind == "embedded" and not (settings.model or weights.is_name(name)):
+        return replace(model, model=embedded.default_name())
     if not providers[kind].needs_address:
         return model
     url = settings.base_url or providers[kind].base_url
@@ -173,11 +256,11 @@ def _with_limits(
     with contextlib.suppress(*BAD_JSON_SHAPE):
         found = providers[model.provider].describe(model)
         model = replace(found, window=int(found.window), slots=int(found.slots))
-    if model.provider == "embedded" and settings.tools:
-        raise BadInput(f"{model.id}: the embedded model has no tool calls. Remove `tools: true`.")
     window = settings.window or model.window or providers[model.provider].window or default_window
     if model.provider in ("ollama", "embedded") and not settings.window:
         window = min(window, default_window)  # all that it was trained for may not fit in memory
+        if model.provider == "embedded":
+            window = min(window, embedded.WINDOW)
     return replace(
         model,
         window=min(window, model.window or window),

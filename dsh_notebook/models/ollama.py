@@ -104,5 +104,9 @@ def local_models(server: Model) -> list[str]:
     return sorted(names, key=lambda name: "tools" not in abilities[name])
 
 
+def parameter_count(model: Model) -> int:
+    return int(_show(model, model.model)["model_info"]["general.parameter_count"])
+
+
 def _show(server: Model, name: str) -> Json:
     return probe(server, f"{server.base_url}/api/show", {"model": name})[1]

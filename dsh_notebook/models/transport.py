@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import httpx
 
 Json = dict[str, Any]
+Headers = Mapping[str, str] | None  # beyond those that a model's settings give
 PROBE_SECONDS = 2
 CONNECT_SECONDS = 10
 MOST_REPLY_BYTES = 100 << 20
@@ -78,22 +79,26 @@ def is_loopback(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def probe(model: Model, url: str, body: Json | None = None) -> tuple[int, Json]:
+def probe(
+    model: Model, url: str, body: Json | None = None, headers: Headers = None
+) -> tuple[int, Json]:
     """A quick question that never fails: the status (0 for no answer) and the JSON, if any."""
     if url.startswith("http:") and is_loopback(url):
-        return _probe_loopback(model, url, body)
+        return _probe_loopback(model, url, body, headers)
     load()
     import httpx
 
     try:
-        with _client(model, PROBE_SECONDS, PROBE_SECONDS) as client:
+        with _client(model, PROBE_SECONDS, PROBE_SECONDS, headers) as client:
             response = client.request("POST" if body else "GET", url, json=body)
     except (httpx.HTTPError, ModelUnavailable):
         return 0, {}
     return response.status_code, _object(response.content) if response.is_success else {}
 
 
-def _probe_loopback(model: Model, url: str, body: Json | None) -> tuple[int, Json]:
+def _probe_loopback(
+    model: Model, url: str, body: Json | None, headers: Headers
+) -> tuple[int, Json]:
     """It needs no proxy and no certificates, and importing httpx would slow every command."""
     from http.client import HTTPConnection, HTTPException
 
@@ -102,7 +107,7 @@ def _probe_loopback(model: Model, url: str, body: Json | None) -> tuple[int, Jso
     content = json.dumps(body).encode() if body else None
     try:
         with contextlib.closing(HTTPConnection(parts.netloc, timeout=PROBE_SECONDS)) as server:
-            server.request("POST" if body else "GET", target, content, _headers(model))
+            server.request("POST" if body else "GET", target, content, _headers(model, headers))
             response = server.getresponse()
             is_success = 200 <= response.status < 300
             return response.status, _object(response.read()) if is_success else {}
@@ -110,7 +115,7 @@ def _probe_loopback(model: Model, url: str, body: Json | None) -> tuple[int, Jso
         return 0, {}
 
 
-def events(model: Model, path: str, body: Json, socket: str = "") -> Iterator[Json]:
+def events(model: Model, path: str, body: Json, headers: Headers = None) -> Iterator[Json]:
     """Post a request and yield the objects of its streamed answer. Errors among them are raised."""
     load()
     import httpx
@@ -119,7 +124,7 @@ def events(model: Model, path: str, body: Json, socket: str = "") -> Iterator[Js
     try:
         # Reading has no limit: a local model may be silent for minutes, and a step has a deadline.
         with (
-            _client(model, CONNECT_SECONDS, None, socket) as client,
+            _client(model, CONNECT_SECONDS, None, headers) as client,
             client.stream("POST", model.base_url + path, content=content) as response,
         ):
             if not response.is_success:
@@ -133,8 +138,8 @@ def events(model: Model, path: str, body: Json, socket: str = "") -> Iterator[Js
         raise unreachable(model, str(error) or type(error).__name__) from None
 
 
-def _headers(model: Model) -> dict[str, str]:
-    headers = {"content-type": "application/json"}
+def _headers(model: Model, more: Headers) -> dict[str, str]:
+    headers = {"content-type": "application/json", **(more or {})}
     key = _key(model)
     if model.provider == "anthropic":
         headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
@@ -143,17 +148,16 @@ def _headers(model: Model) -> dict[str, str]:
     return headers
 
 
-def _client(model: Model, connect: float, read: float | None, socket: str = "") -> "httpx.Client":
+def _client(model: Model, connect: float, read: float | None, headers: Headers) -> "httpx.Client":
     import httpx
 
     try:
         return httpx.Client(
-            headers=_headers(model),
+            headers=_headers(model, headers),
             timeout=httpx.Timeout(read, connect=connect),
             # Plain http has no certificate to verify, and loading the authorities is slow.
             verify=model.base_url.startswith("https:") and _authorities(),
             trust_env=not is_loopback(model.base_url),  # local data never goes to a proxy
-            transport=httpx.HTTPTransport(uds=socket, verify=False) if socket else None,
         )
     except (ImportError, OSError, ValueError) as error:
         raise ModelUnavailable(

@@ -100,6 +100,15 @@ class ModelUnavailable(ModelError):
     """Nothing that a step does can help: no such model, a bad key, no credit. The run pauses."""
 
 
+class NotDownloaded(ModelUnavailable):
+    """`embedded.download(name)` would help. `size` is text for the user, such as "3.4 GB"."""
+
+    def __init__(self, message: str, name: str = "", size: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+        self.size = size
+
+
 class ModelAway(ModelUnavailable):
     """The server does not answer just now. The run pauses until it is back."""
 

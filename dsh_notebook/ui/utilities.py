@@ -46,11 +46,14 @@ def _doctor(args: Options) -> str:
 
 
 def _download(args: Options) -> str:
-    from dsh_notebook.models.embedded import download
+    from dsh_notebook.models import embedded
 
-    download(args.name)
-    choice = f" To use it, set DSH_NOTEBOOK_MODEL to {args.name}." if args.name else ""
-    return f"The embedded model is ready.{choice}"
+    if not args.name:
+        return embedded.download_recommended()
+    embedded.download(args.name)
+    if args.name in embedded.recommended():
+        return f"{args.name} is ready."
+    return f"{args.name} is ready. To use it, set DSH_NOTEBOOK_MODEL to that name."
 
 
 PLAN_UTILITIES = {

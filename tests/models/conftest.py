@@ -23,7 +23,13 @@ def hub_cache():
 
 
 @pytest.fixture(scope="session")
-def small_weights(hub_cache):
+def quantised_cache(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def small_weights(hub_cache, quantised_cache):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DSH_NOTEBOOK_CACHE", quantised_cache)
         patch.setenv("HF_HUB_CACHE", hub_cache)
         return embedded.download("HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -249,6 +249,6 @@ model = types.Model(
     id="m", provider="llama.cpp", model="m", host="", window=999, base_url="{serve(["Hi"]).url}"
 )
 client.complete(model, types.Request(system="Help.", max_tokens=9))
-print(set(sys.modules) - loaded, loaded & {{"rich", "click", "pygments", "mistralrs"}})
+print(set(sys.modules) - loaded, loaded & {{"rich", "click", "pygments", "xllamacpp", "numpy"}})
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set() set()\n"

@@ -24,7 +24,7 @@ def test_the_order_is_step_then_environment_then_settings(serve, monkeypatch):
 
 def test_no_model_says_how_to_get_one_and_never_picks_a_hosted_one(monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-1")
-    with pytest.raises(ModelUnavailable, match=r"3\.4 GB.*dsh-notebook download.*defaultModel"):
+    with pytest.raises(ModelUnavailable, match=r"\d GB.*dsh-notebook download.*defaultModel"):
         find_model("", {"big": ModelSettings(provider="deepseek")})
 
 

@@ -7,27 +7,30 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import httpx
 import psutil
 import pytest
 from model_requests import configured, request
 from planning import until
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.models import embedded
 from dsh_notebook.models.client import complete
 from dsh_notebook.models.discovery import find_model
-from dsh_notebook.models.types import ContextOverflow, ModelUnavailable
+from dsh_notebook.models.embedded import launch, weights
+from dsh_notebook.models.types import ContextOverflow, ModelUnavailable, ToolsUnsupported
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture
-def runtime(monkeypatch):
-    """A socket folder of the test's own, with a short path. Removing it ends its servers."""
+def runtime(monkeypatch, quantised_cache):
+    """A folder of the test's own for the servers' addresses. Removing it ends its servers."""
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
-        monkeypatch.setenv("RAYON_NUM_THREADS", "1")  # other tests run beside this one
+        monkeypatch.setenv("DSH_NOTEBOOK_CACHE", quantised_cache)
+        monkeypatch.setenv("DSH_NOTEBOOK_THREADS", "1")  # other tests run beside this one
         yield folder
     until(lambda: not servers(folder))
 
@@ -35,6 +38,16 @@ def runtime(monkeypatch):
 @pytest.fixture
 def model(runtime, small_weights):
     return configured(provider="embedded", model=str(small_weights))
+
+
+@pytest.fixture
+def own_copy(runtime, small_weights, tmp_path, monkeypatch):
+    """A model's folder that a test may change, and an empty cache."""
+    monkeypatch.setenv("DSH_NOTEBOOK_CACHE", str(tmp_path / "cache"))
+    unchanged = shutil.ignore_patterns("*.safetensors")
+    folder = Path(shutil.copytree(small_weights, tmp_path / "mine", ignore=unchanged))
+    (folder / "model.safetensors").symlink_to(small_weights / "model.safetensors")
+    return folder
 
 
 def servers(runtime):
@@ -47,13 +60,10 @@ def story(model, on_delta=None, **options):
     return complete(model, request("Tell a story.", **options), on_delta)
 
 
-def test_nothing_is_downloaded_without_consent(monkeypatch):
-    with pytest.raises(ModelUnavailable, match=r"3\.4 GB.*`dsh-notebook download`"):
-        find_model("embedded", {})
-    monkeypatch.setenv("DSH_NOTEBOOK_MODEL", SMALL)
-    with pytest.raises(ModelUnavailable, match=f"`dsh-notebook download {SMALL}`"):
-        find_model("", {})
-    assert not Path(os.environ["HF_HUB_CACHE"]).exists()
+def post(model, path, **body):
+    endpoint = launch.start(model)
+    with httpx.Client(headers=endpoint.headers, trust_env=False, timeout=100) as client:
+        return client.post(endpoint.url + path, json=body).json()
 
 
 def test_a_hub_name_is_found_in_the_cache(small_weights, hub_cache, monkeypatch):
@@ -63,26 +73,73 @@ def test_a_hub_name_is_found_in_the_cache(small_weights, hub_cache, monkeypatch)
     assert (model.id, model.provider, model.window, model.tools) == (SMALL, "embedded", 8192, False)
 
 
-def test_a_folder_without_weights_is_refused(folder):
+def test_what_is_no_model_is_refused(folder):
     with pytest.raises(BadInput, match=r"lacks config\.json"):
         configured(provider="embedded", model=str(folder))
+    with pytest.raises(BadInput, match="does not exist"):
+        configured(provider="embedded", model="./a.gguf")
+    (folder / "a.gguf").write_text("<html>")
+    with pytest.raises(BadInput, match="not a GGUF file"):
+        configured(provider="embedded", model="a.gguf")
 
 
-def test_one_server_answers_everyone_within_their_limits(model, runtime):
+def test_the_converted_model_still_knows_things_far_into_a_prompt(model):
+    """Rows in the wrong order, or a wrong tokenizer, leave only fluent nonsense."""
+    line = "The code of the red door is 7391, and the code of the blue door is 2648. "
+    prompt = line + "It rained all day. " * 10 + "The code of the blue door is"
+    assert (
+        "2648" in post(model, "/completion", prompt=prompt, n_predict=5, temperature=0)["content"]
+    )
+
+
+def test_one_server_answers_everyone_at_once_within_their_limits(model, runtime):
+    order = []
+
+    def ask(number):
+        return story(model, lambda piece: order.append(number), max_tokens=24)
+
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(story, [model] * 2)
-    assert first == second
-    assert (first.cut_off, first.usage.completion_tokens) == (True, 12)
-    assert len({story(model, temperature=1).message.content for _ in range(3)}) > 1
+        replies = list(pool.map(ask, range(2)))
+    assert [(r.cut_off, r.usage.completion_tokens) for r in replies] == [(True, 24)] * 2
+    assert model.slots > 1
+    assert order not in (sorted(order), sorted(order, reverse=True))
+    assert len({story(model, temperature=1.5).message.content for _ in range(3)}) > 1
     with pytest.raises(ContextOverflow):
         story(model, system="x " * 9000)
-    assert len(servers(runtime)) == 1
+    (server,) = servers(runtime)
+    assert server.cpu_percent(interval=1) < 10  # idle threads do not spin
+
+
+def test_output_can_be_constrained_and_has_probabilities(model):
+    schema = {"type": "object", "properties": {"colour": {"enum": ["zq", "qz"]}}}
+    schema |= {"required": ["colour"], "additionalProperties": False}
+    (choice,) = post(
+        model,
+        "/v1/chat/completions",
+        messages=[{"role": "user", "content": "Name a colour."}],
+        response_format={"type": "json_schema", "json_schema": {"schema": schema}},
+        logprobs=True,
+        max_tokens=60,
+        temperature=0,
+    )["choices"]
+    assert json.loads(choice["message"]["content"])["colour"] in ("zq", "qz")
+    assert all(token["logprob"] <= 0 for token in choice["logprobs"]["content"])
+
+
+def test_it_answers_only_with_its_key_and_only_on_this_computer(model, runtime):
+    endpoint = launch.start(model)
+    body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+    refused = httpx.post(f"{endpoint.url}/v1/chat/completions", json=body, trust_env=False)
+    assert refused.status_code == 401
+    (server,) = servers(runtime)
+    assert {c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
+    assert endpoint.key not in " ".join(server.cmdline()) + endpoint.log.read_text()
 
 
 def test_a_shared_prefix_is_read_once(model, runtime):
     def work(text):
         before = server.cpu_times().user
-        complete(model, request(text, system="Rain falls. " * 50, tools=(), max_tokens=1))
+        complete(model, request(text, system="Rain falls. " * 100, tools=(), max_tokens=1))
         return server.cpu_times().user - before
 
     story(model, max_tokens=1)
@@ -91,22 +148,15 @@ def test_a_shared_prefix_is_read_once(model, runtime):
 
 
 def test_its_memory_does_not_grow_with_every_prompt(model, runtime):
+    def size_after(numbers):
+        for number in numbers:
+            complete(model, request("Go.", system=f"{number} " * 4, tools=(), max_tokens=1))
+        return server.memory_info().rss
+
     story(model, max_tokens=1)
     (server,) = servers(runtime)
-    sizes = [server.memory_info().rss]
-
-    def has_shrunk():
-        return sizes[-1] < max(sizes) * 0.8
-
-    def ask(number):
-        if not has_shrunk():
-            complete(model, request(str(number), system="", tools=(), max_tokens=1))
-            sizes.append(server.memory_info().rss)
-
-    with ThreadPoolExecutor(2) as pool:  # one waits while the server starts afresh
-        list(pool.map(ask, range(60)))
-    assert max(sizes) < sizes[0] * 2  # sixty prompts, all kept, would take three times the size
-    assert servers(runtime) == [server]
+    before = size_after(range(5))
+    assert size_after(range(5, 30)) < before + 10e6
 
 
 def test_generation_stops_when_the_client_is_killed(model, runtime):
@@ -126,34 +176,71 @@ complete({model!r}, request, lambda piece: os.kill(os.getpid(), 9))
 
 
 def test_a_long_prompt_is_given_up_when_its_client_is_gone(model, runtime):
-    story(model, max_tokens=1)
-    messages = [{"role": "user", "content": "Rain falls. " * 2500}]
-    body = json.dumps({"messages": messages, "max_tokens": 1}).encode()
-    with socket.socket(socket.AF_UNIX) as client:
-        client.connect(str(embedded.start(model)))
-        client.sendall(b"POST / HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        assert b"200" in client.recv(999)
-    until(lambda: not servers(runtime))
+    endpoint = launch.start(model)
+    (server,) = servers(runtime)
+    body = json.dumps({"prompt": "Rain falls. " * 2500, "n_predict": 1, "stream": True})
+    head = f"Authorization: Bearer {endpoint.key}\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", urlsplit(endpoint.url).port)) as client:
+        client.sendall(f"POST /completion HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        until(lambda: server.cpu_percent(interval=0.2) > 10)
+    until(lambda: server.cpu_percent(interval=0.5) < 5)
+    metrics = httpx.get(f"{endpoint.url}/metrics", headers=endpoint.headers, trust_env=False).text
+    assert 0 < float(metrics.split("\nllamacpp:n_decode_total ")[1].split()[0]) < 15  # of 30
 
 
-def test_it_leaves_when_idle_and_returns_when_asked(model, runtime, monkeypatch):
-    monkeypatch.setenv("DSH_NOTEBOOK_IDLE_SECONDS", "0.3")
+def test_it_leaves_when_idle_and_returns_when_asked_or_killed(model, runtime, monkeypatch):
+    monkeypatch.setenv("DSH_NOTEBOOK_IDLE_SECONDS", "0.5")
     first = story(model, max_tokens=3)
     until(lambda: not servers(runtime))
+    monkeypatch.delenv("DSH_NOTEBOOK_IDLE_SECONDS")
+    assert story(model, max_tokens=3) == first
+    (server,) = servers(runtime)
+    server.kill()
     assert story(model, max_tokens=3) == first
 
 
-def test_damaged_weights_are_named(runtime, small_weights, folder):
-    for name in "config.json", "tokenizer.json", "tokenizer_config.json":
-        shutil.copy(small_weights / name, folder)
-    (folder / "model.safetensors").write_text("not weights")
+def test_a_gguf_file_is_a_model(model, small_weights):
+    from_file = configured(provider="embedded", model=str(weights.quantised(small_weights)))
+    assert story(from_file, max_tokens=3).usage.completion_tokens == 3
+
+
+def test_two_processes_quantise_once_and_changed_weights_again(own_copy, tmp_path):
+    command = [sys.executable, "-m", "dsh_notebook", "download", str(own_copy)]
+    both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    said = [process.communicate()[1] for process in both]
+    assert [process.returncode for process in both] == [0, 0]
+    assert sorted("Quantising" in text for text in said) == [False, True]
+    (first,) = tmp_path.glob("cache/models/*.gguf")
+    (own_copy / "config.json").touch()
+    assert story(configured(provider="embedded", model=str(own_copy))).message.content
+    (second,) = tmp_path.glob("cache/models/*.gguf")
+    assert second != first
+
+
+@pytest.mark.parametrize("length", [3, 5_000_000])
+def test_damaged_weights_are_named_and_leave_nothing(own_copy, small_weights, tmp_path, length):
+    (own_copy / "model.safetensors").unlink()
+    with (small_weights / "model.safetensors").open("rb") as file:
+        (own_copy / "model.safetensors").write_bytes(file.read(length))
     with pytest.raises(ModelUnavailable, match="could not be loaded"):
-        story(configured(provider="embedded", model=str(folder)))
+        story(configured(provider="embedded", model=str(own_copy)))
+    assert [path.suffix for path in tmp_path.glob("cache/models/*")] == [".lock"]
 
 
-def test_a_socket_folder_that_others_can_enter_is_refused(model, runtime):
+def test_a_damaged_gguf_file_is_named(runtime, folder):
+    (folder / "a.gguf").write_bytes(b"GGUF and no more")
+    with pytest.raises(ModelUnavailable, match=r"could not be loaded.*a\.gguf"):
+        story(configured(provider="embedded", model="a.gguf"))
+
+
+def test_a_template_with_no_place_for_tools_says_so(runtime, small_weights):
+    with pytest.raises(ToolsUnsupported, match="tools: false"):
+        complete(configured(provider="embedded", model=str(small_weights), tools=True), request())
+
+
+def test_a_key_folder_that_others_can_enter_is_refused(model, runtime):
     shared = Path(runtime, f"dsh-notebook-models-{os.getuid()}")
     shared.mkdir()
     shared.chmod(0o777)
     with pytest.raises(ModelUnavailable, match="open to other users"):
-        embedded.start(model)
+        launch.start(model)

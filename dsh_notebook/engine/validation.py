@@ -1,5 +1,6 @@
 """Refusing, before approval, all that is sure to fail."""
 
+import glob
 import os
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -23,9 +24,16 @@ from dsh_notebook.executor.reading import try_inputs
 from dsh_notebook.executor.variables import VariableProblem
 from dsh_notebook.filenames import locate
 from dsh_notebook.files import folder as disk
-from dsh_notebook.files.patterns import PLACEHOLDER, literal_base, literal_name, matches
+from dsh_notebook.files.patterns import (
+    PLACEHOLDER,
+    literal_base,
+    literal_name,
+    matches,
+    may_overlap,
+)
 from dsh_notebook.models.types import Model
-from dsh_notebook.plan.checks import CHECKS, why_never_passes
+from dsh_notebook.plan.assertions import why_assert_fails
+from dsh_notebook.plan.checks import CHECKS, path_checks, why_never_passes
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.params import PREFIX
 from dsh_notebook.plan.parser import PlanErrors
@@ -181,9 +189,15 @@ class _Validator:
         step, unit = node.step, next(pending_units(node), None)
         inputs = shared_inputs(node, unit) if unit and step.access != "full" else {}
         unchanged = {name: path for name, path in inputs.items() if not step.may_write(name)}
-        for check in step.checks:
-            if cause := why_never_passes(check, unchanged, self._graph.plan.checks or CHECKS):
-                yield check.line, f"{step.title}: This check can never pass: {cause}"
+        kinds = self._graph.plan.checks or CHECKS
+        causes = [
+            (check.line, why_never_passes(each, unchanged, kinds))
+            for check in step.checks
+            for each in path_checks(check)
+        ]
+        for line, cause in (*causes, *(_assertions(node, unit) if unit else ())):
+            if cause:
+                yield line, f"{step.title}: This check can never pass: {cause}"
 
     def secrets(self, node: StepState) -> Iterator[Problem]:
         try:
@@ -259,6 +273,23 @@ class _Validator:
         self.budgets[step.number] = prompt.tokens(expected), token_limit(model)
         refusal = prompt.refusal(expected)
         return f"Item {unit.item}: {refusal}" if refusal and unit.item else refusal
+
+
+def _assertions(node: StepState, unit: Unit) -> Iterator[Problem]:
+    checks = [check for check in unit.step.checks if check.syntax == "expression"]
+    if not checks or any(step.access == "full" for step in (node.step, *node.waits_for)):
+        return
+    # What an earlier step is yet to write counts only where this step reads it.
+    coming = [*unit.step.outputs, *unit.missing]
+    for source in node.waits_for:
+        reads_all = node.step.whole_folder or source.number in node.step.after
+        reads = (*unit.step.inputs, *node.step.for_each)
+        coming += [p for p in source.outputs if reads_all or any(may_overlap(p, r) for r in reads)]
+    inputs = known_inputs(node, unit)
+    # An item's own file fails only that item.
+    coming += [glob.escape(name) for name in inputs.keys() - shared_inputs(node, unit).keys()]
+    for check in checks:
+        yield check.line, why_assert_fails(check, inputs, coming, node.step.vars)
 
 
 def _already_edited(journal: Journal, other: State, unit: Unit) -> list[str]:

@@ -13,6 +13,7 @@ from dsh_notebook.executor.modes import Mode
 from dsh_notebook.executor.modes.document import FactsMode, ProseMode, SourceMode, required_keys
 from dsh_notebook.executor.modes.script import ScriptMode
 from dsh_notebook.executor.modes.tools import ToolsMode
+from dsh_notebook.executor.verification import allows_null
 from dsh_notebook.files.formats import format_of, is_table, kind_of, read_document
 from dsh_notebook.files.previews import preview
 from dsh_notebook.harness.config import Config
@@ -67,7 +68,8 @@ class PromptBuilder:
         """The first message, given the documents' text or the notes on them."""
         files = sections(self.previews, documents)
         advice = "" if self.mode.answer_file else _reuse_advice(self.job, self.model)
-        closing = self.mode.closing("\n".join(filter(None, [requirements(self.job.step), advice])))
+        needs = requirements(self.job.step, allows_null(self.job))
+        closing = self.mode.closing("\n".join(filter(None, [needs, advice])))
         return task_message(self.job, self.mode.earlier_summaries(), files, closing)
 
     @cached_property
@@ -171,9 +173,9 @@ def _reuse_advice(job: Job, model: Model) -> str:
     return "\n".join(lines)
 
 
-def requirements(step: Step) -> str:
+def requirements(step: Step, allows_null: bool = False) -> str:
     outputs = [f"Write {', '.join(step.outputs)}."] if step.outputs else []
-    return "\n".join(outputs + [requirement(check) for check in step.checks])
+    return "\n".join(outputs + [requirement(check, allows_null) for check in step.checks])
 
 
 def _needs_library(name: str) -> bool:

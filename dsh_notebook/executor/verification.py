@@ -2,21 +2,28 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dsh_notebook.executor import lessons
+from dsh_notebook.executor import lessons, variables
+from dsh_notebook.executor.answers import figures_in, numbers_in
 from dsh_notebook.executor.job import ExecutionDirs, Failure, Job
+from dsh_notebook.executor.literals import SMALL, literals
 from dsh_notebook.files.databases import CHECKPOINT, sqlite_database_of
 from dsh_notebook.files.folder import is_ordinary, is_reserved
-from dsh_notebook.files.formats import damage, format_of
+from dsh_notebook.files.formats import damage, format_of, kind_of
 from dsh_notebook.files.patterns import literal_base, literal_name, matches
+from dsh_notebook.plan.check_files import StepContext
 from dsh_notebook.plan.checks import Checks, run_check
 from dsh_notebook.plan.model import CheckResult, Step
+from dsh_notebook.sandbox.packages import has_calamine
 from dsh_notebook.sandbox.staging import Stage, Stamp
 from dsh_notebook.sandbox.types import Result
+from dsh_notebook.state.records import Code
 from dsh_notebook.text import clip, short_list
 from dsh_notebook.tools.host import Limits, ToolHost
 
@@ -165,8 +172,60 @@ def run_checks(
         )
         return replace(result, stdout=stdout, stderr=f"{stderr}\n{hint}".strip())
 
-    results = (run_check(check, files, run_command, kinds) for check in job.step.checks)
+    def run_python(code: str, needed: Mapping[str, Path], names: Sequence[str]) -> Result:
+        copies = [variables.LOADER, *map(variables.staged_name, names)] if names else []
+        with open_stage(job, dirs, {**needed, **{n: job.inputs[n] for n in copies}}) as stage:
+            tool_host = ToolHost(stage, "read-shell", limits, show)
+            code = variables.prelude(stage.path, names) + code
+            return tool_host.execute(
+                "python", code, job.config.runner.command_timeout_ms, quiet=True
+            )
+
+    context = StepContext(
+        inputs=job.inputs,
+        outputs={name for name, path in files.items() if _is_written(job, name, path)},
+        task="\n".join([job.task, job.objective, *job.step.params.values()]),
+        variables=job.step.vars,
+        allows_null=allows_null(job),
+        run_python=run_python,
+        has_calamine=partial(has_calamine, job.config.interpreters),
+    )
+    results = (run_check(check, files, run_command, kinds, context) for check in job.step.checks)
     return [replace(result, detail=limits.mask(result.detail)) for result in results]
+
+
+def _is_written(job: Job, name: str, path: Path) -> bool:
+    return is_output(job.step, name) and path != job.inputs.get(name)
+
+
+def allows_null(job: Job) -> bool:
+    """A document may lack a fact, whereas a null from a table is a calculation that failed."""
+    kinds = {kind_of(name) for name in job.inputs}
+    return not job.step.run and kinds == {"document"}
+
+
+def asserted_values(job: Job, results: Sequence[CheckResult]) -> str:
+    """The sides of each `assert`, which a model is shown if it fails."""
+    pairs = zip(job.step.checks, results, strict=True)
+    return "\n".join(result.detail for check, result in pairs if check.syntax == "expression")
+
+
+def without_copied_values(
+    job: Job, results: Sequence[CheckResult], codes: Sequence[Code]
+) -> tuple[CheckResult, ...]:
+    """An `assert` confirms nothing if the model's code holds the value that it expects."""
+    if job.step.run or not (shown := numbers_in(asserted_values(job, results))):
+        return tuple(results)
+    stated = numbers_in("\n".join([job.task, job.objective, *(c.target for c in job.step.checks)]))
+    held = (figures_in(each.value) for code in codes for each in literals(code))
+    copied = [n for n in shown.intersection(chain(*held)) - stated - {100} if n > SMALL or n % 1]
+    note = f" That confirms nothing, since the script holds {copied[0]:.12g}." if copied else ""
+    return tuple(
+        replace(result, confirms=False, detail=result.detail + note)
+        if copied and result.confirms and check.syntax == "expression"
+        else result
+        for check, result in zip(job.step.checks, results, strict=True)
+    )
 
 
 def failed_cause(results: Sequence[CheckResult]) -> str:

@@ -71,7 +71,7 @@ def _describe(name: str, path: Path, limit: int, has_calamine: bool) -> str:
     if is_table(name, path) and (size or row.part):
         found = profiles(name, path) if size or row.part == "table" else []
         if not has_calamine:
-            found = [profile._replace(call=_without_calamine(profile.call)) for profile in found]
+            found = [profile._replace(call=without_calamine(profile.call)) for profile in found]
         return describe_tables(row, found, size, limit) if found else "Empty file."
     if not size:
         return "Empty file."
@@ -104,7 +104,7 @@ def _encoding_line(name: str, path: Path) -> str:
     return "" if encoding in UTF8_NAMES else f"(Open it with encoding={quoted(encoding)}.)\n"
 
 
-def _without_calamine(call: Call) -> Call:
+def without_calamine(call: Call) -> Call:
     options = {k: v for k, v in call.options.items() if (k, v) != ("engine", "calamine")}
     return call._replace(options=options)
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.plan.checks import Checks, parse_check
+from dsh_notebook.plan.checks import COMMON_NAMES, Checks, parse_check
 from dsh_notebook.plan.fields import FIELDS, LISTS
 
 MAX_FIELD_CHARACTERS = 200_000
@@ -49,6 +49,9 @@ class FieldReader(NamedTuple):
         if not (at_top or bullet or key in self.checks):
             return None
         field = self.read(key, text, number)
+        if field.problem and _may_be_prose(key, text):
+            is_short = text.count(" ") < 2 or re.search(_FILE, text)
+            return field if at_top and bullet and found["key"].islower() and is_short else None
         surely_meant = bullet and (key in self.checks or (at_top and found["key"].islower()))
         if field.problem and not surely_meant and self._is_remark(key, text, at_top):
             return None
@@ -91,7 +94,8 @@ class FieldReader(NamedTuple):
             at_top and bullet and typed.isascii() and typed.islower() and " " not in typed
         )
         like_check = re.match(rf"`?\S{{0,200}}{_FILE}`?\s*(?:[:：]{{2}}|>=|≥)", text)
-        for key in get_close_matches(typed.lower(), keys, n=2, cutoff=0.72):
+        likely = [key for key in keys if not _may_be_prose(key, text)]
+        for key in get_close_matches(typed.lower(), likely, n=2, cutoff=0.72):
             if among_fields or like_check or self._fits(key, typed, text, at_top or bullet, at_top):
                 return ParsedField(
                     typed, text, line, problem=f"`{typed}` is unknown. Did you mean `{key}`?"
@@ -128,6 +132,8 @@ class FieldReader(NamedTuple):
         text, bullet = found["value"].strip(), bool(found["bullet"])
         if key in self.checks and re.match(rf"(?:`?\S{{0,200}}{_FILE}`?\s*)?(?:::|>=?|≥)", text):
             is_meant = True
+        elif key in COMMON_NAMES:
+            is_meant = bullet and at_top and not _may_be_prose(key, text)
         elif key in self.checks or key in LISTS:
             is_path = re.fullmatch(rf"`?\S{{0,200}}{_FILE}`?\s*(?:,.*)?", text)
             is_meant = bullet and bool(is_path or (at_top and found["key"] == "command"))
@@ -135,6 +141,12 @@ class FieldReader(NamedTuple):
             is_meant = bullet and at_top and " " not in text and not self.read(key, text, 0).problem
         problem = f"A colon is missing. Write `{key}: {text}`."
         return ParsedField(key, text, number, problem=problem) if is_meant else None
+
+
+def _may_be_prose(key: str, text: str) -> bool:
+    """Such as `Values: in euros`, which has none of the signs that the check needs."""
+    signs = r"[=<>]|\w[(\[]" if key == "assert" else "[:：]{2}"
+    return key in COMMON_NAMES and not re.search(signs, text)
 
 
 def _undecorated(found: re.Match[str]) -> str:

@@ -203,7 +203,10 @@ def given_fields(step: Step) -> dict[str, Any]:
 
 def hashed_parts(step: Step, index: int) -> list[object]:
     """All that a step says, but not where it stands. Journals hold digests of this layout."""
-    checks = [(check.kind, check.target, check.minimum, check.values) for check in step.checks]
+    checks = [
+        (c.kind, c.target, c.minimum, c.values, *(() if c.maximum is None else (c.maximum,)))
+        for c in step.checks
+    ]
     place = index if "DSH_INDEX" in f"{step.code}{checks}" else None
     files = [step.access, step.inputs, step.outputs]
     work = [step.title, step.instructions, step.run, step.code, step.model, step.chunk]

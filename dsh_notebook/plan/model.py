@@ -12,12 +12,20 @@ from dsh_notebook.sandbox.types import Access, Language
 
 class Check(Struct, frozen=True):
     kind: str
-    target: str  # the path, the glob, or the shell command
+    target: str  # the path, the glob, the shell command or the expression
     line: int
     minimum: int = 0  # after `>=`
     values: tuple[str, ...] = ()  # after `::`: the text, or the names
     syntax: str = "path"  # a key of SYNTAXES
     requirement: str = ""  # what a model is told, as a template of the above
+    maximum: int | None = None  # after `<=`; `==` gives both bounds
+
+    @property
+    def is_code(self) -> bool:
+        return self.syntax in ("command", "expression")
+
+    def allows(self, number: int) -> bool:
+        return self.minimum <= number and (self.maximum is None or number <= self.maximum)
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.paths import Role, unquote, validate_path
 from dsh_notebook.files.patterns import PLACEHOLDER
+from dsh_notebook.plan import expressions
 from dsh_notebook.plan.model import Check
 from dsh_notebook.plan.placeholders import SECOND_SHELL, fill_command
 from dsh_notebook.text import short_list
@@ -139,8 +140,15 @@ class Params:
         return path
 
     def fill_check(self, check: Check) -> Check:
+        if check.syntax == "expression":
+            filled = expressions.fill(check.target, self._placeholder, lambda p: self.fill(p[0]))
+            return replace(check, target=filled)
         if check.syntax != "command":
-            values = tuple(map(self.fill, check.values))
+            are_paths = check.syntax == "path :: paths"
+            values = tuple(
+                self.fill_path(value, "input") if are_paths else self.fill(value)
+                for value in check.values
+            )
             return replace(check, target=self.fill_path(check.target, "check"), values=values)
         if any(self.named_in(script[0]) for script in SECOND_SHELL.finditer(check.target)):
             raise BadInput(

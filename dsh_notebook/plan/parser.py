@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.formats import kind_of
 from dsh_notebook.files.patterns import PLACEHOLDER, may_overlap
-from dsh_notebook.plan.checks import CHECKS, Checks, checked_path
+from dsh_notebook.plan.check_files import checked_path
+from dsh_notebook.plan.checks import CHECKS, Checks, path_checks
 from dsh_notebook.plan.field_reader import FieldReader, ParsedField
 from dsh_notebook.plan.fields import FIELDS, LISTS, attribute_of, is_default
 from dsh_notebook.plan.markdown import (
@@ -204,8 +205,9 @@ class _StepReader:
         """With the parameters' values. Its text stays as written."""
         if not self.params.named_in(field.text):
             return field
-        if field.key in self.kinds:  # a number must be there for the check to be read
-            text = re.sub(r"[>=≥]\s*\{\{[^{}]*\}\}\s*$", self.fill_number, field.text)
+        # A number must be there for the check to be read.
+        if field.key in self.kinds and self.kinds[field.key].syntax != "expression":
+            text = re.sub(r"[>=≥≤]\s*\{\{[^{}]*\}\}\s*$", self.fill_number, field.text)
             field = reader.read(field.key, text, field.line)._replace(text=field.text)
         try:
             if field.key in self.kinds and not field.problem:
@@ -359,10 +361,8 @@ class _StepReader:
         reason = ""
         if outputs:
             least, reason = "write", f"write `{outputs[0]}`"
-        elif "run" in self.first or any(
-            check.syntax == "command" for _, check in self.entries(*self.kinds)
-        ):
-            least, reason = "read-shell", "run code" if "run" in self.first else "run its command"
+        elif "run" in self.first or any(check.is_code for _, check in self.entries(*self.kinds)):
+            least, reason = "read-shell", "run code" if "run" in self.first else "run its check"
         access: Access = self.value("access", least)
         if ACCESS_LEVELS.index(access) < ACCESS_LEVELS.index(least):
             self.refuse(
@@ -385,7 +385,7 @@ class _StepReader:
         before = len(self.problems)
         texts = [(line, path, True) for line, path in self.entries("inputs", "outputs")]
         for check in step.checks:
-            texts.append((check.line, check.target, check.syntax != "command"))
+            texts.append((check.line, check.target, not check.is_code))
             texts += [(check.line, value, False) for value in check.values]
         commands = {check.line for check in step.checks if check.syntax == "command"}
         for line, text, is_path in texts:
@@ -412,9 +412,9 @@ class _StepReader:
             return
         visible = [*step.outputs, *step.inputs, *step.for_each]
         visible += [path for source in sources for path in source.outputs]
-        for check in step.checks:
+        for check in (each for whole in step.checks for each in path_checks(whole)):
             target = checked_path(check)
-            if check.syntax == "command" or target in visible or check.target in visible:
+            if target in visible or check.target in visible:
                 continue
             if uses("out", check.target):
                 if any(uses("out", path) for path in step.outputs):

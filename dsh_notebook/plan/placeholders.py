@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from dsh_notebook.errors import BadInput
 from dsh_notebook.files.paths import Role, validate_path
 from dsh_notebook.files.patterns import PLACEHOLDER
+from dsh_notebook.plan import expressions
 from dsh_notebook.plan.model import Check, Step
 
 _ANY_PLACEHOLDER = re.compile(r"\{\{\s*[\w-]*\s*\}\}")
@@ -33,10 +34,17 @@ def fill_step(step: Step, *, item: str, index: int, out: str) -> Step:
     def fill_check(check: Check) -> Check:
         if check.syntax == "command":
             return replace(check, target=fill_command(check.target))
+        if check.syntax == "expression":
+            filled = expressions.fill(check.target, PLACEHOLDER, lambda p: values[_variable(p)])
+            return replace(check, target=filled)
+        are_paths = check.syntax == "path :: paths"
         return replace(
             check,
             target=_fill_path(check.target, "check", values),
-            values=tuple(_fill(value, values) for value in check.values),
+            values=tuple(
+                _fill_path(value, "input", values) if are_paths else _fill(value, values)
+                for value in check.values
+            ),
         )
 
     try:

@@ -36,6 +36,14 @@ def with_names(text: str, names: Mapping[str, str]) -> str:
     return text
 
 
+def with_file_renamed(expression: str, old: str, new: str) -> str:
+    """An `assert` names a file by its stem, or within quotes."""
+    stem, new_stem = PurePosixPath(old).stem, PurePosixPath(new).stem
+    reference = new_stem if new_stem.isidentifier() else f"read({new!r})"
+    pieces = rf"""("[^"]*"|'[^']*')|(?<![\w.]){re.escape(stem)}(?![\w(])"""
+    return re.sub(pieces, lambda p: with_names(p[1], {old: new}) if p[1] else reference, expression)
+
+
 def cleaned(name: str) -> str:
     with suppress(BadInput):  # which adding the step reports
         return clean_path(name, "output")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.paths import format_paths, split_names
+from dsh_notebook.files.paths import format_paths, split_names, unquote
 from dsh_notebook.plan.checks import describe
 from dsh_notebook.plan.editing import edit_step
 from dsh_notebook.plan.field_reader import FieldReader
@@ -11,7 +11,7 @@ from dsh_notebook.plan.fields import FIELDS, LISTS, attribute_of
 from dsh_notebook.plan.model import Check, Plan, Step
 from dsh_notebook.plan.params import Params
 from dsh_notebook.plan.unfilling import unfill
-from dsh_notebook.planner.naming import with_names
+from dsh_notebook.planner.naming import with_file_renamed, with_names
 from dsh_notebook.planner.proposal import Proposal, field_of, given_fields, lines_of
 
 NEW = 0  # stands for the line of a field that has none yet
@@ -153,6 +153,11 @@ class _Fields:
         for line, (key, text) in self._kept.items():
             if key in self._checks:
                 target, mark, rest = text.partition("::")
+                syntax = self._checks[key].syntax
+                if syntax == "expression":
+                    self._kept[line] = key, with_file_renamed(unquote(text), old, new)
+                    continue
+                rest = with_names(rest, {old: new}) if syntax == "path :: paths" else rest
                 self._kept[line] = key, with_names(target, {old: new}) + mark + rest
 
     def add_checks(self, given: list[tuple[str, str]]) -> None:
@@ -184,4 +189,10 @@ def _is_version(new: Check, old: Check) -> bool:
     """Whether it gives the old check another number, or a list with some of its names."""
     if new.target != old.target:
         return False
-    return new.minimum != old.minimum or bool({*new.values} & {*old.values})
+    if (new.minimum, new.maximum) != (old.minimum, old.maximum):
+        # A lower and an upper bound may stand together.
+        is_exact = any(check.minimum == check.maximum for check in (new, old))
+        return is_exact or (new.maximum is None) == (old.maximum is None)
+    if new.syntax == "path :: name in names":
+        return new.values[0] == old.values[0]
+    return bool({*new.values} & {*old.values})

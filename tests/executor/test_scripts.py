@@ -132,6 +132,68 @@ def test_a_number_that_the_document_does_not_state_is_left_to_code(folder, model
     assert json.loads(files(folder)["bill.json"]) == {"total": 7}
 
 
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        ("We ordered three crates.", 3),
+        ("The deal is worth $1.5 million.", 1500000),
+        ("合同金额为两百五十万元。", 2500000),
+        ("A discount of 15% applies.", 0.15),
+        ("Refund: (40.00)", -40),
+        ("The amount is yet to be agreed.", None),
+    ],
+)
+def test_a_fact_may_be_spelled_out_or_absent(folder, model, text, total):
+    (folder / "bill.txt").write_text(text)
+    model.script = [json.dumps({"total": total})]
+    assert statuses(run(READ)) == ["ok"]
+    assert json.loads(files(folder)["bill.json"]) == {"total": total}
+
+
+def test_a_fact_is_not_rounded(folder, model):
+    (folder / "bill.txt").write_text("Pay 7.60.")
+    model.script = ['{"total": 8}', '{"total": 7.6}']
+    run(READ)
+    assert "8, which no input states" in prompt(model.requests[1])
+
+
+def test_a_null_that_was_computed_from_a_table_fails(model):
+    model.script = [block("open('a.json', 'w').write('{\"units\": null}')")] * 2
+    run(COUNT)
+    assert "has null or NaN for 'units'" in prompt(model.requests[1])
+
+
+SUMMARISE = step("Summarise", "inputs: notice.txt", "outputs: a.md")
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "Staff must take the east stairs until the lift is mended on Friday.",
+        "The pool shuts in May. Please use the stairs on the east side.",
+    ],
+)
+def test_an_answer_from_the_example_is_asked_for_again_without_it(folder, model, copy):
+    (folder / "notice.txt").write_text("The pool shuts in May.")
+    model.script = [json.dumps({"answer": text}) for text in (copy, "It shuts in May.")]
+    assert statuses(run(SUMMARISE)) == ["ok"]
+    assert files(folder)["a.md"] == "It shuts in May.\n"
+    assert "stairs" not in prompt(model.requests[1])
+
+
+def test_a_document_may_be_about_what_the_example_is(folder, model):
+    (folder / "notice.txt").write_text("Our lift is broken. Use the east stairs.")
+    model.script = ['{"answer": "Take the east stairs, not the lift."}']
+    assert statuses(run(SUMMARISE)) == ["ok"]
+
+
+def test_a_fact_from_the_example_is_refused(folder, model):
+    (folder / "bill.txt").write_text("Pay soon.")
+    model.script = ['{"total": "Friday"}', '{"total": null}']
+    run(READ)
+    assert "not about this task's files" in prompt(model.requests[1])
+
+
 def test_a_documents_name_is_always_told(folder, model):
     (folder / "march.txt").write_text("Pay 5.")
     model.script = ['{"total": 5}']

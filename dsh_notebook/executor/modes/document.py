@@ -6,13 +6,13 @@ They extend the script mode, because a model may reply with a script all the sam
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from dsh_notebook.executor.job import Failure, Job
+from dsh_notebook.executor.literals import has_token
 from dsh_notebook.executor.modes import SessionState
 from dsh_notebook.executor.modes.script import ScriptMode, solved_task
-from dsh_notebook.files.formats import read_document
+from dsh_notebook.files.figures import file_texts, unsourced_figures
 from dsh_notebook.harness.loop import NextRequest
 from dsh_notebook.models.types import Message, Model
 from dsh_notebook.text import sections, short_list
@@ -21,7 +21,9 @@ from dsh_notebook.text import sections, short_list
 JSON_SYSTEM = "You do each task using only the facts in its files. Answer in JSON only."
 MEMO = """File memo.txt:
 The lift in block C is out of order until Friday. Please use the 42 stairs by the east door."""
-NUMBER = re.compile(r"\d+(?:[.,' \xa0\u202f]\d+)*")
+# What only the memo would bring into an answer.
+MEMO_DETAILS = ("lift", "c", "friday", "42", "stairs", "east")
+COPIED = "The answer was not about this task's files."
 
 
 class DocumentMode(ScriptMode):
@@ -63,8 +65,11 @@ class ProseMode(DocumentMode):
 
     system = JSON_SYSTEM
     answer_form = 'Do the task, and answer as {"answer": "..."}.'
+    details_of_a_copy = 2  # one may be chance
 
     def example(self) -> tuple[Message, ...]:
+        if COPIED in self.job.cause:
+            return ()
         return solved_task(
             f"{MEMO}\n\nTask: Say in one sentence what staff must do.",
             '{"answer": "Staff must take the east stairs until the lift is mended on Friday."}',
@@ -72,16 +77,47 @@ class ProseMode(DocumentMode):
 
     def summary(self, reply: str, state: SessionState) -> str:
         super().summary(reply, state)  # rejects a failed script
+        if failure := self._rejection(state):
+            raise failure
         return ""
+
+    def feedback(self, state: SessionState) -> NextRequest | None:
+        # This ends the session: the next attempt has no example to copy, or computes with a script.
+        return None if self._rejection(state) else super().feedback(state)
+
+    def _rejection(self, state: SessionState) -> Failure | None:
+        answer = self._answer(state).casefold() if self.example() else ""
+        details = {word for word in MEMO_DETAILS if has_token(answer, word)}
+        for text in map(str.casefold, self._sources()) if details else ():
+            details = {word for word in details if not has_token(text, word)}
+        if len(details) >= self.details_of_a_copy:
+            return Failure(COPIED, "Use only what this task and its files say.")
+        return None
+
+    def _answer(self, state: SessionState) -> str:
+        """What the model gave as the output. Empty if a script wrote that."""
+        path = state.tool_host.stage.locate(self.answer_file)
+        is_given = state.tool_host.wrote_directly and path.is_file()
+        return path.read_text("utf-8", "replace") if is_given else ""
+
+    def _sources(self) -> Iterator[str]:
+        job = self.job
+        yield from (job.task, job.objective, *job.summaries, *self.documents, *required_keys(job))
+        for name, path in self.documents.items():
+            yield from file_texts(name, path)
 
 
 class FactsMode(ProseMode):
     """The reply is a JSON object of values that the documents state."""
 
+    details_of_a_copy = 1  # each value stands alone
+
     def __init__(self, job: Job, model: Model, documents: Mapping[str, Path]) -> None:
         super().__init__(job, model, documents)
         keys = ", ".join(f'"{key}"' for key in required_keys(job))
-        self.answer_form = f"Answer as a JSON object with the keys {keys}."
+        self.answer_form = (
+            f"Answer as a JSON object with the keys {keys}. Give null for what is not stated."
+        )
 
     def example(self) -> tuple[Message, ...]:
         return solved_task(
@@ -93,41 +129,25 @@ class FactsMode(ProseMode):
     def closing(self, requirements: str) -> str:
         return self.answer_form
 
-    def feedback(self, state: SessionState) -> NextRequest | None:
-        # Invented numbers end the session, so that the next attempt computes them with a script.
-        return None if self._invented_numbers(state) else super().feedback(state)
-
-    def summary(self, reply: str, state: SessionState) -> str:
-        summary = super().summary(reply, state)
+    def _rejection(self, state: SessionState) -> Failure | None:
         if numbers := self._invented_numbers(state):
             cause = f"{self.answer_file} holds {short_list(numbers)}, which no input states."
-            raise Failure(cause, "Work each figure out with code.")
-        return summary
+            return Failure(cause, "Work each figure out with code.")
+        return super()._rejection(state)
 
     def _invented_numbers(self, state: SessionState) -> list[str]:
         """The numbers in the answer that neither the documents nor the task contain."""
-        if not state.tool_host.wrote_directly:
-            return []
         try:
-            answer = json.loads(state.tool_host.stage.locate(self.answer_file).read_bytes())
-        except (OSError, ValueError):
+            answer = json.loads(self._answer(state))
+        except ValueError:
             return []  # the step's `keys` check reports this
-        texts = ["".join(read_document(n, path, marks=False)) for n, path in self.documents.items()]
-        found = NUMBER.findall("\n".join([*texts, self.job.task]))
-        stated = {value for number in found for value in _possible_values(number)}
-        return [number for number in _numbers(answer) if abs(float(number)) not in stated]
+        # With so many decimals, no number counts as rounded.
+        exact = {f"{abs(float(number)):.9f}": number for number in _numbers(answer)}
+        return [exact[figure] for figure in unsourced_figures("\n".join(exact), self._sources())]
 
 
 def required_keys(job: Job) -> list[str]:
     return [key for check in job.step.checks if check.kind == "keys" for key in check.values]
-
-
-def _possible_values(number: str) -> Iterator[float]:
-    """`1,250` may be a thousand and more, one and a quarter, or two numbers."""
-    for part in {number, *number.split(), *re.findall(r"\d+", number)}:
-        for point in ".,":
-            with suppress(ValueError):
-                yield float(re.sub(rf"[^\d{point}]", "", part).replace(",", "."))
 
 
 def _numbers(value: object) -> Iterator[str]:

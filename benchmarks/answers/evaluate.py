@@ -1,6 +1,6 @@
 """Right answers and tokens on a folder of questions, for dsh-notebook and for smolagents.
 
-    python benchmarks/answers/evaluate.py TASKS RESULTS.jsonl [--peer PYTHON] [--agree 2]
+    python benchmarks/answers/evaluate.py TASKS RESULTS.jsonl [--peer PYTHON] [--agree 1]
 
 TASKS holds `questions.jsonl` (id, level, table, question, constraints, answers) and `tables/`.
 The model is the one that dsh-notebook is set up with. Questions already in RESULTS are not asked
@@ -20,6 +20,8 @@ from pathlib import Path
 from meter import metered
 
 from dsh_notebook import load_plan
+from dsh_notebook.harness.log import read_events
+from dsh_notebook.harness.transcripts import transcript
 
 
 def task_text(question):
@@ -40,40 +42,48 @@ def equals(value, label):
         return False
 
 
-def file_is_right(folder, question):
+def file_is_right(path, question):
     try:
-        found = json.loads((folder / "answer.json").read_text())
+        found = json.loads(path.read_text())
         return all(equals(found[key], label) for key, label in question["answers"].items())
     except (OSError, ValueError, KeyError, TypeError):
         return False
 
 
 def ask_product(folder, question, options):
+    agree = f"- agree: {options.agree}\n" if options.agree else ""
     plan = load_plan(
         f"# Question\n\n## Answer\n- inputs: `{question['table']}`\n- outputs: answer.json\n"
         f"- keys: answer.json :: {', '.join(question['answers'])}\n"
-        f"- agree: {options.agree}\n- timeout: 2h\n\n{task_text(question)}\n",
+        f"{agree}- timeout: 2h\n\n{task_text(question)}\n",
         folder,
     )
     plan.approve()
     view = plan.run(background=True)
-    # Stopped at the cap, and before it asks for a split, which no one is there to accept.
+    # Stopped before it asks for a split, which no one is there to accept.
     while view.status == "running":
         view = plan.wait(0.2)
-        over = options.requests and view.usage.requests > options.requests
-        if view.status == "running" and (over or view.steps[0].status == "failed"):
+        if view.status == "running" and view.steps[0].status == "failed":
             plan.stop()
             view = plan.wait()
-    if view.status == "paused" and not view.split:
+    if view.status == "paused" and not (view.split or view.disagreement):
         raise SystemExit(view.reason)
-    verified = view.status == "done" and not 0 < options.requests < view.usage.requests
+    step, journal = view.steps[0], plan.context.journal
+    rivals = [s for each in journal.state.disagreements.values() for s in each.solutions]
     return {
-        "verified": verified,
-        "right": verified and file_is_right(folder, question),
+        "outcome": step.evidence.level if step.evidence else "paused" if rivals else "failed",
+        "right": view.status == "done" and file_is_right(folder / "answer.json", question),
+        "offered": [
+            file_is_right(journal.store.path(s.outputs["answer.json"]), question) for s in rivals
+        ],
+        "evidence": step.evidence and step.evidence.detail,
+        "warnings": step.warnings,
+        "kept": [*step.scripts, *step.second_scripts],
         "requests": view.usage.requests,
         "tokens": view.usage.tokens,
-        "mended": view.steps[0].report.repairs if verified else [],
-        "transcript": plan.log(1),
+        "transcript": "\n".join(
+            transcript(read_events(log)) for log in sorted(journal.root.glob("sessions/*/*.jsonl"))
+        ),
     }
 
 
@@ -85,7 +95,7 @@ def ask_peer(folder, question, options):
     numbers = re.findall(r"-?\d+\.?\d*", done.stdout.rpartition("FINAL:")[2])
     said = all(any(equals(n, label) for n in numbers) for label in question["answers"].values())
     return {
-        "right": said or file_is_right(folder, question),
+        "right": said or file_is_right(folder / "answer.json", question),
         "requests": meter.usage.requests,
         "tokens": meter.usage.tokens,
         "transcript": done.stdout,
@@ -96,8 +106,12 @@ def summarise(rows):
     for level in sorted({row["level"] for row in rows}):
         some = [row for row in rows if row["level"] == level]
         line = f"{level}: {sum(row['right'] for row in some)} of {len(some)} right"
-        if "verified" in some[0]:
-            line += f", {sum(row['verified'] for row in some)} verified"
+        for outcome in ("confirmed", "checked") if "outcome" in some[0] else ():
+            done = [row for row in some if row["outcome"] == outcome]
+            line += f", {len(done)} {outcome} ({sum(not row['right'] for row in done)} wrong)"
+        if paused := [row for row in some if row.get("offered")]:
+            with_right = sum(any(row["offered"]) for row in paused)
+            line += f", {len(paused)} paused ({with_right} with a right solution to choose)"
         for name in ("requests", "tokens"):
             line += f", {sum(row[name] for row in some) / len(some):,.1f} {name} a question"
         print(line)
@@ -110,8 +124,8 @@ def main():
     parser.add_argument("--peer", help="ask smolagents, run by this Python")
     parser.add_argument("--level")
     parser.add_argument("--every", type=int, default=1, help="ask only every n-th question")
-    parser.add_argument("--agree", type=int, default=1)
-    parser.add_argument("--requests", type=int, default=4, help="a question's cap; 0 for none")
+    parser.add_argument("--agree", type=int, help="1 for no second solution")
+    parser.add_argument("--requests", type=int, default=4, help="the peer's cap for a question")
     parser.add_argument("--jobs", type=int, default=1, help="questions asked side by side")
     options = parser.parse_args()
 

@@ -19,7 +19,6 @@ class Handler(BaseHTTPRequestHandler):
             messages=tuple(Message(each["role"], each["content"]) for each in messages),
             max_tokens=body["max_tokens"],
             temperature=0,
-            stop=tuple(body.get("stop", ())),
         )
         try:
             if self.server.usage.requests >= self.server.cap:

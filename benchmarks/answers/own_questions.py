@@ -99,6 +99,107 @@ def wordy_questions(visits):
     ]
 
 
+def untidy_tables():
+    """As exports from other programs come."""
+    rng = np.random.default_rng(11)
+    flats = pd.DataFrame(
+        {
+            "District": rng.choice(["Old Town", "Harbour", "Hills", "Airport"], 260),
+            "Rent": rng.integers(600, 3200, 260),
+            "Area": rng.integers(25, 140, 260),
+            "Floor": np.where(rng.random(260) < 0.06, np.nan, rng.integers(0, 12, 260)),
+            "Occupancy": rng.integers(55, 101, 260),
+            "Listed": pd.Timestamp("2025-01-01") + pd.to_timedelta(rng.integers(0, 365, 260), "D"),
+        }
+    )
+    flats["Rent"] += flats.Area * 9
+    written = flats.assign(
+        Rent=flats.Rent.map("${:,}".format),
+        Area=flats.Area.map("{} m2".format),
+        Floor=flats.Floor.map(lambda floor: "?" if np.isnan(floor) else f"{floor:.0f}"),
+        Occupancy=flats.Occupancy.map("{}%".format),
+        Listed=flats.Listed.dt.strftime("%d/%m/%Y"),
+    )
+    pumps = pd.DataFrame({"flow": rng.gamma(9, 2, 180).round(2), "head": rng.normal(31, 4, 180)})
+    pumps = pumps.assign(head=pumps["head"].round(2), power=lambda p: p.flow * p["head"] / 90)
+    pumps["power"] = (pumps.power + rng.normal(0, 0.4, 180)).round(3)
+    units = pd.DataFrame([{"flow": "l/s", "head": "m", "power": "kW"}])
+    return flats, written, pumps, pd.concat([units, pumps])
+
+
+def harder_questions(flats, pumps, visits):
+    per_area = flats.Rent / flats.Area
+    slope, intercept = np.polyfit(pumps.flow, pumps.power, 1)
+    errors = pumps.power - (slope * pumps.flow + intercept)
+    low, high = visits.Cost.quantile([0.25, 0.75])
+    inside = visits.Cost.between(low - 1.5 * (high - low), high + 1.5 * (high - low))
+    old = visits[(visits.Age >= 65) & (visits.Ward != "C")]
+    scaled = (pumps.flow - pumps.flow.min()) / (pumps.flow.max() - pumps.flow.min())
+    return {
+        "flats.csv": [
+            ("What is the mean rent?", {"mean_rent": flats.Rent.mean()}),
+            (
+                "What is the median rent per square metre in the Harbour district?",
+                {"median": per_area[flats.District == "Harbour"].median()},
+            ),
+            ("Give the mean floor, where it is known.", {"mean_floor": flats.Floor.mean()}),
+            (
+                "How many flats were listed in March, and what is their mean occupancy in percent?",
+                {
+                    "flats": int((flats.Listed.dt.month == 3).sum()),
+                    "occupancy": flats.Occupancy[flats.Listed.dt.month == 3].mean(),
+                },
+            ),
+            (
+                "Find the Pearson correlation between area and rent.",
+                {"r": flats.Area.corr(flats.Rent)},
+            ),
+            (
+                "By how much does the highest mean rent of a district exceed the lowest?",
+                {"gap": np.ptp(flats.groupby("District").Rent.mean())},
+            ),
+        ],
+        "pumps.csv": [
+            ("What is the mean flow?", {"mean_flow": pumps.flow.mean()}),
+            (
+                "Fit a straight line of power on flow by least squares, on all rows. Give its "
+                "slope and the root of the mean squared error.",
+                {"slope": slope, "rmse": (errors**2).mean() ** 0.5},
+            ),
+            (
+                "Scale the flow to lie between 0 and 1. Give the mean and the population standard "
+                "deviation of the scaled flow.",
+                {"mean": scaled.mean(), "deviation": scaled.std(ddof=0)},
+            ),
+        ],
+        "visits.csv": [
+            (
+                "Remove the visits whose cost lies more than 1.5 interquartile ranges outside the "
+                "quartiles. How many are removed, and what is the mean cost before and after?",
+                {
+                    "removed": int((~inside).sum()),
+                    "before": visits.Cost.mean(),
+                    "after": visits.Cost[inside].mean(),
+                },
+            ),
+            (
+                "For patients of 65 or older outside ward C, give the percentage readmitted and "
+                "the median stay.",
+                {"percentage": 100 * old.Readmitted.mean(), "median_stay": old.Stay.median()},
+            ),
+            (
+                "Group the patients as young (under 40), middle (40 to 64) and old (65 and over), "
+                "leaving out unknown ages. Give the mean cost of each group.",
+                {
+                    "young": visits.Cost[visits.Age < 40].mean(),
+                    "middle": visits.Cost[visits.Age.between(40, 64)].mean(),
+                    "old": visits.Cost[visits.Age >= 65].mean(),
+                },
+            ),
+        ],
+    }
+
+
 def questions(staff, orders, visits, weather):
     salary, price = staff["Annual Salary (EUR)"], orders[" Unit Price"]
     low, high = price.quantile([0.25, 0.75])
@@ -106,7 +207,7 @@ def questions(staff, orders, visits, weather):
     wind = weather.wind
     scores = (wind - wind.mean()) / wind.std()
     remote = staff.remote == "yes"
-    by_table = {
+    return {
         "staff.csv": [
             ("What is the median salary?", {"median_salary": salary.median()}),
             (
@@ -159,7 +260,6 @@ def questions(staff, orders, visits, weather):
         ],
         "visits.csv": wordy_questions(visits),
     }
-    return [(table, *question) for table, asked in by_table.items() for question in asked]
 
 
 def main(folder):
@@ -170,11 +270,23 @@ def main(folder):
     staff.to_csv(folder / "tables/staff.csv", index=False)
     orders.to_csv(folder / "tables/orders.csv", index=False)
     visits.to_csv(folder / "tables/visits.csv", index=False)
+    flats, written_flats, pumps, written_pumps = untidy_tables()
+    written_flats.to_csv(folder / "tables/flats.csv", index=False)
+    written_pumps.to_csv(folder / "tables/pumps.csv", index=False)
+    levels = {
+        "own": questions(staff, orders, visits, pd.read_csv(weather)),
+        "harder": harder_questions(flats, pumps, visits),
+    }
+    asked = [
+        (level, table, *question)
+        for level, by_table in levels.items()
+        for table, some in by_table.items()
+        for question in some
+    ]
     with (folder / "questions.jsonl").open("w") as file:
-        asked = questions(staff, orders, visits, pd.read_csv(weather))
-        for number, (table, text, answers) in enumerate(asked):
+        for number, (level, table, text, answers) in enumerate(asked):
             labels = {k: str(v) if isinstance(v, int) else f"{v:.2f}" for k, v in answers.items()}
-            row = {"id": number, "level": "own", "table": table, "question": text}
+            row = {"id": number, "level": level, "table": table, "question": text}
             row |= {"constraints": "Round to two decimal places.", "answers": labels}
             file.write(json.dumps(row) + "\n")
 

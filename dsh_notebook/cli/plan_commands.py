@@ -76,7 +76,7 @@ def _run(plan: PlanHandle, args: Options) -> PlanView:
                 plan.stop()
             view = plan.wait() if plan.busy else plan.view()
         show(view)
-    if view.split:
+    if view.split or view.disagreement:
         _print_plan(view)
     else:
         hint = "" if view.status == "done" else next_commands(view, TERMINAL)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.text import duration
-from dsh_notebook.ui.layout import items_line, mark, totals
+from dsh_notebook.ui.layout import is_quiet, items_line, mark, totals
 from dsh_notebook.ui.origins import age, origin
 from dsh_notebook.ui.text import joined, printable, strip_colours
 
@@ -63,7 +63,7 @@ def _screen(view: PlanView, elapsed: float, height: int) -> "RenderableType":
     grid.add_row("", line((view.name, "bold")))
     watched = next((step for step in view.steps if step.live), None)
     for step in view.steps[first : first + room]:
-        sign: Any = Text(mark(step), _COLOURS[step.status])
+        sign: Any = Text(mark(step), "dim" if is_quiet(step) else _COLOURS[step.status])
         if step.status == "running":
             sign = Spinner("dots", style="blue")
             sign.start_time = 0  # so that a new one turns in step with the one it replaces
@@ -83,6 +83,8 @@ def _detail(step: StepView) -> str:
     verdict = "edited by you, and checked" if step.edited else "verified"
     return joined(
         verdict if step.status == "ok" else step.note,
+        "confirmed" if step.evidence and step.evidence.level == "confirmed" else "",
+        "checked only" if is_quiet(step) else "",
         items_line(step.items) if step.items else "",
         f"attempt {step.attempts}" if step.attempts > 1 else "",
         duration(step.report.seconds) if step.report and not step.report.from_lock else "",

@@ -4,6 +4,7 @@ import threading
 
 from dsh_notebook.engine.context import PlanContext
 from dsh_notebook.engine.reuse import task_digest
+from dsh_notebook.engine.staleness import UnitState
 from dsh_notebook.errors import BadInput, DshError
 from dsh_notebook.executor.job import Cancelled, Failure, Job, JobMonitor
 from dsh_notebook.executor.script_edit import edit_script
@@ -15,13 +16,17 @@ LONGEST_CORRECTION = 8_000
 
 
 def fix(context: PlanContext, words: str, number: int | None, monitor: JobMonitor | None) -> str:
-    """The plan's new text. By default the step is the first that failed, or else the last."""
+    """The plan's new text. By default the step is the first that is stuck, or else the last."""
     if not 0 < len(words.strip()) <= LONGEST_CORRECTION:
         raise BadInput(f"Say what to correct, in at most {LONGEST_CORRECTION:,} characters.")
     plan, remark = context.plan, f"Correction: {words.strip()}"
     with context.locked():
         graph = context.graph()
-        failed = (node.step for node in graph.steps if node.status == "failed")
+        failed = (
+            node.step
+            for node in graph.steps
+            if node.status == "failed" or node.count(UnitState.DISPUTED)
+        )
         step = next(failed, plan.steps[-1]) if number is None else plan.step(number)
         if not step.run:
             text = with_remark(plan, step, remark)

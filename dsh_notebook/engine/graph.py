@@ -25,7 +25,7 @@ from dsh_notebook.state.scripts import ScriptLibrary
 from dsh_notebook.text import short_list
 
 TO_START = (UnitState.UNCHECKED, UnitState.STALE)
-UNVERIFIED = (*TO_START, UnitState.RUNNING, UnitState.FAILED)
+UNVERIFIED = (*TO_START, UnitState.RUNNING, UnitState.DISPUTED, UnitState.FAILED)
 UNCOMMITTED = (UnitState.HELD, UnitState.VERIFIED)
 
 
@@ -165,9 +165,8 @@ class StepState:
             name = ascii(error.object)
             self.problem = BadInput(f"The file name {name} is not UTF-8. Rename the file.")
         later_steps = {later.key for later in graph.plan.steps[step.number - 1 :]}
-        scripts = graph.library.of(step)
         for unit in self.units:
-            state, why = assess(unit, journal, dependencies, scripts, later_steps)
+            state, why = assess(unit, journal, dependencies, graph.library, later_steps)
             self.set(unit, state)
             self.note = self.note or why
             if state in (UnitState.UNCHECKED, UnitState.VERIFIED, UnitState.COMMITTED):

@@ -158,8 +158,19 @@ class PlanHandle:
         """Go on without the failed items, or keep the edit that a commit would replace."""
         return self._start("skip", background, auto_resume)
 
+    def choose(
+        self, solution: int, background: bool = False, auto_resume: bool = False
+    ) -> PlanView:
+        """Where two solutions differ, keep the first or the second, and go on."""
+        return self._start("choose", background, auto_resume, solution=solution)
+
     def _start(
-        self, command: str, background: bool, auto_resume: bool, again: bool | int = False
+        self,
+        command: str,
+        background: bool,
+        auto_resume: bool,
+        again: bool | int = False,
+        solution: int = 0,
     ) -> PlanView:
         from dsh_notebook.engine.run import Run
 
@@ -170,7 +181,7 @@ class PlanHandle:
             if not isinstance(again, bool):
                 redo = (context.plan.step(again),)
             on_end = self._resume_later if auto_resume else lambda _: self._notify()
-            run = Run(context, command, redo, self._lock, on_end)
+            run = Run(context, command, redo, self._lock, on_end, solution)
             run.polls = self._latest.polls if self._latest else 0
             self._latest = self._unreported = run
         return run.view() if background else self._wait_for(run, None)

@@ -110,8 +110,7 @@ def run_remote(remote: RemoteJob, shared: FileBundle | None) -> RemoteResult:
             try:
                 activate(job.config)  # so that they stay loaded between jobs
                 result = run_job(job, dirs, monitor)
-                digests = filter(None, result.outputs.values())
-                outputs = FileBundle({digest: Store(dirs.store).path(digest) for digest in digests})
+                outputs = FileBundle({d: Store(dirs.store).path(d) for d in result.digests})
             except Exception as error:  # its logs and its cost still go home
                 result, outputs = error.with_traceback(None), FileBundle({})
         logs = FileBundle({path.name: path for path in dirs.logs_of(job.step).glob("*.jsonl")})

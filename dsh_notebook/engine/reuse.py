@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.executor import variables
-from dsh_notebook.executor.job import JobResult, Reuse
+from dsh_notebook.executor.job import Reuse, SecondScript
 from dsh_notebook.executor.literals import lists_files, uses_variable
 from dsh_notebook.files import formats
 from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.plan.model import Plan, Step
 from dsh_notebook.plan.params import variable
-from dsh_notebook.state.records import Assumptions, Proof
+from dsh_notebook.state.records import Assumptions, Proof, Solution
 from dsh_notebook.state.scripts import (
     AGAIN,
     NEW_TASK,
@@ -76,7 +76,7 @@ def may_replace(plan: Plan, unit: Unit, choice: Choice) -> bool:
 
 def task_digest(plan: Plan, step: Step) -> str:
     written = [*map(step.as_written, (step.instructions, *step.outputs)), plan.written_objective]
-    return digest_of([written, step.model, step.agree, step.vars, step.secrets])
+    return digest_of([written, step.model, step.agree or 1, step.vars, step.secrets])
 
 
 def _misfit(plan: Plan, unit: Unit, script: KeptScript) -> str:
@@ -154,13 +154,24 @@ def reuse_of(unit: Unit, script: KeptScript) -> Reuse:
     is_checked = script.known and not script.is_new  # else it has been proven on nothing else
     new = [name for name, slot in slots.items() if is_checked and slot not in proof.shapes]
     if not script.is_proven:
-        return Reuse(script.code, new_inputs=tuple(new), is_new=True)
+        return Reuse(script.code, script.name, new_inputs=tuple(new), is_new=True)
     read = frozenset(proof.read)
     read_before = tuple(name for name, slot in slots.items() if slot in read)
-    return Reuse(script.code, tuple(new), read_before, proof.assumptions)
+    return Reuse(script.code, script.name, tuple(new), read_before, proof.assumptions)
 
 
-def _proof(plan: Plan, unit: Unit, result: JobResult, fixed: dict[str, str]) -> Proof:
+def second_scripts(
+    plan: Plan, library: ScriptLibrary, unit: Unit, first: KeptScript
+) -> tuple[SecondScript, ...]:
+    """The kept second solutions that can serve this unit."""
+    return tuple(
+        SecondScript(script.proof.solver or script.name, reuse_of(unit, script))
+        for script in library.seconds_of(unit.written, first)
+        if not choose(plan, unit, [script], {}).needs_model
+    )
+
+
+def _proof(plan: Plan, unit: Unit, result: Solution, fixed: dict[str, str]) -> Proof:
     slots, (code,) = _slots(unit), result.report.code
     return Proof(
         digest=script_digest(code),
@@ -173,7 +184,7 @@ def _proof(plan: Plan, unit: Unit, result: JobResult, fixed: dict[str, str]) -> 
     )
 
 
-def _written_in(unit: Unit, result: JobResult) -> dict[str, str]:
+def _written_in(unit: Unit, result: Solution) -> dict[str, str]:
     """What the model was shown and its script does not read, so that it may hold it."""
     slots, now, (code,) = _slots(unit), _fixable(unit), result.report.code
     keys = [f"value of {name}" for name in result.fixed_params]
@@ -209,22 +220,22 @@ def _merged(old: Proof, new: Proof) -> Proof:
 
 
 def settle(
-    plan: Plan, library: ScriptLibrary, unit: Unit, choice: Choice, result: JobResult
-) -> JobResult:
+    plan: Plan, library: ScriptLibrary, unit: Unit, result: Solution, seconds: Sequence[Solution]
+) -> Solution:
     """Update the kept scripts for a verified result, and name its script in its report."""
     step, report = unit.written, result.report
-    if choice.script and not choice.needs_model:
-        script = next((s for s in library.of(step) if s.name == choice.script.name), None)
+    if report.reused:
+        script = next((s for s in library.of(step) if s.name == report.script), None)
         if script and not script.is_proven:
             proof = _proof(plan, unit, result, _still_fixed(unit, script))
             library.record_proof(script, _merged(script.proof, proof) if script.is_new else proof)
-        return replace(result, report=replace(report, script=choice.script.name))
+            library.remove_unpaired(step)
+        return result
     for script in library.of(step):
         is_void = unit.item is None or script.redo or script.proof.task != task_digest(plan, step)
         if is_void and may_replace(plan, unit, Choice(script)):
             library.remove(script.name, script.digest)
-    if choice.script:
-        report = replace(report, rewritten=choice.reason, replaced=choice.script.code)
+    library.remove_unpaired(step)
     if not report.not_kept:
         proof, scripts = _proof(plan, unit, result, _written_in(unit, result)), library.of(step)
         if same := [script for script in scripts if script.proof == proof]:
@@ -232,6 +243,10 @@ def settle(
         elif len(scripts) >= MOST_SCRIPTS:
             why = msg("its items already need {n} scripts", n=MOST_SCRIPTS)
             report = replace(report, not_kept=to_data(why))
-        elif choice.script or unit.item is None or choose(plan, unit, scripts, {}).needs_model:
+        elif report.replaced or unit.item is None or choose(plan, unit, scripts, {}).needs_model:
             report = replace(report, script=library.keep(step, report.code[0], proof))
+            for second in seconds:
+                own = _proof(plan, unit, second, _written_in(unit, second))
+                own = replace(own, confirms=proof.syntax, solver=second.solver)
+                library.keep(step, second.report.code[0], own, second_of=report.script)
     return replace(result, report=report)

@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from dsh_notebook.engine import status, view_builder
 from dsh_notebook.engine.approval import require_approval
+from dsh_notebook.engine.choice import choose_solution
 from dsh_notebook.engine.context import PlanContext
 from dsh_notebook.engine.graph import Graph
 from dsh_notebook.engine.scheduler import Scheduler, on_battery
+from dsh_notebook.engine.staleness import UnitState
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.errors import DshError
 from dsh_notebook.plan.model import Plan, Step
@@ -35,8 +37,12 @@ class Run:
         redo: Sequence[Step],
         lock: threading.RLock,
         on_end: Callable[["Run"], None],
+        solution: int = 0,
     ) -> None:
-        """`command` is run, resume, retry or skip. `lock` guards the journal within the process."""
+        """`command` is run, resume, retry, skip, or choose, which takes the `solution`.
+
+        `lock` guards the journal within the process.
+        """
         self.result: RunStatus | None = None
         self.ended = threading.Event()  # set after `on_end`
         # Carried on to the next run, since a server may answer a poll and still refuse to chat.
@@ -54,8 +60,10 @@ class Run:
             before = RunStatus() if command == "run" else status.require(graph, command)
             if command == "run":
                 _allow_rewrites(context, graph, redo)
-            is_due = command == "run" and _make_due(journal, context.plan)
-            if _reopen(journal, redo, skip=before.step if command == "skip" else "") or is_due:
+                is_changed = _make_due(journal, context.plan)
+            elif is_changed := command == "choose":
+                choose_solution(graph, before.step, solution)
+            if _reopen(journal, redo, skip=before.step if command == "skip" else "") or is_changed:
                 graph = context.graph()
             context.drop_graph()  # the scheduler changes it
             answer: Answer = "keep" if command == "skip" else "replace"
@@ -138,7 +146,9 @@ class Run:
 
 def _allow_rewrites(context: PlanContext, graph: Graph, redo: Sequence[Step]) -> None:
     """A new `run` also withdraws what an earlier `--again` left undone."""
-    for step in context.plan.steps:
+    for step, node in zip(context.plan.steps, graph.steps, strict=True):
+        if node.count(UnitState.DISPUTED) and step not in redo:
+            continue  # the choice is still to replace its script
         reason = ""
         with suppress(DshError):  # with no model, its script is all that can redo it
             reason = AGAIN if step in redo and context.roles.worker(step) else ""
@@ -165,7 +175,16 @@ def _reopen(journal: Journal, redo: Sequence[Step], skip: str) -> bool:
         for unit, failure in state.failures.items()
         if failure.final and (not failure.skipped or step_of(unit) in keys)
     }
-    if dropped or failures:
+    undecided = dict.fromkeys(unit for unit in state.disagreements if step_of(unit) in keys)
+    if is_changed := bool(dropped or failures or undecided):
         event = "skip" if skip else "again"
-        journal.append(Entry(event=event, records=dropped, commits=dropped, failures={**failures}))
-    return bool(dropped or failures)
+        journal.append(
+            Entry(
+                event=event,
+                records=dropped,
+                commits=dropped,
+                failures={**failures},
+                disagreements=undecided,
+            )
+        )
+    return is_changed

@@ -171,7 +171,7 @@ class Scheduler:
                 self._start_units(node)
                 if is_next:
                     self._commit(node)
-                if node.problem or node.count(UnitState.FAILED, UnitState.HELD):
+                if node.problem or node.count(UnitState.FAILED, UnitState.DISPUTED, UnitState.HELD):
                     self._last_to_start = min(self._last_to_start, step.number)
             if step.number > self._committed and _is_barrier(step):
                 return
@@ -196,7 +196,8 @@ class Scheduler:
     def _start_units(self, node: StepState) -> None:
         step = node.step
         while (unit := node.first(*TO_START)) and not (self.halt or node.problem):
-            if step.number > self._last_to_start:
+            # The choice between two solutions may settle the script for the other items too.
+            if step.number > self._last_to_start or node.count(UnitState.DISPUTED):
                 return
             if (step.access == "full" and node.count(UnitState.RUNNING)) or self._is_full():
                 return
@@ -304,10 +305,10 @@ class Scheduler:
             result = BadInput(clash)
         match result:
             case JobResult():
-                self._journal.append(pending.verified_entry(self._graph, result))
+                self._journal.append(pending.entry(self._graph, result))
                 if result.report.not_kept:
                     self._without_script.add(node.step.key)
-                node.set(unit, UnitState.VERIFIED)
+                node.set(unit, UnitState.DISPUTED if result.disagreement else UnitState.VERIFIED)
             case Cancelled():
                 pass
             case ScriptUnfit() if pending.choice.script:
@@ -395,6 +396,9 @@ class Scheduler:
             return
         if self._conflicts:
             self.halt = status.conflict(self._conflicts, self._committer, journal)
+            return
+        if unit := node.first(UnitState.DISPUTED):
+            self.halt = status.disagreement(unit)
             return
         self.halt = self._pauses.get(node.step.number) or status.failed(node, journal.state)
         failure, unit = journal.state.failures.get(node.step.key), node.first(UnitState.FAILED)

@@ -10,11 +10,12 @@ from dsh_notebook.engine.units import Unit
 from dsh_notebook.harness.config import Config
 from dsh_notebook.harness.modules import files_digest, plugin_digest
 from dsh_notebook.i18n import join, msg
+from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import is_in_folder, users_edits
 from dsh_notebook.state.records import Record, State, step_of
-from dsh_notebook.state.scripts import KeptScript, script_digest, users_scripts
+from dsh_notebook.state.scripts import KeptScript, ScriptLibrary, script_digest, users_scripts
 from dsh_notebook.state.store import bytes_digest, digest_of
 from dsh_notebook.text import long_duration, short_list
 
@@ -44,6 +45,7 @@ class UnitState(Enum):
     VERIFIED = auto()  # its outputs are in the store, and not yet in the folder
     HELD = auto()  # verified, but committing it would replace the user's edit
     COMMITTED = auto()
+    DISPUTED = auto()  # two solutions differ, and the user has to choose
     FAILED = auto()
     SKIPPED = auto()  # it failed, and the user chose to go on without it
 
@@ -79,7 +81,7 @@ def assess(
     unit: Unit,
     journal: Journal,
     dependencies: Dependencies,
-    scripts: Sequence[KeptScript],
+    library: ScriptLibrary,
     later_steps: Collection[str],
 ) -> tuple[UnitState, str]:
     """The unit's state before a run, and why it is to run again.
@@ -95,8 +97,8 @@ def assess(
             fingerprint = fingerprint | {"its text": unit.fingerprint["its text"]}
         changes = (
             _changed_inputs(fingerprint, unit.fingerprint)
-            or _changed_dependencies(record, dependencies)
-            or _new_script(record, scripts)
+            or _changed_dependencies(record.used, dependencies)
+            or _new_script(record, library.of(unit.written))
             or _expired(unit, record, journal.state)
             or _lost_outputs(journal, unit, record, edits, is_committed)
         )
@@ -111,10 +113,32 @@ def assess(
             state, why = UnitState.UNCHECKED, msg("Its files match lock.json, and will be checked.")
         else:
             return UnitState.COMMITTED if is_committed else UnitState.VERIFIED, ""
+    if state is UnitState.STALE and _is_disputed(unit, journal, dependencies, library):
+        return UnitState.DISPUTED, ""
     failure = journal.state.failures.get(unit.key)
     if failure and failure.final and failure.fingerprint == digest_of(unit.fingerprint):
         return UnitState.SKIPPED if failure.skipped else UnitState.FAILED, ""
     return state, why
+
+
+def disagreement_basis(
+    step: Step, fingerprint: Mapping[str, str], scripts: Sequence[KeptScript]
+) -> str:
+    """A disagreement stands until one of these changes."""
+    return digest_of([sorted(fingerprint.items()), step.agree, sorted(s.digest for s in scripts)])
+
+
+def _is_disputed(
+    unit: Unit, journal: Journal, dependencies: Dependencies, library: ScriptLibrary
+) -> bool:
+    if not (disagreement := journal.state.disagreements.get(unit.key)):
+        return False
+    basis = disagreement_basis(unit.written, unit.fingerprint, library.files_of(unit.written))
+    return disagreement.basis == basis and not any(
+        _changed_dependencies(solution.used, dependencies)
+        or not all(journal.store.holds(digest) for digest in solution.outputs.values() if digest)
+        for solution in disagreement.solutions
+    )
 
 
 def _fingerprint(record: Record, unit: Unit) -> dict[str, str]:
@@ -154,9 +178,9 @@ def _expired(unit: Unit, record: Record, state: State) -> str:
     return msg("its result is older than {time}", time=long_duration(limit))
 
 
-def _changed_dependencies(record: Record, dependencies: Dependencies) -> str:
+def _changed_dependencies(used: Mapping[str, str], dependencies: Dependencies) -> str:
     changes = []
-    for key, digest in record.used.items():
+    for key, digest in used.items():
         if (now := dependencies.digest(key)) != digest:
             kind, name = key.split(" ", 1)
             changes.append(

@@ -5,6 +5,7 @@ from typing import Any
 
 from dsh_notebook.engine.graph import Graph, StepState
 from dsh_notebook.engine.staleness import UnitState
+from dsh_notebook.engine.units import Unit
 from dsh_notebook.errors import DshError, explain
 from dsh_notebook.i18n import join, msg, to_data
 from dsh_notebook.plan.model import Step
@@ -27,6 +28,7 @@ PHASE_COMMANDS: dict[Phase, dict[str, Any]] = {
         "resume": msg("Replace it (a backup is kept)"),
         **_STOP,
     },
+    "disagreement": {"choose": msg("Use this result"), **_STOP},
     "split": {
         "accept-split": msg("Accept this split"),
         "refuse-split": msg("Refuse and stop"),
@@ -58,6 +60,7 @@ BATTERY = _status(
     "waiting", msg("This computer is on battery (`pauseOnBattery`). Plug it in to go on.")
 )
 REFUSED = _status("failed", msg("You refused the split. Edit the step, or `retry` it as it is."))
+CHOSEN = msg("You chose it over a solution that differed.")
 
 
 def current_status(graph: Graph) -> RunStatus:
@@ -69,6 +72,9 @@ def current_status(graph: Graph) -> RunStatus:
     if journal.state.unfinished:
         return last if last.phase == "paused" else CUT_OFF
     is_fixed = last.phase in ("failed", "split", "items") and "failed" not in steps
+    if last.phase == "disagreement":
+        nodes = (node for node in graph.steps if not node.waits_for)
+        is_fixed = all(u.key != last.step for n in nodes for u in n.having(UnitState.DISPUTED))
     is_edited = last.plan != plan_digest(graph.plan) and last.phase != "ready"
     is_done = steps == {"ok"} and not graph.has_retired_units
     if (last.phase == "done" and not is_done) or is_fixed or is_edited:
@@ -168,6 +174,17 @@ def conflict(edits: dict[str, str], committer: Committer, journal: Journal) -> R
             names=short_list(edits),
         )
     return _status("conflict", reason, conflicts=edits)
+
+
+def disagreement(unit: Unit) -> RunStatus:
+    step = _named(unit.written)
+    what = msg("{step}: two solutions give different results.", step=step)
+    if unit.item is not None:
+        what = msg(
+            "{step}: two solutions give different results for {item}.", step=step, item=unit.item
+        )
+    advice = msg("Take one with `choose 1` or `choose 2`, or say what is meant with `fix`.")
+    return _status("disagreement", what, advice, step=unit.key)
 
 
 def failed(node: StepState, state: State, split: Split | Exception | None = None) -> RunStatus:

@@ -10,15 +10,23 @@ from msgspec.structs import replace
 
 from dsh_notebook.engine import approval
 from dsh_notebook.engine.context import PlanContext
+from dsh_notebook.engine.evidence import agreement_warnings, evidence_of, second_model_offer
 from dsh_notebook.engine.graph import TO_START, UNCOMMITTED, UNVERIFIED, Graph, StepState
 from dsh_notebook.engine.inputs import outputs_of
 from dsh_notebook.engine.model_roles import ModelRoles
 from dsh_notebook.engine.staleness import UnitState
 from dsh_notebook.engine.status import PHASE_COMMANDS, current_status
-from dsh_notebook.engine.views import ItemsView, PlanView, SplitView, StepView
+from dsh_notebook.engine.views import (
+    DisagreementView,
+    ItemsView,
+    PlanView,
+    SolutionView,
+    SplitView,
+    StepView,
+)
 from dsh_notebook.errors import DshError
 from dsh_notebook.executor.job import JobMonitor
-from dsh_notebook.i18n import from_data, msg
+from dsh_notebook.i18n import from_data, join, msg
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
 from dsh_notebook.sandbox.confinement import probe
@@ -26,7 +34,7 @@ from dsh_notebook.sandbox.packages import installed_version
 from dsh_notebook.state.history import steps_to_undo
 from dsh_notebook.state.journal import MOST_FAILURES_SHOWN
 from dsh_notebook.state.ownership import edited_outputs
-from dsh_notebook.state.records import Code, Record, Report, RunStatus, State
+from dsh_notebook.state.records import Code, Record, Report, RunStatus, State, step_of
 from dsh_notebook.state.scripts import NEW_TASK
 from dsh_notebook.state.store import digest_of
 from dsh_notebook.text import one_line, short_list
@@ -63,7 +71,10 @@ def plan_view(context: PlanContext, graph: Graph, usage: Usage) -> PlanView:
 
 def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> PlanView:
     commands, reason = dict(PHASE_COMMANDS[status.phase]), status.translatable_reason
+    offer = None
     if status.phase != "running":
+        asking = [each.step for each in view.steps if each.status != "ok" and not each.scripts]
+        offer = second_model_offer(context.roles, asking)
         if status.phase == "done" and any(each.step.refresh_s == 0 for each in view.steps):
             commands |= PHASE_COMMANDS["ready"]
         if not view.approved:
@@ -78,6 +89,8 @@ def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> Plan
             commands["undo"] = msg("Undo step {number} ({title})", number=last.number, title=title)
         if view.approved and any(step.can_freeze for step in view.steps):
             commands["freeze"] = msg("Freeze as code")
+        if offer and offer.model:
+            commands["add-second-model"] = offer.label
         if context.journal.state.runs:
             commands["forget"] = msg("Forget")
     split = None
@@ -90,9 +103,28 @@ def with_status(context: PlanContext, view: PlanView, status: RunStatus) -> Plan
         reason=reason,
         commands=commands,
         split=split,
+        disagreement=_disagreement(context, status) if view.approved else None,
+        offer=offer,
         lessons=tuple(lesson.text for lesson in context.journal.state.lessons),
     )
     return replace(view, panels=context.runtime.plugins.panel_texts(view))
+
+
+def _disagreement(context: PlanContext, status: RunStatus) -> DisagreementView | None:
+    if status.phase != "disagreement":
+        return None
+    found = context.journal.state.disagreements[status.step]
+    solutions = (
+        SolutionView(
+            each.solver,
+            tuple(pair[number] for pair in found.excerpts),
+            each.report.code,
+            tuple(map(from_data, each.report.warnings)),
+        )
+        for number, each in enumerate(found.solutions)
+    )
+    step = next(step for step in context.plan.steps if step.key == step_of(status.step))
+    return DisagreementView(step.number, tuple(solutions))
 
 
 def notices(context: PlanContext, views: Sequence[StepView]) -> tuple[str, ...]:
@@ -139,17 +171,20 @@ def _step_view(context: PlanContext, node: StepState) -> StepView:
         paths += step.for_each
     with suppress(DshError):
         model = context.roles.worker(step)
+    second = context.roles.second(step, model) if model and node.status != "ok" else None
     view = StepView(
         step=step,
         status="todo",
         needs=tuple(source.step.number for source in node.sources),
         outside=(*filter(os.path.isabs, paths), *node.links),
         model=model.id if model else "",
+        second_model=second.id if second else "",
         tokens=tokens,
         token_limit=limit,
         undeclared=tuple(approval.undeclared_inputs(node)),
         input_warnings=_input_warnings(node),
         scripts=_scripts(node),
+        second_scripts=_scripts(node, seconds=True),
     )
     if not node.waits_for:
         return with_progress(context, view, node, {})
@@ -164,7 +199,8 @@ def with_progress(
     """`view` is from before the run, and the step's sources are now verified."""
     journal, step, status = context.journal, node.step, node.status
     view = replace(view, status=status, note="", failure=None, report=None, outputs={}, edited=())
-    view = replace(view, scripts=_scripts(node), not_kept="", rewritten="", script_diff="")
+    view = replace(view, evidence=None, not_kept="", rewritten="", script_diff="")
+    view = replace(view, scripts=_scripts(node), second_scripts=_scripts(node, seconds=True))
     if step.for_each and not node.problem:
         view = replace(view, items=_items_view(node, journal.state))
     if status in ("ok", "failed"):
@@ -182,6 +218,8 @@ def with_progress(
         model=(report and report.model) or view.model,
         attempts=max((record.report.attempts for record in records), default=0),
         report=report,
+        evidence=evidence_of(step, records),
+        second_model="",
         outputs={n: v.path for key in keys for n, v in outputs_of(journal, key).items() if v},
         edited=edited,
         not_kept=next((from_data(r.report.not_kept) for r in records if r.report.not_kept), ""),
@@ -195,14 +233,16 @@ def with_progress(
         warnings=(
             *_warnings(node, records, edited),
             *_first_warnings(from_data(text) for each in records for text in each.report.warnings),
+            *agreement_warnings(step, records),
             *_script_warnings(view, node),
             *_new_versions(step, records, context.roles),
         ),
     )
 
 
-def _scripts(node: StepState) -> dict[str, Code]:
-    return {script.name: script.code for script in node.library.of(node.step)}
+def _scripts(node: StepState, seconds: bool = False) -> dict[str, Code]:
+    scripts = node.library.files_of(node.step)
+    return {script.name: script.code for script in scripts if bool(script.first) == seconds}
 
 
 def _script_diff(report: Report) -> str:
@@ -245,13 +285,17 @@ def _unfinished(
     attempts, cause = (failure.attempts, failure.cause) if failure else (0, None)
     view = replace(view, attempts=attempts, failure=cause)
     if monitor := monitors.get(key):
-        view = replace(view, note=monitor.activity, live=monitor.live)
+        view = replace(
+            view, note=join(" · ", [monitor.solution, monitor.activity]), live=monitor.live
+        )
     if view.status == "running":
         return replace(view, attempts=attempts + 1)
     if view.status == "failed":
         return replace(view, failure=node.problem.message) if node.problem else view
     if node.problem:
         return replace(view, note=node.problem.message)
+    if node.count(UnitState.DISPUTED):
+        return replace(view, note=msg("Two solutions differ. Neither has reached the folder."))
     if (unit := node.first(*UNCOMMITTED)) and (record := state.records.get(unit.key)):
         view = replace(view, attempts=record.report.attempts)
     if node.count(UnitState.HELD):
@@ -308,7 +352,10 @@ def _new_versions(step: Step, records: Sequence[Record], roles: ModelRoles) -> I
     again = msg("`run --again {number}` redoes it.", number=step.number)
     with suppress(DshError):  # with no model there is nothing to compare
         now = [m.id for retry in (False, True) if records and (m := roles.worker(step, retry))]
-        if others := {record.report.model for record in records}.difference(now, [""]):
+        others = {record.report.model for record in records}.difference(now, [""])
+        if others and (first := roles.worker(step)) and (second := roles.second(step, first)):
+            others.discard(second.id)  # the user chose its solution
+        if others:
             yield msg(
                 "Made by {earlier}; the step's model is now {model}. {again}",
                 earlier=short_list(sorted(others)),

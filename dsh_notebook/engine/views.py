@@ -1,13 +1,14 @@
 """What a plan looks like from outside: the card, the terminal and the API all show this."""
 
 from pathlib import Path
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import asdict
 
 from dsh_notebook.models.types import Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.records import Code, PlanStatus, Report, StepStatus
+from dsh_notebook.state.records import Code, Excerpt, PlanStatus, Report, StepStatus
 
 
 class ItemsView(Struct, frozen=True):
@@ -16,6 +17,11 @@ class ItemsView(Struct, frozen=True):
     failed: int
     causes: dict[str, str]  # of the first items that failed
     skipped: tuple[str, ...]
+
+
+class Evidence(Struct, frozen=True):
+    level: Literal["confirmed", "checked"]
+    detail: str  # what confirms it; or for a model's result, why nothing does
 
 
 class StepView(Struct, frozen=True, kw_only=True):
@@ -32,6 +38,8 @@ class StepView(Struct, frozen=True, kw_only=True):
     live: str = ""  # the end of what it is writing or printing now
     items: ItemsView | None = None
     report: Report | None = None  # once it is ok; with items, that of the first
+    evidence: Evidence | None = None  # once it is ok
+    second_model: str = ""  # which is to solve it again
     transcripts: tuple[Path, ...] = ()  # the logs of its latest sessions
     outputs: dict[str, Path] = {}  # once it is ok: each output's name, and its verified bytes
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit, not what the step made
@@ -39,6 +47,7 @@ class StepView(Struct, frozen=True, kw_only=True):
     input_warnings: tuple[str, ...] = ()  # those of them that are known before it runs
     undeclared: tuple[str, ...] = ()  # files that its model sees although the plan names none
     scripts: dict[str, Code] = {}  # its kept scripts, by file, which an approval covers
+    second_scripts: dict[str, Code] = {}  # and their second solutions
     not_kept: str = ""  # why it needs the model each time
     rewritten: str = ""  # why the model replaced its script,
     script_diff: str = ""  # and what changed
@@ -54,6 +63,26 @@ class StepView(Struct, frozen=True, kw_only=True):
 class SplitView(Struct, frozen=True):
     step: int
     parts: tuple[Step, ...]
+
+
+class SolutionView(Struct, frozen=True):
+    solver: str
+    excerpts: tuple[Excerpt, ...]  # of its outputs, where the other's differ
+    code: tuple[Code, ...]
+    warnings: tuple[str, ...]
+
+
+class DisagreementView(Struct, frozen=True):
+    step: int
+    solutions: tuple[SolutionView, ...]  # `choose` counts them from 1
+
+
+class SecondModelOffer(Struct, frozen=True):
+    notice: str
+    model: str = ""  # empty where there is none to be had
+    label: str = ""  # of the button
+    provider: str = ""
+    needs_download: bool = False
 
 
 class PlanView(Struct, frozen=True, kw_only=True):
@@ -75,6 +104,8 @@ class PlanView(Struct, frozen=True, kw_only=True):
     lessons: tuple[str, ...]
     usage: Usage  # of the latest run in this process
     params: dict[str, str] = {}
+    disagreement: DisagreementView | None = None
+    offer: SecondModelOffer | None = None
     panels: dict[str, str] = {}  # what plugins show on the card, by title
 
     def summary(self) -> dict[str, object]:
@@ -88,11 +119,18 @@ class PlanView(Struct, frozen=True, kw_only=True):
                 {
                     "title": view.step.title,
                     "status": view.status,
+                    "evidence": view.evidence.level if view.evidence else None,
+                    "evidence_detail": view.evidence.detail if view.evidence else None,
                     "attempts": view.attempts,
                     "failure": view.failure,
                     "warnings": list(view.warnings),
                 }
                 for view in self.steps
             ],
+            **(
+                {"disagreement": to_builtins(self.disagreement, enc_hook=str)}
+                if self.disagreement
+                else {}
+            ),
             "usage": asdict(self.usage),
         }

@@ -12,7 +12,7 @@ from dsh_notebook.harness.config import Config
 from dsh_notebook.i18n import msg
 from dsh_notebook.models.types import Model, Usage
 from dsh_notebook.plan.model import Step
-from dsh_notebook.state.records import Assumptions, Code, Report
+from dsh_notebook.state.records import Assumptions, Code, Disagreement, Solution
 
 LIVE_CHARACTERS = 1_500
 
@@ -21,10 +21,18 @@ class Reuse(Struct, frozen=True):
     """A kept script, to be run in place of a model."""
 
     code: Code
+    name: str  # of its file
     new_inputs: tuple[str, ...] = ()  # it must open these,
     read_before: tuple[str, ...] = ()  # and these, as far as that can be told
     assumptions: Assumptions = {}
     is_new: bool = False  # the user has just written it, so its assumptions are to be found
+
+
+class SecondScript(Struct, frozen=True):
+    """A kept second solution."""
+
+    solver: str
+    reuse: Reuse
 
 
 class Rewrite(Struct, frozen=True):
@@ -54,6 +62,10 @@ class Job(Struct, frozen=True, kw_only=True):
     templates: dict[str, str] = {}
     model: Model | None = None
     reviewer: Model | None = None
+    second_model: Model | None = None
+    second_scripts: tuple[SecondScript, ...] = ()  # to be run beside `reuse`
+    in_sql: bool = False  # the model is asked for a query
+    notes: tuple[str, ...] = ()  # what only a second solution or a second try is told
     config: Config
 
     @property
@@ -108,14 +120,15 @@ class Cancelled(Exception):
     """The user stopped the run."""
 
 
-class JobResult(Struct, frozen=True):
-    outputs: dict[str, str | None]  # each name's digest, or None where the step removed it
-    report: Report
-    modules: tuple[str, ...] = ()  # the user's own, which its code imported
-    used: dict[str, str] = {}  # the digests of the plugins and skills that it used
-    read: frozenset[str] | None = None  # the inputs that its script opened, where that is known
-    fixed_params: tuple[str, ...] = ()  # those whose values are written into its script
-    assumptions: Assumptions = {}  # of its script
+class JobResult(Solution, frozen=True):
+    seconds: tuple[Solution, ...] = ()  # that confirm it, and have a script to keep
+    disagreement: Disagreement | None = None  # with one, nothing is verified yet
+
+    @property
+    def digests(self) -> set[str]:
+        """Of the stored files that the user may come to see."""
+        solutions = self.disagreement.solutions if self.disagreement else (self,)
+        return {digest for each in solutions for digest in each.outputs.values() if digest}
 
 
 class JobMonitor:
@@ -127,6 +140,7 @@ class JobMonitor:
         self._echo = echo
         self.cancel = cancel
         self.activity: str = msg("Working…")
+        self.solution = ""  # which one is at work, once that is not the first
         self.live = ""
         self.usage = Usage()
         self.used: dict[str, str] = {}

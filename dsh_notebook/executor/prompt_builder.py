@@ -12,6 +12,7 @@ from dsh_notebook.executor.job import Job, Rewrite
 from dsh_notebook.executor.modes import Mode
 from dsh_notebook.executor.modes.document import FactsMode, ProseMode, SourceMode, required_keys
 from dsh_notebook.executor.modes.script import ScriptMode
+from dsh_notebook.executor.modes.sql import SqlMode
 from dsh_notebook.executor.modes.tools import ToolsMode
 from dsh_notebook.executor.verification import allows_null
 from dsh_notebook.files.formats import format_of, is_table, kind_of, read_document
@@ -32,6 +33,8 @@ COUNTED_CHARACTERS = 4_000_000  # past this, a document's tokens are estimated f
 
 def choose_mode(job: Job, model: Model) -> Mode:
     step, output, documents = job.step, job.sole_output, _documents(job)
+    if job.in_sql:
+        return SqlMode(job, model, documents)
     if model.tools:
         return ToolsMode(job, model, documents)
     if job.rewrite:
@@ -67,9 +70,10 @@ class PromptBuilder:
     def opening(self, documents: str) -> str:
         """The first message, given the documents' text or the notes on them."""
         files = sections(self.previews, documents)
-        advice = "" if self.mode.answer_file else _reuse_advice(self.job, self.model)
-        needs = requirements(self.job.step, allows_null(self.job))
-        closing = self.mode.closing("\n".join(filter(None, [needs, advice])))
+        writes_script = not (self.mode.answer_file or self.job.in_sql)
+        advice = _reuse_advice(self.job, self.model) if writes_script else ""
+        lines = (requirements(self.job.step, allows_null(self.job)), *self.job.notes, advice)
+        closing = self.mode.closing("\n".join(filter(None, lines)))
         return task_message(self.job, self.mode.earlier_summaries(), files, closing)
 
     @cached_property

@@ -29,6 +29,19 @@ class Runtime(Struct, frozen=True):
             providers=self.plugins.providers,
         )
 
+    def find_second_model(self, first: Model) -> Model:
+        """A different local one. Raises ModelUnavailable."""
+        runner = self.config.runner
+        if first.provider == "replay":
+            return replay.second(first)
+        return discovery.find_second_model(
+            first,
+            {} if first.provider == "embedded" else runner.models,
+            default_window=runner.default_window,
+            ollama_url=runner.ollama_url,
+            providers=self.plugins.providers,
+        )
+
     def is_reachable(self, model: Model) -> bool:
         return discovery.is_reachable(model, self.plugins.providers)
 

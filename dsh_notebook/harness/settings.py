@@ -25,6 +25,7 @@ class RunnerSettings(Options, frozen=True):
     split_model: str = ""
     audit_model: str = ""
     retry_model: str = ""
+    second_model: str = ""
     default_window: Positive = 32_768
     ollama_url: str = ""
 

@@ -65,6 +65,7 @@ _BINARY_SIZE = re.compile(r"(?m)^(File .*:\n(?:Picture|Table|Binary file)), [\d,
 # The installed libraries differ too, and recordings from before scripts were kept lack the advice.
 _IGNORED = re.compile(
     r"(?m)^Installed for Python: [\w, ]+\.\n\n"
+    r"|\nTo see more of the data first, .*"
     r"|\nThe script will be reused on new data, .*|\nTake .* from os\.environ\[\"DSH_\w+\"\]\.$"
 )
 
@@ -140,6 +141,13 @@ def chosen(name: str, default: str) -> Model | None:
         return None
     path = (file.strip() if kind == "replay" else "") or selected or DEFAULT_FILE
     return describe(Model(id=name, provider="replay", model=path, host=HOST, window=0))
+
+
+def second(first: Model) -> Model:
+    """The model that was recorded beside this one."""
+    if others := [name for name in load(first.model).models if name != recorded_name(first)]:
+        return describe(replace(first, id=others[0]))
+    raise ModelUnavailable(f"{Path(first.model).name} holds the replies of one model.")
 
 
 def describe(model: Model) -> Model:

@@ -121,6 +121,7 @@ function draw(model) {
     const cells = cellsOf(notebookOf(model));
     const host = cells?.[root.closest(".jp-Cell")?.dataset.windowedListIndex]?.id;
     const click = { command: button.name, seen: button.value, unconfined, cells, host };
+    if (button.dataset.solution) click.solution = Number(button.dataset.solution);
     if (box && !box.value.trim()) return box.focus();
     send(model, box ? { ...click, step: Number(button.dataset.step), words: box.value } : click);
   });

@@ -14,7 +14,7 @@ from dsh_notebook.engine.views import PlanView
 from dsh_notebook.errors import DshError
 from dsh_notebook.i18n import language_of, msg, translate
 from dsh_notebook.notebook.card_outputs import CardOutputs
-from dsh_notebook.notebook.controls import RunClock, plan_buttons, transcript_button
+from dsh_notebook.notebook.controls import RunClock, choice_buttons, plan_buttons, transcript_button
 from dsh_notebook.notebook.fix_boxes import FixBoxes, draft_key
 from dsh_notebook.notebook.kernel import Caller
 from dsh_notebook.notebook.plan_cell import CELL_EDITED, SHARED_NAME, PlanCell
@@ -162,7 +162,12 @@ class Card:
             live[step.step.number] = Live(clock.seconds_left(step), (*button, *box))
         controls = () if self.fix_boxes.is_editing else (*plan_buttons(view), self.answer)
         self._widget.tree = layout(
-            view, *controls, elapsed=clock.elapsed, live=live, language=self._language
+            view,
+            *controls,
+            elapsed=clock.elapsed,
+            live=live,
+            choices=choice_buttons(view),
+            language=self._language,
         )
 
     def _show_answer(self, answer: Node) -> None:
@@ -224,6 +229,7 @@ class Card:
     def _carry_out(self, click: dict[str, Any]) -> Node | None:
         args = Options(command=click["command"], unconfined=click["unconfined"])
         args.correction, args.step = click.get("words", ""), click.get("step")
+        args.solution = click.get("solution", 0)
         if COMMANDS[args.command].once or COMMANDS[args.command].runs:
             self.fix_boxes.require_idle()
             with self.command_lock:

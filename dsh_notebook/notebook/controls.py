@@ -18,6 +18,8 @@ def plan_buttons(view: PlanView) -> list[Node]:
     digest, hints = view_digest(view), hints_for(view, MAGIC)
     row = node(".buttons")
     for name, label in view.commands.items():
+        if name == "choose":  # each solution has its own button
+            continue
         kind = "button.primary" if name in _PRIMARY and not row.children else "button"
         tooltip = join(": ", [hints.command(name), COMMANDS[name].help])
         button = node(kind, label, name=name, key=name, value=digest, title=tooltip)
@@ -28,6 +30,15 @@ def plan_buttons(view: PlanView) -> list[Node]:
         return [row]
     consent = msg("Run this plan's code with my own rights, without a sandbox")
     return [node("label.consent", node("input", type="checkbox", key=digest), " ", consent), row]
+
+
+def choice_buttons(view: PlanView) -> list[Node]:
+    buttons, hints = [], hints_for(view, MAGIC)
+    for number in (1, 2) if "choose" in view.commands else ():
+        label, tooltip = view.commands["choose"], hints.command("choose", number)
+        buttons.append(node("button", label, name="choose", value=view_digest(view), title=tooltip))
+        buttons[-1].attributes["data-solution"] = str(number)
+    return buttons
 
 
 def transcript_button(step: StepView, transcript: str | None) -> tuple[Node, ...]:

@@ -107,7 +107,7 @@ def _vars(text: str) -> list[str]:
 
 def _agree(text: str) -> int:
     if not re.fullmatch(r"\d{1,3}", _word(text)) or not 1 <= int(_word(text)) <= MAX_AGREE:
-        raise BadInput(f"`agree` takes a number of attempts from 1 to {MAX_AGREE}, not `{text}`.")
+        raise BadInput(f"`agree` takes a number of solutions from 1 to {MAX_AGREE}, not `{text}`.")
     return int(_word(text))
 
 
@@ -163,7 +163,11 @@ FIELDS = {
     "chunk": FieldSpec(_flag("chunk"), needs_model=True, shared_by_parts=True),
     "stop": FieldSpec(_flag("stop"), in_hash=False, chip=lambda _: msg("stop point")),
     "important": FieldSpec(_flag("important"), chip=lambda _: msg("reviewed")),
-    "agree": FieldSpec(_agree, needs_model=True, chip=lambda n: msg("{n} must agree", n=n)),
+    "agree": FieldSpec(
+        _agree,
+        needs_model=True,
+        chip=lambda n: msg("{n} must agree", n=n) if n > 1 else msg("no second solution"),
+    ),
     "timeout": FieldSpec(
         _timeout,
         "timeout_s",
@@ -210,7 +214,7 @@ def hashed_parts(step: Step, index: int) -> list[object]:
     place = index if "DSH_INDEX" in f"{step.code}{checks}" else None
     files = [step.access, step.inputs, step.outputs]
     work = [step.title, step.instructions, step.run, step.code, step.model, step.chunk]
-    parts = [files, work, checks, step.important, step.agree, place]
+    parts = [files, work, checks, step.important, step.agree or 1, place]
     # Any other field counts only where it is given, so adding one leaves old results verified.
     others = {key: getattr(step, attribute_of(key)) for key in _OTHER_HASHED}
     given = {key: value for key, value in others.items() if not is_default(key, value)}

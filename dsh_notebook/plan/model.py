@@ -66,7 +66,7 @@ class Step(Struct, frozen=True, kw_only=True):
     chunk: bool | None = None
     stop: bool = False
     important: bool = False
-    agree: int = 1
+    agree: int = 0  # 0 where it is not given: a second solution is tried where one can be
     timeout_s: float | None = None
     secrets: tuple[str, ...] = ()
     refresh_s: float | None = None  # 0 for `always`

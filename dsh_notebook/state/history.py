@@ -33,7 +33,11 @@ def log(journal: Journal, step: Step | None) -> str:
         f"{entry.event:<9} {one_line(entry.text or entry.name, 300)}".rstrip()
         for entry in journal.entries()
         if entry.event not in ("landed", "locked")
-        and (not step or step.key in map(step_of, entry.records | entry.commits | entry.failures))
+        and (
+            not step
+            or step.key
+            in map(step_of, {*entry.records, *entry.commits, *entry.failures, *entry.disagreements})
+        )
     )
     return "\n".join(deque(lines, SHOWN_ENTRIES)) or "Nothing has happened yet."
 

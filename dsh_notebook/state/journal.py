@@ -163,6 +163,7 @@ class Journal:
                 commits={**state.commits},
                 owners={**state.owners},
                 failures={**state.failures},
+                disagreements={**state.disagreements},
                 scripts={**state.scripts},
                 lock=state.lock,
                 originals=tuple(state.originals & stored),

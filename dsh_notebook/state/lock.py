@@ -21,6 +21,7 @@ from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.records import (
     Before,
     Commit,
+    Confirmation,
     Entry,
     FileOwner,
     KnownScript,
@@ -51,6 +52,7 @@ class LockedUnit(Struct, frozen=True, omit_defaults=True):
     edited: tuple[str, ...] = ()  # outputs that hold the user's edit
     used: dict[str, str] = {}
     summary: str = ""  # of a step with no outputs, which later steps depend on
+    confirmations: tuple[Confirmation, ...] = ()  # without their code
 
 
 class _Version(Struct):
@@ -148,6 +150,7 @@ def _locked(journal: Journal, record: Record) -> LockedUnit:
         # A skill is known by its path on this machine.
         used={key: digest for key, digest in record.used.items() if not key.startswith("skill ")},
         summary="" if record.outputs else report.summary,
+        confirmations=tuple(Confirmation(c.solver, c.files) for c in report.confirmations),
     )
 
 
@@ -159,7 +162,7 @@ def import_lock(journal: Journal, plan: Plan) -> None:
     lock, library = _read(journal), ScriptLibrary(plan, journal)
     entry, steps = Entry(event="imported", lock=identity), {step.name: step for step in plan.steps}
     for each in plan.steps:
-        for script in library.of(each):
+        for script in library.files_of(each):
             proof = lock.scripts.get(script.name.partition("/")[2])
             is_new = not script.known or (proof and proof.digest == script.digest)
             if proof and is_new and not script.is_ours:
@@ -239,7 +242,8 @@ def _is_unsafe(name: str) -> bool:
 
 
 def _record(locked: LockedUnit, step: Step, library: ScriptLibrary) -> Record:
-    scripts, report = library.of(step), Report(summary=locked.summary, from_lock=True)
+    scripts = library.of(step)
+    report = Report(summary=locked.summary, from_lock=True, confirmations=locked.confirmations)
     if script := next((each for each in scripts if each.digest == locked.script), None):
         report = msgspec.structs.replace(
             report, code=(script.code,), script=script.name, reused=True
@@ -273,7 +277,7 @@ def _add_unit(
 def remove_code_folder(journal: Journal, plan: Plan) -> None:
     """For `forget`: the lock and our scripts go, with backups. The user's own scripts stay."""
     known, library = journal.salvage().scripts, ScriptLibrary(plan, journal)
-    scripts = (script for step in plan.steps for script in library.of(step))
+    scripts = (script for step in plan.steps for script in library.files_of(step))
     ours = [s.name for s in scripts if s._replace(known=known.get(s.name)).is_ours]
     for name in ours:
         journal.store.back_up(journal.locate(name), name)

@@ -53,6 +53,8 @@ def _needed(state: State) -> set[str | None]:
     befores = [before for commit in state.commits.values() for before in commit.before.values()]
     owners = [*state.owners.values(), *(before.owner for before in befores if before.owner)]
     digests = {digest for record in state.records.values() for digest in record.outputs.values()}
+    for disagreement in state.disagreements.values():
+        digests.update(d for solution in disagreement.solutions for d in solution.outputs.values())
     digests.update(before.digest for before in befores)
     digests.update(digest for owner in owners for digest in (owner.digest, owner.original))
     digests.update(digest for move in state.unfinished for digest in (move.old, move.new))

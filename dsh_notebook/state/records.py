@@ -21,9 +21,9 @@ MOST_LESSONS = 10
 StepStatus = Literal["todo", "running", "ok", "failed"]
 PlanStatus = Literal["ready", "running", "paused", "stopped", "done"]
 # A phase is a status and why it holds. `waiting` is for the model server or for mains power.
-Phase = Literal[PlanStatus, "waiting", "conflict", "split", "items", "failed"]
+Phase = Literal[PlanStatus, "waiting", "conflict", "disagreement", "split", "items", "failed"]
 _STATUSES: dict[Phase, PlanStatus] = {
-    **dict.fromkeys(("paused", "waiting", "conflict", "split", "items"), "paused"),
+    **dict.fromkeys(("paused", "waiting", "conflict", "disagreement", "split", "items"), "paused"),
     **dict.fromkeys(("stopped", "failed"), "stopped"),
     "ready": "ready",
     "running": "running",
@@ -49,6 +49,8 @@ class Proof(Struct, frozen=True, omit_defaults=True):
     read: tuple[str, ...] = ()  # the inputs that it opened
     fixed: dict[str, str] = {}  # digests of the parameters and inputs that are written into it
     assumptions: Assumptions = {}
+    confirms: str = ""  # of a second solution: the `syntax` of the script that it agreed with
+    solver: str = ""  # and who wrote it
 
 
 class KnownScript(Struct, frozen=True, omit_defaults=True):
@@ -56,6 +58,14 @@ class KnownScript(Struct, frozen=True, omit_defaults=True):
     is_ours: bool = False  # a model wrote it here, so a model may replace it
     # The user has asked a model to replace the script of this digest: "again", or for one task.
     redo: tuple[str, str] | None = None
+
+
+class Confirmation(Struct, frozen=True, omit_defaults=True):
+    """A really different solution that gave the same result."""
+
+    solver: str
+    files: tuple[str, ...]  # the outputs that were compared
+    code: tuple[Code, ...] = ()
 
 
 class Report(Struct, frozen=True, omit_defaults=True):
@@ -77,11 +87,44 @@ class Report(Struct, frozen=True, omit_defaults=True):
     dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
     repairs: tuple[str, ...] = field(default=(), name="mended")  # made to the model's code
     warnings: tuple[Any, ...] = ()  # on how its inputs were read, in the form of `i18n.to_data`
+    confirmations: tuple[Confirmation, ...] = ()
+    unconfirmed: Any = ""  # why there are none, or fewer than `agree` asks for; as `not_kept`
     model: str = ""
     packages: dict[str, str] = {}  # the version of each installed package that its code imports
     attempts: int = 1
     seconds: float = 0
     usage: Usage = Usage()
+
+
+class Solution(Struct, frozen=True, omit_defaults=True):
+    """Outputs that passed their checks, and what made them."""
+
+    outputs: dict[str, Digest]  # None where the step removed the file
+    report: Report
+    modules: tuple[str, ...] = ()  # the user's own, which its code imported
+    used: dict[str, str] = {}  # the digests of the plugins and skills that it used
+    read: frozenset[str] | None = None  # the inputs that its script opened, where that is known
+    fixed_params: tuple[str, ...] = ()  # those whose values are written into its script
+    assumptions: Assumptions = {}  # of its script
+    solver: str = ""  # its model, and the language where that is what sets it apart
+
+
+class Excerpt(Struct, frozen=True):
+    """The first rows of one solution's output that the other solution lacks."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    total: int  # rows in the output
+    differing: int
+
+
+class Disagreement(Struct, frozen=True):
+    """Two solutions between which the user has to choose. Their outputs are in the store."""
+
+    solutions: tuple[Solution, Solution]
+    excerpts: tuple[tuple[Excerpt, Excerpt], ...]  # one pair for each output that differs
+    basis: str = ""  # a digest of what they were given
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -150,7 +193,7 @@ class RunStatus(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     message: Any = None  # the reason as `i18n.to_data` gives it
     plan: str = ""  # the digest of the text that this is about
-    step: str = ""  # whose items failed
+    step: str = ""  # whose items failed; or the unit whose solutions differ
     split: Split | None = None
     conflicts: dict[str, str] = {}  # the user's edits that a commit would replace
 
@@ -184,6 +227,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     commits: dict[str, Commit | None] = {}
     owners: dict[str, FileOwner | None] = field(default={}, name="placed")
     failures: dict[str, FailureRecord | None] = field(default={}, name="troubles")
+    disagreements: dict[str, Disagreement | None] = {}
     scripts: dict[str, KnownScript | None] = {}
     lock: str = ""
     lesson: Lesson | None = None
@@ -205,9 +249,10 @@ class State:
         self.params: dict[str, str] = {}  # the values that were last given in place of defaults
         self.entries = self.runs = self.run_began = 0
         self.status = RunStatus()
-        self.records: dict[str, Record] = {}  # these three are by unit
+        self.records: dict[str, Record] = {}  # these four are by unit
         self.commits: dict[str, Commit] = {}
         self.failures: dict[str, FailureRecord] = {}
+        self.disagreements: dict[str, Disagreement] = {}
         self.owners: dict[str, FileOwner] = {}  # by file
         self.owned: defaultdict[str, set[str]] = defaultdict(set)  # the files of each unit
         self.scripts: dict[str, KnownScript] = {}  # by file
@@ -242,6 +287,7 @@ class State:
                 self.records[unit] = replace(record, since=self.run_began)
         _update(self.commits, entry.commits)
         _update(self.failures, entry.failures)
+        _update(self.disagreements, entry.disagreements)
         _update(self.scripts, entry.scripts)
         self.lock = entry.lock or self.lock
         if entry.lesson:

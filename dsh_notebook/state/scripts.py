@@ -26,8 +26,11 @@ LARGEST_SCRIPT_BYTES = 1_000_000
 AGAIN = "again"
 NEW_TASK = "The instructions or the outputs have changed."
 _LANGUAGE_OF = {row.ending: language for language, row in LANGUAGES.items()}
-# The items of a step may need several scripts: totals.py, totals.2.py and so on.
-_FILE = re.compile(r"(?P<step>[^.]+)(?:\.(?P<number>\d{1,4}))?(?P<ending>\.\w+)")
+# The items of a step may need several scripts: totals.py, totals.2.py and so on. The second
+# solutions of each are totals.second.py, totals.second-2.py and so on.
+_SECOND = r"\.second(?:-\d{1,4})?"
+_FILE = re.compile(rf"(?P<step>[^.]+)(?:\.(?P<number>\d{{1,4}}))?(?:{_SECOND})?(?P<ending>\.\w+)")
+_SECOND_FILE = re.compile(rf"(?P<first>.+){_SECOND}\.\w+")
 
 
 @lru_cache(maxsize=256)
@@ -53,6 +56,15 @@ class KeptScript(NamedTuple):
     @property
     def digest(self) -> str:
         return script_digest(self.code)
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    @property
+    def first(self) -> str:
+        """Of a second solution, the stem of the script that it confirms."""
+        return found["first"] if (found := _SECOND_FILE.fullmatch(self.name)) else ""
 
     @property
     def proof(self) -> Proof:
@@ -104,21 +116,36 @@ class ScriptLibrary:
             )
         return Code(_LANGUAGE_OF[path.suffix], read_text(path))
 
-    def of(self, step: Step) -> list[KeptScript]:
+    def files_of(self, step: Step) -> list[KeptScript]:
+        """Its scripts and their second solutions."""
         codes, known = self._codes.get(composed(step.name), {}), self._journal.state.scripts
         return [
             KeptScript(name, code, known.get(name), name in self._new)
             for name, code in codes.items()
         ]
 
+    def of(self, step: Step) -> list[KeptScript]:
+        return [script for script in self.files_of(step) if not script.first]
+
+    def seconds_of(self, step: Step, first: KeptScript) -> list[KeptScript]:
+        """Those that agreed with the script as it now is. The user's edit is not questioned."""
+        return [
+            script
+            for script in self.files_of(step)
+            if script.first == first.stem
+            and script.proof.confirms in ("", syntax_digest(first.code))
+        ]
+
     def texts(self) -> dict[str, str]:
         return {n: code.source for codes in self._codes.values() for n, code in codes.items()}
 
-    def keep(self, step: Step, code: Code, proof: Proof) -> str:
+    def keep(self, step: Step, code: Code, proof: Proof, second_of: str = "") -> str:
         """Add a model's script, and return its file's name."""
         journal, ending = self._journal, LANGUAGES[code.language].ending
-        stems = (step.name if number == 1 else f"{step.name}.{number}" for number in count(1))
-        names = (f"{journal.code_folder}/{stem}{ending}" for stem in stems)
+        stem, mark = f"{journal.code_folder}/{step.name}", "."
+        if second_of:
+            stem, mark = f"{second_of.rpartition('.')[0]}.second", "-"
+        names = (f"{stem}{ending}" if n == 1 else f"{stem}{mark}{n}{ending}" for n in count(1))
         name = next(name for name in names if not os.path.lexists(journal.locate(name)))
         if problem := obstacle(journal.folder, name):
             raise BadInput(problem)
@@ -158,6 +185,13 @@ class ScriptLibrary:
         journal.append(Entry(event="unkept", text=name, scripts={name: None}))
         for codes in self._codes.values():
             codes.pop(name, None)
+
+    def remove_unpaired(self, step: Step) -> None:
+        """Our second solutions of scripts that have been edited, replaced or removed."""
+        paired = {second.name for first in self.of(step) for second in self.seconds_of(step, first)}
+        for script in self.files_of(step):
+            if script.first and script.is_ours and script.name not in paired:
+                self.remove(script.name, script.digest)
 
     def remove_unused(self) -> None:
         """Ours for steps that have left the plan, or that hold their code themselves now."""

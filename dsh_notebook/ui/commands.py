@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from dsh_notebook.errors import BadInput
 from dsh_notebook.i18n import msg
 from dsh_notebook.ui.params import read_settings
+from dsh_notebook.ui.second_model import add_second_model
 
 if TYPE_CHECKING:
     from dsh_notebook.api import PlanHandle
@@ -23,6 +24,7 @@ class Options(argparse.Namespace):
     words: Sequence[str] = ()
     profile: str = ""
     step: int | None = None
+    solution: int = 0
     again: bool | int = False
     force: bool = False
     originals: bool = False
@@ -133,6 +135,21 @@ COMMANDS = {
         lambda plan, args: plan.skip(background=True, auto_resume=args.auto_resume),
         ("--dask",),
         runs=True,
+        once=True,
+    ),
+    "choose": Command(
+        msg("Where two solutions differ, keep the first or the second, and go on"),
+        lambda plan, args: plan.choose(
+            args.solution, background=True, auto_resume=args.auto_resume
+        ),
+        ("--dask",),
+        runs=True,
+        once=True,
+    ),
+    "add-second-model": Command(
+        msg("Set up the second model that the plan is offered, downloading it if need be"),
+        lambda plan, _: add_second_model(plan),
+        takes_values=False,
         once=True,
     ),
     "accept-split": Command(
@@ -249,6 +266,10 @@ def parse(
             args.step = int(names.pop(0))
         args.name, args.correction = args.plan, " ".join(names)
         return args
+    if name == "choose":
+        if not (names and names[-1].isdecimal()):
+            parser.error("say which solution to keep: 1 or 2")
+        args.solution = int(names.pop())
     if "--step" in command.options and names and names[-1].isdecimal():
         args.step = int(names.pop()) if args.step is None else args.step
     args.name, args.words = " ".join(names), names
@@ -263,6 +284,9 @@ def _add_arguments(
     if name == "fix":
         about = "what to correct; by default in the step that failed, or else the last"
         parser.add_argument("words", nargs="*", metavar="[STEP] WORDS", help=about)
+    elif name == "choose":
+        about = "the plan, by default the latest, and the solution's number"
+        parser.add_argument("words", nargs="*", metavar="[PLAN] N", help=about)
     elif isinstance(command, Command):
         about = "its name or file; by default the latest"
         parser.add_argument("words", nargs="*", metavar="PLAN", help=about)

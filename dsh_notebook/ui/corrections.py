@@ -13,6 +13,8 @@ UNSEEN_CODE = "A model wrote this step's new code, so --yes does not approve it.
 
 def step_to_fix(view: "PlanView", number: int | None) -> "Step":
     """Known beforehand, since a `run` step means a wait for the model, and code to be read."""
+    if number is None and view.disagreement:
+        number = view.disagreement.step
     if number is None:
         return next((each for each in view.steps if each.status == "failed"), view.steps[-1]).step
     if not 1 <= number <= len(view.steps):

@@ -29,6 +29,8 @@ class Hints(NamedTuple):
     def command(self, name: str, *arguments: object) -> str:
         values = as_options(self.params) if COMMANDS[name].takes_values else []
         words = [self.plan, *arguments, *values]
+        if name == "choose" and not arguments:
+            words.insert(1, "N")
         if name == "fix":  # its own words are the correction
             words = ["--plan", self.plan, *values, *(arguments or ["STEP"]), "WORDS"]
         return " ".join(map(str, (self.program, name, *words)))

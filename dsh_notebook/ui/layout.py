@@ -1,7 +1,7 @@
 """What is shown of a plan. Until it is approved, nothing that approval allows is folded."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from dsh_notebook.plan.model import Step
 from dsh_notebook.state.records import Code
 from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.commands import COMMANDS
+from dsh_notebook.ui.disagreements import side_by_side
 from dsh_notebook.ui.hints import MAGIC, Hints, hints_for
 from dsh_notebook.ui.origins import age, origin
 from dsh_notebook.ui.params import described
@@ -59,6 +60,7 @@ def layout(
     *controls: Node | None,
     elapsed: float | None = None,
     live: Mapping[int, Live] = {},
+    choices: Sequence[Node] = (),
     program: str = MAGIC,
     language: str = "en",
     saved: bool = False,
@@ -85,10 +87,11 @@ def layout(
         node(".steps.scroll" if scrolls else ".steps", *steps),
         *(_box(title, _prose(text)) for title, text in view.panels.items()),
         _split(view.split) if view.split else None,
+        side_by_side(view.disagreement, choices) if view.disagreement else None,
         node(
             ".foot",
             None if view.approved else _terms(view),
-            *(node(".callout.warn", *_message(text, hints, language)) for text in view.notices),
+            *(node(".callout.warn", *_message(text, hints, language)) for text in _notices(view)),
             node(".prose", *_message(view.reason, hints, language), role="status"),
             *controls,
             _folded(lessons, *map(_prose, view.lessons)) if view.lessons else None,
@@ -101,9 +104,12 @@ def layout(
 
 def view_digest(view: PlanView) -> str:
     """A digest of everything shown that a user's decision depends on."""
-    steps = [(s.step, s.status, s.model, s.outside, s.undeclared, s.scripts) for s in view.steps]
+    steps = [
+        (s.step, s.status, s.model, s.outside, s.undeclared, s.scripts, s.second_scripts)
+        for s in view.steps
+    ]
     terms = (view.objective, view.hosts, view.confinement, view.approved, sorted(view.notices))
-    status = (view.status, view.reason, view.split)
+    status = (view.status, view.reason, view.split, view.disagreement, view.offer)
     return sha256(ascii((steps, terms, status, view.params)).encode()).hexdigest()[:16]
 
 
@@ -120,6 +126,10 @@ def is_out_of_date(view: PlanView) -> bool:
     return stale and view.status == "ready" and "forget" in view.commands
 
 
+def _notices(view: PlanView) -> tuple[str, ...]:
+    return (*view.notices, view.offer.notice) if view.offer else view.notices
+
+
 def _status(view: PlanView) -> str:
     if not view.approved:
         return msg("Needs approval")
@@ -134,11 +144,26 @@ def mark(view: StepView) -> str:
     return "✎" if view.edited and view.status == "ok" else MARKS[view.status]
 
 
+def is_quiet(view: StepView) -> bool:
+    """A model's result that only passed its checks gets no green tick."""
+    return bool(view.evidence and view.evidence.level == "checked" and not view.step.run)
+
+
+def evidence_line(view: StepView) -> str:
+    if not (view.evidence and view.evidence.detail):
+        return ""
+    if view.evidence.level == "confirmed":
+        return msg("Confirmed. {detail}", detail=view.evidence.detail)
+    return msg("Not confirmed. {detail}", detail=view.evidence.detail)
+
+
 def totals(view: PlanView, elapsed: float | None = None, costs: bool = True) -> str:
     usage, steps, ok = view.usage, len(view.steps), _verified(view)
     parts: list[str] = [
         plural("{ok} of {n:,} step verified", "{ok} of {n:,} steps verified", steps, ok=ok)
     ]
+    if confirmed := sum(bool(s.evidence and s.evidence.level == "confirmed") for s in view.steps):
+        parts.append(msg("{n:,} confirmed", n=confirmed))
     if elapsed and elapsed >= 0.5:
         parts.append(duration(elapsed))
     if not costs:
@@ -164,10 +189,12 @@ def outcome(view: PlanView, command: str, program: str, costs: bool = True) -> s
 def run_report(view: PlanView, command: str, program: str) -> str:
     """Every warning, and then the outcome of the run."""
     hints = hints_for(view, program)
-    lines = [f"⚠ {hints.expand(notice)}" for notice in view.notices if notice not in view.reason]
+    lines = [f"⚠ {hints.expand(notice)}" for notice in _notices(view) if notice not in view.reason]
     for each in view.steps:
         step = f"Step {each.step.number} ({each.step.title})"
         lines += [f"⚠ {step}: {hints.expand(warning)}" for warning in each.warnings]
+        if evidence := evidence_line(each):
+            lines.append(f"{step}: {hints.expand(evidence)}")
         if each.not_kept:
             lines.append(f"{step}: {origin(each)}")
         if each.script_diff and view.usage.requests:  # otherwise an earlier run has shown it
@@ -207,7 +234,8 @@ def _step(
     view: StepView, approved: bool, live: Live, hints: Hints, language: str, saved: bool
 ) -> Node:
     step, report = view.step, view.report
-    tone = _TONES.get(view.status, "plain")
+    tone = "quiet" if is_quiet(view) else _TONES.get(view.status, "plain")
+    evidence = _message(evidence_line(view), hints, language)
     checks = (
         node(
             ".line",
@@ -221,7 +249,9 @@ def _step(
     failure = hints.expand(strip_colours(view.failure or "").strip(), but=tuple(COMMANDS))
     warnings = (join(" ", ["⚠", warning]) for warning in view.warnings)
     asked = report.open_questions if report else ""
-    scope = _scope(step, view.outside, () if approved else view.undeclared, view.scripts)
+    scope = _scope(
+        step, view.outside, () if approved else view.undeclared, view.scripts | view.second_scripts
+    )
     return node(
         ".step",
         node(
@@ -239,6 +269,7 @@ def _step(
             *(node(".callout.warn", *_message(text, hints, language)) for text in warnings),
             optional("pre.code.live", "\n".join(strip_colours(view.live).splitlines()[-8:])),
             _rewrite(view) if view.script_diff else None,
+            optional(".muted.prose" if is_quiet(view) else ".prose", *evidence),
             *checks,
             optional(".muted.prose", *_code_spans(translate(origin(view), language))),
             node(".callout.warn", msg("The model asks: {text}", text=asked)) if asked else None,
@@ -253,7 +284,13 @@ def _chips(view: StepView, saved: bool) -> Iterable[Node]:
     step = view.step
     if view.edited:
         yield node("span.chip.warn", msg("Edited by you"))
+    if view.evidence and view.evidence.level == "confirmed":
+        yield node("span.chip.good", msg("confirmed"))
+    elif is_quiet(view):
+        yield node("span.chip", msg("checked only"))
     yield node("span.chip", _worker(view))
+    if view.second_model and not view.scripts:
+        yield node("span.chip", msg("second: {model}", model=view.second_model))
     yield node("span.chip.warn" if step.access == "full" else "span.chip", _ACCESS[step.access][0])
     if view.needs:
         yield node("span.chip", msg("after {steps}", steps=short_list([*map(str, view.needs)])))

@@ -12,10 +12,10 @@ from dsh_notebook.files.previews import preview_text, table_heads
 from dsh_notebook.state.records import Report
 from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.hints import Hints
-from dsh_notebook.ui.layout import items_line
+from dsh_notebook.ui.layout import evidence_line, is_quiet, items_line
 from dsh_notebook.ui.origins import age, origin
 from dsh_notebook.ui.params import described
-from dsh_notebook.ui.text import counted, escape_md, fenced, joined, strip_colours
+from dsh_notebook.ui.text import counted, escape_md, escape_message, fenced, joined, strip_colours
 
 Attachments = dict[str, dict[str, str]]  # name to media type to base64, as a notebook keeps them
 
@@ -32,7 +32,12 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
     """The source and the pictures of a verified step's cell."""
     report = view.report or Report()
     attachments: Attachments = {}
-    parts = [_heading(view), _verdict(view, report), *_about(view), *result_warnings(view, hints)]
+    parts = [
+        _heading(view),
+        _verdict(view, report),
+        *_about(view, hints),
+        *result_warnings(view, hints),
+    ]
     before = " before your edit" if view.edited else ""
     for label, words in (
         ("The model's summary", report.summary),
@@ -63,6 +68,9 @@ def result(view: StepView, hints: Hints | None = None) -> tuple[str, Attachments
         blocks = [fenced(code.source, code.language) for code in report.code]
         label = "The code from before your edit" if view.edited else "The code that ran"
         parts += [f"<details><summary>{label}</summary>", *blocks, "</details>"]
+    for second in report.confirmations if not view.edited else ():
+        if blocks := [fenced(code.source, code.language) for code in second.code]:
+            parts += ["<details><summary>The second solution</summary>", *blocks, "</details>"]
     if view.script_diff:
         why, changes = f"Why: {escape_md(view.rewritten)}", fenced(view.script_diff, "diff")
         parts += [
@@ -79,10 +87,11 @@ def result_warnings(view: StepView, hints: Hints | None) -> list[str]:
     return _warnings(view, hints)[bool(view.edited) :]
 
 
-def _about(view: StepView) -> list[str]:
+def _about(view: StepView, hints: Hints | None) -> list[str]:
     """Apart from the verdict, so that it stays with a result that is folded away."""
-    step = view.step
+    step, evidence = view.step, evidence_line(view)
     lines = [
+        escape_message(hints.expand(evidence) if hints else evidence),
         f"**For** {escape_md(described(step.params))}" if step.params else "",
         escape_md(origin(view)),
         f"**Secrets:** {escape_md(', '.join(step.secrets))}" if step.secrets else "",
@@ -130,8 +139,11 @@ def _verdict(view: StepView, report: Report) -> str:
     if view.edited:
         names = escape_md(short_list(view.edited, MOST_NAMES))
         return f"**✎ Edited by you**, so not as the step made it: {names}. Yours passed the checks."
+    verified = "✓ Verified · checked only" if is_quiet(view) else "**✓ Verified**"
+    if view.evidence and view.evidence.level == "confirmed":
+        verified = "**✓ Verified · confirmed**"
     if report.from_lock:
-        return joined("**✓ Verified**", items_line(view.items) if view.items else "")
+        return joined(verified, items_line(view.items) if view.items else "")
     tokens = report.usage.tokens
     costs = joined(
         counted(report.attempts, "attempt") if report.attempts > 1 else "",
@@ -139,7 +151,7 @@ def _verdict(view: StepView, report: Report) -> str:
         counted(tokens, "token") if tokens else "",
     )
     return joined(
-        "**✓ Verified**",
+        verified,
         escape_md(report.model) or "no model",
         f"{items_line(view.items)}; the report is that of the first" if view.items else costs,
         age(view, saved=True),

@@ -34,6 +34,7 @@ SECTIONS: dict[str, Any] = {
 # The keys on each page of the form, with their labels.
 _MODEL_KEYS = {
     "defaultModel": msg("Default model"),
+    "secondModel": msg("Model for second solutions"),
     "defaultWindow": msg("Default window (tokens)"),
     "ollamaUrl": msg("Ollama's address"),
 }
@@ -149,7 +150,7 @@ class SettingsFile:
         config = self.preview(runtime.config)
         runner = config.runner
         parts = (runner.default_model, runner.retry_model, runner.split_model, runner.audit_model)
-        for name in {*runner.models, *parts} - {""}:
+        for name in {*runner.models, *parts, runner.second_model} - {""}:
             with suppress(ModelUnavailable):  # it may be started or downloaded later
                 Runtime(config, runtime.plugins).find_model(name)
         if self._content() != self._read:

@@ -31,6 +31,11 @@ def escape_md(text: str) -> str:
     return escaped.replace("\n", "<br>")
 
 
+def escape_message(text: str) -> str:
+    """As `escape_md`, with what stands in backticks set as code."""
+    return re.sub("&#96;(.+?)&#96;", r"<code>\1</code>", escape_md(text))
+
+
 def fenced(text: str, language: str = "text") -> str:
     """A Markdown code block that nothing inside it can close."""
     fence = fence_for(text)

@@ -53,6 +53,8 @@ def as_text(tree: Node | str) -> str:
     if tree.tag == "pre":
         # The bar keeps a plan's own text from passing for a line of ours.
         return indent("".join(parts), "│ ", lambda line: True)
+    if tree.tag == "tr":
+        return "│ " + " | ".join(parts)
     if "dsh-row" in classes:
         label, value = parts
         return f"{label:<14}" + value.replace("\n", "\n" + " " * 14)
@@ -66,7 +68,9 @@ def as_text(tree: Node | str) -> str:
         return indent(_lines(parts), "    ")
     if "dsh-line" in classes or tree.tag == "span":
         return " ".join(parts)
-    return ("\n" if {"dsh-step", "dsh-foot", "dsh-box"} & set(classes) else "") + _lines(parts)
+    return (
+        "\n" if {"dsh-step", "dsh-foot", "dsh-box", "dsh-pane"} & set(classes) else ""
+    ) + _lines(parts)
 
 
 def _lines(parts: Iterable[str]) -> str:

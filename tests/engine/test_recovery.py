@@ -113,7 +113,8 @@ def test_attempts_must_agree(folder, model, second, agreed):
     model.script = worker(lambda _: call("write", file_path="a.json", content=next(answers, "")))
     view = run(step("Count", "outputs: a.json", "agree: 2"))
     assert files(folder) == ({"a.json": '{"n": 0.3}'} if agreed else {})
-    assert agreed or "disagree on a.json" in view.steps[0].failure
+    assert bool(view.disagreement) != agreed
+    assert not agreed or "repeats its mistakes" in view.steps[0].evidence.detail
 
 
 @pytest.mark.parametrize("commands", [["ls"], ["ls", "pwd"]])

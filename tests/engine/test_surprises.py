@@ -140,28 +140,6 @@ def test_an_export_runs_code_where_the_model_ran_it(folder, model):
     assert files(folder)["out/a"] == "7"
 
 
-@pytest.mark.parametrize(
-    ("name", "first", "second"),
-    [
-        ("a.tsv", "k\tx\ty\nv\t\t5\n", "k\tx\ty\nv\t5\t\n"),
-        ("a.csv", "id\n1234567890123456789\n", "id\n1234567890123456700\n"),
-        ("a.json", "[true]", "[1]"),
-        ("a.py", "if a:\n b\n c\n", "if a:\n b\nc\n"),
-    ],
-)
-def test_outputs_that_look_alike_do_not_agree(folder, model, name, first, second):
-    texts = iter([first, second] * 2)
-    model.script = worker(lambda _: call("write", file_path=name, content=next(texts, "")))
-    view = run(step("Answer", "inputs: none", f"outputs: {name}", "agree: 2"))
-    assert "disagree" in view.steps[0].failure
-
-
-def test_tables_with_the_same_gaps_agree(folder, model):
-    texts = iter(["n\nNaN\n1\n", "n\r\nNaN\r\n1.0\r\n"])
-    model.script = worker(lambda _: call("write", file_path="a.csv", content=next(texts)))
-    assert run(step("Answer", "inputs: none", "outputs: a.csv", "agree: 2")).status == "done"
-
-
 def test_a_stray_flag_is_not_taken_for_a_files_content(folder, model):
     model.script = worker(lambda _: call("write", file_path="a", overwrite=True))
     assert statuses(run(step("Answer", "inputs: none", "outputs: a"))) == ["failed"]

@@ -45,6 +45,33 @@ def test_an_error_comes_back_cut_down_and_is_sampled_afresh(model):
     assert [request["temperature"] for request in model.requests] == [0, 0.7]
 
 
+def test_after_a_failure_it_may_look_at_the_data(folder, model):
+    read = "import pandas as pd\nsales = pd.read_csv('data/Sales.csv')\n"
+    wrong, look = block(f"{read}sales['Price']"), block(f"{read}print(sales.Item.str.upper())")
+    right = block(f"{read}pd.Series({{'units': sales['Units '].sum()}}).to_json('a.json')")
+    alone = COUNT.replace("- outputs", "- agree: 1\n- outputs")
+    model.script = [wrong, look, right]
+    view = run(alone)
+    assert (view.steps[0].attempts, "MILK" in prompt(model.requests[2])) == (1, True)
+    assert "print" not in view.steps[0].report.code[0].source
+
+    model.requests.clear()
+    model.script = [wrong, wrong, look, wrong, right]
+    assert statuses(run(alone, name="Again")) == ["ok"]
+    assert ["First look" in prompt(request) for request in model.requests[:3]] == [
+        False,
+        False,
+        True,
+    ]
+    assert "MILK" in prompt(model.requests[3])
+
+
+def test_looking_does_not_go_on_for_ever(model):
+    model.script = lambda request: block("print(open('data/Sales.csv').read())")
+    assert statuses(run(COUNT)) == ["failed"]
+    assert sum("Task: Count" in prompt(request) for request in model.requests) <= 7
+
+
 def test_each_script_starts_from_a_clean_stage(folder, model):
     (folder / "log").write_text("mine\n")
     append = "open('log', 'a').write('new\\n')"

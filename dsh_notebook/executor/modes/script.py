@@ -14,10 +14,16 @@ from dsh_notebook.harness.fences import FENCE
 from dsh_notebook.harness.loop import NextRequest
 from dsh_notebook.models.client import FRESH_TEMPERATURE
 from dsh_notebook.models.types import Message
-from dsh_notebook.text import short_list
+from dsh_notebook.text import sections, short_list
 from dsh_notebook.tools.host import ToolHost
 
 MOST_SCRIPTS = 2  # a new attempt succeeds more often than a third correction
+MOST_LOOKS = 1  # scripts that only print, beside those
+MAY_LOOK = "To see more of the data first, give a script that only prints."
+LOOK = (
+    "First look at the data: give a short ```python script that only prints the values that the "
+    "task needs. Write no file yet."
+)
 FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 
 
@@ -27,6 +33,7 @@ class ScriptMode(Mode):
         "Each task is new, and has its own files."
     )
     answer_form = "Give the whole script in a ```python block."
+    _looks = 0
 
     def example(self) -> tuple[Message, ...]:
         outputs = self.job.step.outputs
@@ -41,6 +48,14 @@ class ScriptMode(Mode):
             for summary in job.summaries
             if "DSH_SKIPPED" in job.env or job.inputs.keys() >= set(FILE_NAME.findall(summary))
         )
+
+    def closing(self, requirements: str) -> str:
+        """Asked the same again, a small model sends the script that has just failed."""
+        return sections(requirements, LOOK) if self.job.cause and self._can_look() else requirements
+
+    def _can_look(self) -> bool:
+        has_unseen_data = len(self.job.inputs) > len(self.documents)
+        return has_unseen_data and not self.answer_file and self._looks < MOST_LOOKS
 
     def handlers(self, tool_host: ToolHost) -> dict[str, Callable[..., object]]:
         return {"run": partial(run_with_repairs, self.job, tool_host)}
@@ -57,10 +72,23 @@ class ScriptMode(Mode):
         if last.cut_off and not last.calls:  # asked again, the model would copy its runaway reply
             return None
         problem = "" if last.failed else self.problem(state)
-        if not (problem or last.failed) or len(state.rounds) >= MOST_SCRIPTS:
+        if not (problem or last.failed):
             return None
-        lines = (problem, self._hint(state.tool_host.last_error), f"Mend that. {self.answer_form}")
+        if self._has_looked(state):
+            self._looks += 1
+            return self.request(f"Now do the task. {problem} {self.answer_form}", resample=False)
+        if len(state.rounds) - self._looks >= MOST_SCRIPTS:
+            return None
+        hint, offer = self._hint(state.tool_host.last_error), MAY_LOOK if self._can_look() else ""
+        lines = (problem, hint, f"Mend that. {self.answer_form}", offer)
         return self.request("\n".join(filter(None, lines)), resample=True)
+
+    def _has_looked(self, state: SessionState) -> bool:
+        """Whether it was free to look, and its script printed something and wrote nothing."""
+        last, is_invited = state.rounds[-1], self.job.cause or len(state.rounds) > 1
+        if not (is_invited and self._can_look() and last.calls) or last.failed:
+            return False
+        return bool(state.tool_host.printed.strip()) and not state.changes().written
 
     def problem(self, state: SessionState) -> str:
         return state.problem(state.changes())

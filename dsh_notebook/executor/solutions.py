@@ -14,7 +14,7 @@ from dsh_notebook.executor.job import ExecutionDirs, Failure, Job, JobMonitor, J
 from dsh_notebook.executor.modes.sql import can_use_sql
 from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.models.types import ModelError
-from dsh_notebook.plan.checks import checked_path
+from dsh_notebook.plan.check_files import checked_path
 from dsh_notebook.state.records import Confirmation, Disagreement, Excerpt, Solution
 from dsh_notebook.state.store import Store
 from dsh_notebook.text import one_line, quoted

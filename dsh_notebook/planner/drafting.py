@@ -41,10 +41,11 @@ from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.plan.unfilling import unfill
 from dsh_notebook.planner import prompts
 from dsh_notebook.planner.code_change import with_edited_code
+from dsh_notebook.planner.derived_checks import CheckDeriver
 from dsh_notebook.planner.naming import UsersFiles, group_by_glob
 from dsh_notebook.planner.outline import apply_outline
 from dsh_notebook.planner.plan_builder import PlanBuilder, refusal
-from dsh_notebook.planner.proposal import Proposal, defaults_of, names_of
+from dsh_notebook.planner.proposal import Proposal, defaults_of, lines_of, names_of
 from dsh_notebook.sandbox.staging import Stage, StageArea
 from dsh_notebook.state.catalog import slug_in
 from dsh_notebook.state.journal import Journal
@@ -284,7 +285,12 @@ class Planner:
             return builder.change(step, proposal)
         if len(proposal.instructions.strip()) < SHORTEST_INSTRUCTIONS:
             raise BadInput(prompts.WRITE_IT_OUT)
-        return builder.add(proposal)
+        made = [step.as_written(name) for step in builder.steps for name in step.outputs]
+        checks, deriver = lines_of(proposal.checks), CheckDeriver(self._goal, self._files)
+        # In a revision, a check may be just what the user asks for.
+        kept = [c for c in checks if self._old or deriver.is_founded(c, proposal, made)]
+        notes = [f"{prompts.LEFT_OUT} {check}" for check in checks if check not in kept]
+        return "\n".join([*notes, builder.add(replace(proposal, checks=kept))])
 
     def _feedback(self, last: Round) -> NextRequest | None:
         if last.calls:

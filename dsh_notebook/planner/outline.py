@@ -1,21 +1,25 @@
 """Drafting with no tool calls: the model outlines the steps in JSON, which is then repaired."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.files.formats import kind_of
+from dsh_notebook.files.formats import is_table, kind_of
 from dsh_notebook.files.paths import FILE_NAME, format_paths
 from dsh_notebook.files.patterns import matches
+from dsh_notebook.plan.checks import COMMON_NAMES
 from dsh_notebook.plan.fields import FIELDS
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.params import Params
+from dsh_notebook.plan.parser import slugify
 from dsh_notebook.plan.unfilling import unfill
+from dsh_notebook.planner.derived_checks import CheckDeriver
 from dsh_notebook.planner.naming import (
     UsersFiles,
     cleaned,
@@ -38,7 +42,9 @@ class _Outline(Struct):
     remove: list[str] = []
 
 
-def apply_outline(builder: PlanBuilder, reply: str, goal: str, files: Collection[str]) -> list[str]:
+def apply_outline(
+    builder: PlanBuilder, reply: str, goal: str, files: Mapping[str, Path]
+) -> list[str]:
     """Add a reply's steps to the draft. Returns the problems found."""
     import json_repair
 
@@ -66,6 +72,10 @@ def _proposal(step: dict[str, object], goal: str, builder: PlanBuilder) -> Propo
         for key, value in step.items()
         if value or (value is False and key in ("stop", "important", "chunk"))
     }
+    # These only suggest checks, so no form of theirs is an error.
+    given |= {key: str(given[key]) for key in ("does", "of", "only") if key in given}
+    if not isinstance(keys := given.get("by", ""), str):
+        given["by"] = list(map(str, keys)) if isinstance(keys, list) else str(keys)
     proposal = msgspec.convert(given, Proposal, strict=False)
     # In a revision it may give any field as a key, or a check.
     others = [
@@ -98,7 +108,7 @@ def _draft(
     proposals: list[Proposal],
     defaults: dict[str, str],
     goal: str,
-    files: Collection[str],
+    files: Mapping[str, Path],
 ) -> list[str]:
     params = Params(defaults)
     paths = _written_paths(proposals, params, files)
@@ -107,16 +117,42 @@ def _draft(
     for key in params.named_in(" ".join(proposal.instructions for proposal in proposals)):
         if key not in params.named_in(written):
             written = sections(written, f"{key} = {{{{{key}}}}}")
-    steps = _rename_clashing_outputs(list(_merge_steps(proposals, written)), builder.users_files)
+    steps = [_with_output(step, goal, files) for step in _merge_steps(proposals, written)]
+    steps = _rename_clashing_outputs(steps, builder.users_files)
     outputs = [params.fill(output) for step in steps for output in names_of(step.outputs)]
     unwritten = _unwritten_files(outputs, params.fill(goal), files)
-    files = [paths[file] for file in files]
-    steps = _begin(builder, name, _with_goal_inputs(steps, written, files), written, defaults)
+    names, deriver = [paths[file] for file in files], CheckDeriver(written, files)
+    steps = _begin(builder, name, _with_goal_inputs(steps, written, names), written, defaults)
     problems = [f"No step writes {file}." for file in unwritten]
-    for step in steps:
-        with _noting(problems, step.title):
-            _add(builder, _with_named_inputs(step, builder, files, written), params.fill(goal))
+    for number, outlined in enumerate(steps):
+        with _noting(problems, outlined.title):
+            step = _with_named_inputs(outlined, builder, names, written)
+            checks = [check for check in lines_of(step.checks) if _is_of_shape(check, goal)]
+            derived = deriver.derived(step, steps[:number])
+            _add(builder, replace(step, checks=checks), params.fill(goal), derived)
     return problems
+
+
+def _is_of_shape(check: str, goal: str) -> bool:
+    """A small model's checks on values are guesses, unless the goal spells them out."""
+    kind, _, text = check.partition(":")
+    is_of_values = kind.strip().lower() in COMMON_NAMES or re.match(
+        "(?i)(rows|count):.*[=<]=", check
+    )
+    return not is_of_values or text.strip() in goal
+
+
+def _with_output(step: Proposal, goal: str, files: Collection[str]) -> Proposal:
+    """Where the goal names no file, the model may name none either, or only a bare word."""
+    outputs = names_of(step.outputs)
+    is_bare = len(outputs) == 1 and not re.search("[./*{]", outputs[0])
+    if is_bare and (named_in(goal, outputs) or any(is_read(file, outputs) for file in files)):
+        return step
+    if step.checks or step.for_each or (outputs and not is_bare):
+        return step
+    reads_table = any(map(is_table, names_of(step.inputs)))
+    ending = {"chart": "png", "text": "md"}.get(step.does, "csv" if reads_table else "md")
+    return replace(step, outputs=[f"{slugify(outputs[0] if outputs else step.title)}.{ending}"])
 
 
 def _revise(
@@ -148,7 +184,9 @@ def _revise(
     files = [paths[file] for file in files]
     for proposal in _rename_clashing_outputs(list(_merge_steps(new, goal)), builder.users_files):
         with _noting(problems, proposal.title):
-            _add(builder, _with_named_inputs(proposal, builder, files, goal), goal)
+            checks = [check for check in lines_of(proposal.checks) if _is_of_shape(check, goal)]
+            step_to_add = _with_named_inputs(proposal, builder, files, goal)
+            _add(builder, replace(step_to_add, checks=checks), goal)
     for title in removals:
         with _noting(problems, title):
             if title in builder.params.values and not builder.find(title):
@@ -216,6 +254,7 @@ def _merge_steps(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
             inputs = [name for name in names_of(proposal.inputs) if name not in made[number - 1]]
             proposal = replace(
                 proposal,
+                only=proposal.only or carried.instructions,  # which may leave rows out
                 instructions=f"{carried.instructions}\n{proposal.instructions}",
                 inputs=names_of(carried.inputs) + inputs,
             )
@@ -310,14 +349,14 @@ def _with_named_inputs(
     return replace(proposal, inputs=format_paths(dict.fromkeys(inputs)))
 
 
-def _add(builder: PlanBuilder, proposal: Proposal, goal: str) -> None:
+def _add(builder: PlanBuilder, proposal: Proposal, goal: str, derived: Sequence[str] = ()) -> None:
     """Keep each check that can be kept: asking again costs a small model a minute."""
     if not proposal.instructions.strip():
         raise BadInput(WRITE_IT_OUT)
     outputs = names_of(proposal.outputs)
     builder.add(replace(proposal, checks=[]) if outputs else proposal)
     kept: dict[str, str] = {}  # by kind and target
-    for check in _supported_checks(proposal, goal, builder.params) if outputs else ():
+    for check in _supported_checks(proposal, goal, builder.params, derived) if outputs else ():
         key = check.partition("::")[0].strip()
         is_implied = key.startswith("exists:") and any(
             other.partition(":")[2] == key.partition(":")[2] for other in kept
@@ -334,16 +373,21 @@ def _add(builder: PlanBuilder, proposal: Proposal, goal: str) -> None:
 
 def _is_stated(check: str, goal: str) -> bool:
     """A value that the goal does not hold is a guess, and a right result might fail it."""
-    demanded = set(re.findall(r"\w+", " ".join(re.split("::|>=", check)[1:]).casefold()))
-    return check.startswith("command:") or all(
+    values = " ".join(re.split("::|[<=>]=", check)[1:])
+    values = values.replace(" in ", " ", 1) if check.startswith("values:") else values
+    demanded = set(re.findall(r"\w+", values.casefold()))
+    return check.startswith(("command:", "assert:", "numbers:")) or all(
         whole_name(word).search(goal.casefold()) for word in demanded
     )
 
 
-def _supported_checks(proposal: Proposal, goal: str, params: Params) -> Iterator[str]:
+def _supported_checks(
+    proposal: Proposal, goal: str, params: Params, derived: Sequence[str]
+) -> Iterator[str]:
     for check in lines_of(proposal.checks):
         if _is_stated(params.fill(check), goal):
             yield check
+    yield from derived
     for name in names_of(proposal.outputs):
         if not re.search("[*{]", params.fill(name)):
             yield f"exists: {format_paths([name])}"

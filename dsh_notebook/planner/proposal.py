@@ -35,6 +35,11 @@ class Proposal(Struct, frozen=True):
     fields: Names = None  # any fields and checks, as a plan spells them
     drop: Names = None  # the same, or only their names
     new_title: str = ""
+    # What an outline says that the step does. Checks are derived from it.
+    does: str = ""  # such as `sum`, `chart` or `text`
+    of: str = ""  # the column that is summed or averaged
+    by: Names = None  # the columns that make the groups
+    only: str = ""  # the condition on the rows that count
 
 
 def lines_of(value: Names) -> list[str]:

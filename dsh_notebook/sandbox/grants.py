@@ -21,8 +21,8 @@ _SYSTEM = """
     /private/var/db/timezone /private/var/db/dyld /private/var/select
     /opt/homebrew/bin /opt/homebrew/Cellar /opt/homebrew/lib /opt/homebrew/opt /opt/homebrew/share
     /opt/homebrew/etc/openssl* /opt/homebrew/etc/ca-certificates /opt/homebrew/etc/fonts
-    ~/.fonts ~/.local/share/fonts ~/Library/Fonts
 """
+USER_FONTS = ("~/.fonts", "~/.local/share/fonts", "~/Library/Fonts")
 # Not all of /etc: it also holds passwords, private keys and services' environments.
 _ETC = """
     ld.so.* ld-musl* alternatives passwd group nsswitch.conf hosts host.conf hostname resolv.conf
@@ -131,7 +131,7 @@ def _shared(
 ) -> list[str]:
     """The system and the interpreters. A closed place within one of their folders stays closed."""
     paths = [str(SOURCE), *programs, *_find("/etc", _ETC)]
-    for pattern in _SYSTEM.split():
+    for pattern in (*_SYSTEM.split(), *USER_FONTS):
         paths += glob.glob(os.path.expanduser(pattern))
     folders = [os.path.dirname(os.path.realpath(program)) for program in programs]
     prefixes = [os.path.dirname(folder) for folder in folders if folder.endswith("/bin")]

@@ -18,6 +18,16 @@ from dsh_notebook.sandbox.launchers import SOURCE
 from dsh_notebook.sandbox.types import Interpreters
 
 MOST_LOG_BYTES = 10 << 20
+TRACING = {"PYTHONPATH": str(SOURCE / "tracing")}  # brings our hooks to every Python
+
+
+def read_log(path: Path) -> bytes:
+    """A log is the code's to write, so it is not trusted."""
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                return file.read(MOST_LOG_BYTES)
+    return b""
 
 
 def _search_path(interpreters: Interpreters, folder: str) -> list[str]:
@@ -47,14 +57,12 @@ class ImportTracer:
     def environment(self, scratch: Path) -> dict[str, str]:
         if not self._entries:
             return {}
-        return {LOG: str(scratch / "imports.log"), "PYTHONPATH": str(SOURCE / "tracing")}
+        return {LOG: str(scratch / "imports.log"), **TRACING}
 
     def collect(self, scratch: Path) -> None:
-        """Call it once the code has ended. The log is the code's to write, so it is not trusted."""
-        log = scratch / "imports.log"
-        if self._entries and log.is_file() and not log.is_symlink():
-            with log.open("rb") as file:
-                paths = set(file.read(MOST_LOG_BYTES).split(b"\0"))
+        """Call it once the code has ended."""
+        if self._entries:
+            paths = set(read_log(scratch / "imports.log").split(b"\0"))
             self.names.update(name for path in paths for name in self._names_of(os.fsdecode(path)))
 
     def _names_of(self, path: str) -> Iterator[str]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dsh_notebook.harness.config import Config
+from dsh_notebook.sandbox import watching
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.imports import ImportTracer
 from dsh_notebook.sandbox.interpreters import explain_denial
@@ -62,6 +63,16 @@ class ScriptRun(NamedTuple):
     began_fresh: bool  # in a stage that nothing had changed
     wrote: bool
     read: frozenset[str] | None  # of the inputs; None where that cannot be told
+    written: frozenset[str]
+    printed: str
+    observed: watching.Observed
+
+
+class Typed(NamedTuple):
+    """Text that the model wrote into a file with a file tool."""
+
+    text: str
+    saw: str  # what its earlier calls had printed
 
 
 @dataclass
@@ -73,10 +84,12 @@ class ToolHost:
     prelude: str = ""  # goes before the step's own Python
     wrote_directly: bool = False  # whether the model wrote a file itself, and not through code
     runs: list[ScriptRun] | None = None  # given a list, each script's run is added to it
+    typed: list[Typed] = field(default_factory=list)  # filled along with `runs`
     repairs: list[str] = field(default_factory=list)
     printed: str = ""
     last_error: str = ""
     _all_printed: str = ""
+    _read_by_tools: frozenset[str] = frozenset()
 
     @property
     def policy(self) -> Policy:
@@ -99,6 +112,7 @@ class ToolHost:
         limit_ms: float = float("inf"),
         cwd: str = "",
         quiet: bool = False,
+        env: Mapping[str, str] = {},
     ) -> Result:
         tracer, scratch, mask = self.limits.tracer, self.stage.scratch, self.limits.mask
         self.stage.is_used = True
@@ -108,7 +122,7 @@ class ToolHost:
             interpreters=self.limits.interpreters,
             cwd=self.stage.locate(cwd),
             policy=self.policy,
-            env={**self.limits.env, **(tracer.environment(scratch) if tracer else {})},
+            env={**self.limits.env, **(tracer.environment(scratch) if tracer else {}), **env},
             timeout_s=max(min(limit_ms / 1000, self.limits.seconds_left), 0.001),
             cancel=self.limits.cancel,
             # A secret may arrive in two pieces, so with secrets the output is shown at the end.
@@ -128,18 +142,36 @@ class ToolHost:
     ) -> Result:
         """Run the step's own code."""
         stage, whole = self.stage, self.with_prelude(language, code)
+        env = watching.environment(stage.scratch)
         if self.runs is None:
-            return self.execute(language, whole, limit_ms, cwd)
+            return self.execute(language, whole, limit_ms, cwd, env=env)
         is_fresh, before = True, (dict[str, Stamp](), list[str]())
         if stage.is_used:
-            stage.take_reads()
+            self.read_by_tools()  # so that those reads do not count as this script's
             is_fresh, before = stage.is_fresh(), stage.changes()
-        saw, result = self._all_printed, self.execute(language, whole, limit_ms, cwd)
+        saw, result = self._all_printed, self.execute(language, whole, limit_ms, cwd, env=env)
         if cwd.strip("./"):  # once it is kept, it runs from the top folder
             code = LANGUAGES[language].change_folder(cwd) + code
-        read, wrote = stage.take_reads(), stage.changes() != before
-        self.runs.append(ScriptRun(language, code, result.ok, saw, is_fresh, wrote, read))
+        read, after = stage.take_reads(), stage.changes()
+        run = ScriptRun(
+            language,
+            code,
+            result.ok,
+            saw,
+            began_fresh=is_fresh,
+            wrote=after != before,
+            read=read,
+            written=frozenset(name for name, _ in after[0].items() - before[0].items()),
+            printed=result.stdout,
+            observed=watching.take_observed(stage.scratch),
+        )
+        self.runs.append(run)
         return result
+
+    def read_by_tools(self) -> frozenset[str]:
+        """The inputs that were opened outside the step's scripts: by the file tools."""
+        self._read_by_tools |= self.stage.take_reads() or frozenset()
+        return self._read_by_tools
 
     def with_prelude(self, language: Language, code: str) -> str:
         return self.prelude + code if language == "python" else code
@@ -166,9 +198,12 @@ class ToolHost:
         """Handles the file tools."""
         shared = [*self.limits.outside, *self.limits.listed, str(self.stage.scratch)]
         script = f"{_file_script()}\nmain({shared!a}, {action!a}, {arguments!a})\n"
+        saw = self._all_printed
         result = self.execute("python", script, self.limits.interpreters.timeout_ms, quiet=True)
         if result.ok and action in ("write", "edit"):
             self.wrote_directly, self.last_error = True, ""
+            if self.runs is not None:
+                self.typed.append(Typed(str(arguments[1 if action == "write" else 2]), saw))
         return result.ok, result.stdout if result.ok else result.stderr.strip() or str(result)
 
 

@@ -10,6 +10,7 @@ import io
 import os
 import sys
 
+from . import watching
 from .tracing import sitecustomize
 
 _TRACING = os.path.dirname(sitecustomize.__file__)
@@ -40,6 +41,7 @@ def preload(modules: list[str]) -> None:
                 _failed.add(name)
         except BaseException:
             _failed.add(name)
+    watching.preload()
     sys.path[:] = path
     compile("", "", "exec")  # the first call builds the compiler's types
     _tried.update(modules)
@@ -77,6 +79,8 @@ def adopt(env: dict[str, str]) -> None:
     """Take on the variables that differ from job to job."""
     os.environ.update(env.items() - _environment.items())
     sys.path[:0] = _python_path(env)
+    if watching.LOG in env:
+        watching.install()
     if sitecustomize.LOG in env:
         sitecustomize.install()
 

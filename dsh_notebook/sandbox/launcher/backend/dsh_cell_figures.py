@@ -8,6 +8,7 @@ import os
 import sys
 import time
 import traceback
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,10 @@ from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 FigureCanvas = FigureCanvasAgg
+
+if "_dsh_launcher" in sys.modules:  # it is not in a Python that the cell's code starts
+    # matplotlib itself warns in the cell of each character that is still missing.
+    import_module("_dsh_launcher.watching.fonts").install(on_missing=lambda characters: None)
 
 
 def show(*_args: Any, **_options: Any) -> None:

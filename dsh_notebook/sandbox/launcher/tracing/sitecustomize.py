@@ -1,13 +1,17 @@
 """Logs the files that Python opens outside its libraries, so that a changed module is noticed.
 
 This folder is on the PYTHONPATH of confined code, which brings it to every Python that it starts.
+It also turns on the hooks of `watching` there.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from typing import Any
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of every Python
+if TYPE_CHECKING:
+    from typing import Any
 
 LOG = "DSH_IMPORT_LOG"
 
@@ -31,7 +35,16 @@ def install() -> None:
     sys.addaudithook(note)
 
 
+def _watch() -> None:
+    """Our package need not be installed here, so its folder is given as `launchers.boot` does."""
+    package = sys.modules["_dsh_launcher"] = type(sys)("_dsh_launcher")
+    package.__path__ = [os.path.dirname(os.path.dirname(__file__))]
+    __import__("_dsh_launcher.watching", fromlist=["install"]).install()
+
+
 if __name__ == "sitecustomize":
+    if "DSH_WATCH_LOG" in os.environ:
+        _watch()
     if LOG in os.environ:
         install()
     # The installation's own sitecustomize still has to run.

@@ -3,15 +3,15 @@
 import dataclasses
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.executor import keeping, lessons, variables, verification
+from dsh_notebook.executor import keeping, lessons, proving, variables, verification
 from dsh_notebook.executor.assumptions import Data, assumptions_of, broken
 from dsh_notebook.executor.chunks import take_notes
 from dsh_notebook.executor.job import (
@@ -24,16 +24,14 @@ from dsh_notebook.executor.job import (
     Reuse,
     ScriptUnfit,
 )
-from dsh_notebook.executor.modes import SessionState, parse_report
+from dsh_notebook.executor.modes import Mode, SessionState, parse_report
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens
+from dsh_notebook.executor.proving import Solution, with_report
 from dsh_notebook.executor.reading import try_inputs
 from dsh_notebook.executor.review import review
-from dsh_notebook.executor.script_variables import (
-    VARIABLES_NOTE,
-    fixed_placeholders,
-    with_variables,
-)
 from dsh_notebook.executor.sessions import SessionRunner, with_tools_fallback
+from dsh_notebook.executor.watching import Author, Watch
+from dsh_notebook.executor.watching_notice import LossNotice
 from dsh_notebook.filenames import locate
 from dsh_notebook.files.databases import sqlite_database_of
 from dsh_notebook.files.patterns import literal_base, literal_name
@@ -41,11 +39,12 @@ from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.harness.plugins import Registry
 from dsh_notebook.harness.runtime import hold
 from dsh_notebook.i18n import msg, to_data
-from dsh_notebook.models.types import Model
+from dsh_notebook.models.types import Model, ModelError
 from dsh_notebook.plan.checks import available_checks
 from dsh_notebook.plan.model import CheckResult
 from dsh_notebook.sandbox.imports import ImportTracer
 from dsh_notebook.sandbox.packages import imported_packages
+from dsh_notebook.sandbox.types import Access
 from dsh_notebook.state.records import Code, Report
 from dsh_notebook.state.store import Store
 from dsh_notebook.text import clip, one_line, sections
@@ -64,16 +63,6 @@ def attempt(job: Job, dirs: ExecutionDirs, monitor: JobMonitor) -> JobResult:
         result = Attempt(job, dirs, monitor, plugins, tracer).run()
         used = monitor.used | plugins.usage.of_checks(check.kind for check in job.step.checks)
         return replace(result, modules=tuple(sorted(tracer.names)), used=used)
-
-
-class Solution(NamedTuple):
-    result: JobResult
-    candidates: list[keeping.Candidate]  # for the script to keep
-    seen: keeping.Seen
-
-
-def _with_report(result: JobResult, **changes: object) -> JobResult:
-    return replace(result, report=replace(result.report, **changes))
 
 
 class Attempt:
@@ -104,67 +93,139 @@ class Attempt:
         if problems:
             raise BadInput("\n".join(problems))
         if job.model:
-            result = self._keep(self._solve(job.model, resample=job.resample))
+            solution = with_tools_fallback(self._run_model, job.model, self._monitor)
+            result = proving.keep(job, solution, self._store, self._run_script)
         elif job.reuse:
             result = self._reuse(job.reuse)
         else:
-            result = self._work(Code(job.step.run or "sh", job.step.code)).result
+            result = self._run_script(Code(job.step.run or "sh", job.step.code))
         checks = result.report.checks
         if job.reviewer:
             run_review = partial(self._review, result)
             checks += (with_tools_fallback(run_review, job.reviewer, self._monitor),)
-        return _with_report(
+        return with_report(
             result,
             checks=checks,
             seconds=round(time.monotonic() - started, 2),
             usage=self._monitor.usage,
-            warnings=tuple(map(to_data, warnings)),
+            warnings=(*result.report.warnings, *map(to_data, warnings)),
         )
 
-    def _solve(self, model: Model, resample: bool) -> Solution:
-        return with_tools_fallback(partial(self._work, resample=resample), model, self._monitor)
-
-    def _work(self, worker: Model | Code, resample: bool = False) -> Solution:
-        """Do the work in a fresh stage, then store the outputs and check them."""
-        job, seen, candidates = self._job, keeping.Seen(), []
+    @contextmanager
+    def _fresh_stage(self) -> Iterator[ToolHost]:
+        job = self._job
         self._monitor.activity = msg("Working…")
         # Each solution gets the full time.
         self._limits = dataclasses.replace(self._limits, deadline=time.monotonic() + job.limit_s)
         with verification.open_stage(job, self._dirs, job.inputs) as stage:
-            tool_host = ToolHost(stage, job.step.access, self._limits, self._monitor.show)
-            tool_host.prelude = variables.prelude(stage.path, job.step.vars)
-            tool_host.runs = None if job.step.run else []
-            if isinstance(worker, Code):
-                report, codes = self._run_code(worker, tool_host), [worker]
-            else:
-                report, files = self._run_model(worker, tool_host, resample)
-                runs = tool_host.runs or []
-                ran = [run for run in runs if run.wrote] or [run for run in runs if run.ok]
-                codes = [Code(run.language, run.code) for run in ran]
-                seen = keeping.Seen(files, sections(*job.summaries, *(r.saw for r in ran[-1:])))
-                candidates = keeping.candidates(runs, stage, tool_host.wrote_directly)
-            # Every process of the step has ended, so the outputs cannot change any more.
-            changes = verification.final_changes(job.step, tool_host)
-            digests = {n: self._store.take(stage.locate(n)) for n in sorted(changes.written)}
+            prelude = variables.prelude(stage.path, job.step.vars)
+            show = self._monitor.show
+            yield ToolHost(stage, job.step.access, self._limits, show, prelude, runs=[])
+
+    def _run_script(self, code: Code) -> JobResult:
+        with self._fresh_stage() as tool_host:
+            self._run_code(code, tool_host)
+            watch = Watch(self._job, self._dirs, tool_host)
+            return self._verify(Report(), [code], tool_host, watch, self._store.take)
+
+    def _run_model(self, model: Model) -> Solution:
+        prompt = PromptBuilder(self._job, model)
+        if self._job.rewrite and prompt.refusal():  # the earlier script does not fit
+            prompt = PromptBuilder(replace(self._job, rewrite=None), model)
+        if refusal := prompt.refusal():
+            raise BadInput(refusal)
+        with self._fresh_stage() as tool_host:
+            mode, documents = prompt.mode, self._read_documents(prompt)
+            watch = Watch(self._job, self._dirs, tool_host, Author(model.tools, mode.documents))
+            state = SessionState(self._job, tool_host, self._run_checks, watch)
+            solution = partial(self._solution, mode, state, sections(prompt.previews, documents))
+            # While the session goes on, the outputs must stay in the stage.
+            notice = LossNotice(mode, state, partial(solution, store=self._store.copy))
+            try:
+                reply = self._converse(mode, state, prompt.opening(documents), notice)
+                return notice.choose(solution(reply, self._store.take))
+            except (Failure, ModelError):
+                if notice.earlier is None:
+                    raise
+                return notice.earlier
+
+    def _converse(self, mode: Mode, state: SessionState, opening: str, notice: LossNotice) -> str:
+        """Returns the model's last reply."""
+
+        def feedback(last: Round) -> NextRequest | None:
+            state.rounds.append(last)
+            return notice.added_to(mode.feedback(state))
+
+        ending = self._sessions.run(
+            "worker",
+            mode.model,
+            mode.system,
+            mode.request(opening, self._job.resample),
+            feedback,
+            tool_host=state.tool_host,
+            handlers=mode.handlers(state.tool_host),
+            example=mode.example(),
+            unlisted_tools=mode.unlisted_tools,
+            answer_file=mode.answer_file,
+        )
+        self._raise_if_stopped()
+        if ending.reason != "completed":
+            raise lessons.failure(ending.cause, state.tool_host.last_error)
+        return ending.text
+
+    def _solution(
+        self, mode: Mode, state: SessionState, shown: str, reply: str, store: Callable[[Path], str]
+    ) -> Solution:
+        """What a session has made. `shown` is what its first message showed of the data."""
+        job, tool_host, runs = self._job, state.tool_host, state.tool_host.runs or []
+        fields = parse_report(mode.summary(reply, state))
+        report = Report(
+            summary=one_line(fields["summary"], summary_tokens(mode.model, job.config) * 3),
+            decisions=clip(fields.get("decisions", ""), 1_000),
+            open_questions=clip(fields.get("open_questions", ""), 1_000),
+            model=mode.model.id,
+        )
+        ran = [run for run in runs if run.wrote] or [run for run in runs if run.ok]
+        codes = [Code(run.language, run.code) for run in ran]
+        seen = keeping.Seen(shown, sections(*job.summaries, *(run.saw for run in ran[-1:])))
+        candidates = keeping.candidates(runs, tool_host.stage, tool_host.wrote_directly)
+        result = self._verify(report, codes, tool_host, state.watch, store)
+        return Solution(result, candidates, seen)
+
+    def _verify(
+        self,
+        report: Report,
+        codes: Sequence[Code],
+        tool_host: ToolHost,
+        watch: Watch,
+        store: Callable[[Path], str],
+    ) -> JobResult:
+        """Store the outputs and check them. No process of the step is left to change them."""
+        job = self._job
+        changes = verification.final_changes(job.step, tool_host)
+        digests = {name: store(tool_host.stage.locate(name)) for name in sorted(changes.written)}
         outputs = {name: self._store.path(digest) for name, digest in digests.items()}
         if not job.step.run and (cause := verification.damaged_cause(outputs)):
             raise lessons.failure(cause, tool_host.last_error)
+        checks = self._check(outputs, changes.removed, tool_host.last_error)
+        if failure := watch.failure(outputs):
+            raise failure
         python = (code.source for code in codes if code.language == "python")
         report = replace(
             report,
-            checks=self._check(outputs, changes.removed, tool_host.last_error),
+            checks=checks,
             code=() if job.step.run else tuple(codes),
             printed=clip(tool_host.printed, PRINTED_CHARACTERS),
             dropped=tuple(changes.dropped[:100]),
             typed=tool_host.wrote_directly,
             repairs=tuple(tool_host.repairs),
+            warnings=tuple(map(to_data, watch.warnings(outputs))),
             packages=imported_packages(python, job.config.interpreters),
         )
-        read = tool_host.runs[-1].read if tool_host.runs else None
-        result = JobResult({**digests, **dict.fromkeys(changes.removed)}, report, read=read)
-        return Solution(result, candidates, seen)
+        read = tool_host.runs[-1].read if tool_host.runs and not job.step.run else None
+        return JobResult({**digests, **dict.fromkeys(changes.removed)}, report, read=read)
 
-    def _run_code(self, code: Code, tool_host: ToolHost) -> Report:
+    def _run_code(self, code: Code, tool_host: ToolHost) -> None:
         result = tool_host.run_script(code.language, code.source)
         self._raise_if_stopped()
         hint = tool_host.record_result(result)
@@ -175,109 +236,20 @@ class Attempt:
             # Before `&&`, in a condition and in the background, only stderr shows a failure.
             tool_host.printed += result.stderr
             verification.refuse_empty_outputs(self._job.step, tool_host.stage, result.stderr)
-        return Report()
 
     def _reuse(self, reuse: Reuse) -> JobResult:
         data = Data(self._job.inputs)
         try:
             if cause := broken(reuse.assumptions, data, reuse.code):
                 raise Failure(cause)
-            result = self._work(reuse.code).result
+            result = self._run_script(reuse.code)
             if cause := keeping.unread_cause(reuse, result.read):
                 raise Failure(cause)
         except Failure as failure:
             raise ScriptUnfit(failure.cause) from None
         if reuse.is_new:
             result = replace(result, assumptions=assumptions_of(data, reuse.code, self._job.task))
-        return _with_report(result, reused=True)
-
-    def _keep(self, solution: Solution) -> JobResult:
-        """The result with one proven script as its code, or with the reason that it has none."""
-        job, first = self._job, solution.result
-        outputs = {name: self._store.path(d) for name, d in first.outputs.items() if d}
-        why: str = msg("no one script makes its outputs")
-        if not solution.candidates:
-            why = msg("the model does its work itself, and not through a script")
-        for candidate in solution.candidates if first.outputs else ():
-            answer, assumptions = keeping.review(job, candidate.code, solution.seen, outputs)
-            if answer:
-                why = msg(
-                    "its script holds `{text}`, which the model may have read from the data",
-                    text=answer,
-                )
-                continue
-            for code in dict.fromkeys([with_variables(job, candidate.code), candidate.code]):
-                if not (result := self._prove(code, candidate, first)):
-                    continue
-                fixed = fixed_placeholders(job, candidate.code, code)
-                if keeping.reads_no_input(job, code, result.read):
-                    why = msg("its script opens none of its inputs")
-                elif "item" in fixed:
-                    why = msg("its script is written for one item")
-                else:
-                    repairs = () if code == candidate.code else (VARIABLES_NOTE,)
-                    result = _with_report(
-                        result, code=(code,), typed=False, repairs=first.report.repairs + repairs
-                    )
-                    return replace(result, fixed_params=tuple(fixed), assumptions=assumptions)
-                break
-        return _with_report(first, not_kept=to_data(why))
-
-    def _prove(
-        self, code: Code, candidate: keeping.Candidate, first: JobResult
-    ) -> JobResult | None:
-        """The result of this script alone in a fresh stage, if that will do."""
-        if candidate.run and code == candidate.code:
-            return replace(first, read=candidate.run.read)
-        if self._job.step.access == "full":  # whatever it does on the network, it would do twice
-            return None
-        try:
-            result = self._work(code).result
-        except Failure:
-            return None
-        is_same = result.outputs == first.outputs
-        if not is_same and (candidate.must_match or result.outputs.keys() != first.outputs.keys()):
-            return None
-        report = replace(first.report, checks=result.report.checks, printed=result.report.printed)
-        return replace(result, report=report)
-
-    def _run_model(self, model: Model, tool_host: ToolHost, resample: bool) -> tuple[Report, str]:
-        """Also returns what the first message showed of the data."""
-        prompt = PromptBuilder(self._job, model)
-        if self._job.rewrite and prompt.refusal():  # the earlier script does not fit
-            prompt = PromptBuilder(replace(self._job, rewrite=None), model)
-        if refusal := prompt.refusal():
-            raise BadInput(refusal)
-        mode, state = prompt.mode, SessionState(self._job, tool_host, self._run_checks)
-
-        def feedback(last: Round) -> NextRequest | None:
-            state.rounds.append(last)
-            return mode.feedback(state)
-
-        documents = self._read_documents(prompt)
-        ending = self._sessions.run(
-            "worker",
-            model,
-            mode.system,
-            mode.request(prompt.opening(documents), resample),
-            feedback,
-            tool_host=tool_host,
-            handlers=mode.handlers(tool_host),
-            example=mode.example(),
-            unlisted_tools=mode.unlisted_tools,
-            answer_file=mode.answer_file,
-        )
-        self._raise_if_stopped()
-        if ending.reason != "completed":
-            raise lessons.failure(ending.cause, tool_host.last_error)
-        fields = parse_report(mode.summary(ending.text, state))
-        report = Report(
-            summary=one_line(fields["summary"], summary_tokens(model, self._job.config) * 3),
-            decisions=clip(fields.get("decisions", ""), 1_000),
-            open_questions=clip(fields.get("open_questions", ""), 1_000),
-            model=model.id,
-        )
-        return report, sections(prompt.previews, documents)
+        return with_report(result, reused=True)
 
     def _read_documents(self, prompt: PromptBuilder) -> str:
         """The documents' text if it fits, else the model's notes on it."""
@@ -309,13 +281,17 @@ class Attempt:
 
     def _review(self, result: JobResult, model: Model) -> CheckResult:
         self._monitor.activity = msg("Reviewing…")
-        job, summary = self._job, result.report.summary
+        job = self._job
         outputs = {name: self._store.path(d) for name, d in result.outputs.items() if d}
         files = verification.visible_files(job, outputs, result.outputs.keys() - outputs.keys())
         with verification.open_stage(job, self._dirs, files) as stage:
-            tool_host = ToolHost(stage, "read", self._limits, self._monitor.show)
+            # It gets no more than the step has, and no secret.
+            access: Access = "read" if job.step.access == "read" else "read-shell"
+            limits = dataclasses.replace(self._limits, env=job.env, secrets=())
+            prelude = variables.prelude(stage.path, job.step.vars)
+            tool_host = ToolHost(stage, access, limits, self._monitor.show, prelude)
             try:
-                return review(job, model, self._sessions, tool_host, outputs, summary)
+                return review(job, model, self._sessions, tool_host, outputs, result.report)
             except Failure:
                 self._raise_if_stopped()
                 raise

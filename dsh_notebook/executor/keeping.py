@@ -14,9 +14,7 @@ from dsh_notebook.executor.job import Job, Reuse
 from dsh_notebook.executor.literals import (
     Role,
     has_token,
-    lists_files,
     literals,
-    uses_variable,
 )
 from dsh_notebook.files.formats import is_text
 from dsh_notebook.files.texts import suffix
@@ -116,14 +114,6 @@ def _filters(data: Data, code: Code, task: str, results: str, written: str) -> d
                 if is_rule and has_token(named, value) and not has_token(written, value):
                     found.setdefault(header, set()).add(value)
     return found
-
-
-def reads_no_input(job: Job, code: Code, read: frozenset[str] | None) -> bool:
-    files = [name for name in job.inputs if not variables.is_staged(name)]
-    if read is None or any(map(os.path.isabs, files)) or not read.isdisjoint(files):
-        return False
-    has_inputs = (files and not (job.step.whole_folder or lists_files(code))) or job.step.vars
-    return bool(has_inputs) and not any(uses_variable(code, name) for name in job.step.vars)
 
 
 def unread_cause(reuse: Reuse, read: frozenset[str] | None) -> str:

@@ -88,12 +88,16 @@ class Stage:
         _mark_unread(target, min(status.st_mtime_ns, time.time_ns() - 5 * 10**9))
         self._stamps[name] = stamp(target.stat())
 
+    @property
+    def records_reads(self) -> bool:
+        return _records_reads(self._root.parent)
+
     def take_reads(self) -> frozenset[str] | None:
         """The staged files that were read or changed since the last call. None if unknown.
 
         Access times show every way of reading: any library, a child process, a memory map.
         """
-        if not _records_reads(self._root.parent):
+        if not self.records_reads:
             return None
         read = set()
         for name, staged in self._stamps.items():

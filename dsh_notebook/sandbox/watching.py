@@ -44,7 +44,9 @@ class Observed(NamedTuple):
     undrawn: str = ""  # the characters that no font has
 
 
-_decoder: msgspec.json.Decoder[Loss | Blank | Undrawn] = msgspec.json.Decoder(Loss | Blank | Undrawn)
+_decoder: msgspec.json.Decoder[Loss | Blank | Undrawn] = msgspec.json.Decoder(
+    Loss | Blank | Undrawn
+)
 
 
 def environment(scratch: Path) -> dict[str, str]:

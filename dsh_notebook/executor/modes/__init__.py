@@ -13,6 +13,7 @@ from pathlib import Path
 from dsh_notebook.executor import verification
 from dsh_notebook.executor.job import Job
 from dsh_notebook.executor.verification import StageChanges
+from dsh_notebook.executor.watching import Watch
 from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.models.types import Message, Model
 from dsh_notebook.plan.model import CheckResult
@@ -36,6 +37,7 @@ class SessionState:
     job: Job
     tool_host: ToolHost
     run_checks: Callable[[Mapping[str, Path]], list[CheckResult]]
+    watch: Watch
     rounds: list[Round] = field(default_factory=list)
     checked: StageChanges | None = None  # what the checks last ran on
     _check_failures: str = ""
@@ -56,6 +58,8 @@ class SessionState:
             damage = verification.damaged_cause(outputs)
             self._check_failures = damage or verification.failed_cause(self.run_checks(files))
             self.checked = changes
+        if not self._check_failures and (failure := self.watch.failure(self.outputs(changes))):
+            return f"{failure.cause}\n{failure.lesson}"
         return self._check_failures
 
 

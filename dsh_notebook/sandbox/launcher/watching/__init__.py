@@ -90,6 +90,7 @@ def wrap(
     first frame outside them, which they tell by its file or its module's name.
     """
     from functools import update_wrapper
+    from types import FunctionType
 
     original = getattr(owner, name, None)
     if original is None:
@@ -115,7 +116,7 @@ def wrap(
     library = sys.modules[original.__module__.partition(".")[0]]
     code = wrapper.__code__.replace(co_filename=os.path.join(library.__path__[0], "<watched>"))
     namespace = {"__name__": library.__name__, "__builtins__": __builtins__}
-    watched = type(wrapper)(code, namespace, closure=wrapper.__closure__)
+    watched = FunctionType(code, namespace, closure=wrapper.__closure__)
     update_wrapper(watched, original)
     if isinstance(owner, type):  # pickle finds a function by these names
         watched.__module__, watched.__qualname__ = owner.__module__, f"{owner.__name__}.{name}"

@@ -16,6 +16,7 @@ _DEFAULT = "DejaVu Sans"  # comes with matplotlib
 _PLACEHOLDERS = "Last Resort"  # has a box for every character
 # One Chinese character is drawn differently in each of these, which a font's name ends in.
 _REGIONS = {"HIRAGANA": "JP", "KATAKANA": "JP", "HANGUL": "KR"}
+_INVISIBLE = ("Cc", "Cf", "Zs", "Zl", "Zp")
 _told: set[str] = set()
 
 
@@ -48,7 +49,9 @@ def _add_fonts(on_missing: Callable[[str], object], args: tuple[Any, ...], _: ob
     if added:
         own = list(properties.get_family())
         # The default stays ahead, for the Latin letters of a text whose own font is not installed.
-        text.set_fontfamily(list(dict.fromkeys(added + own if is_math else [*own, _DEFAULT, *added])))
+        text.set_fontfamily(
+            list(dict.fromkeys(added + own if is_math else [*own, _DEFAULT, *added]))
+        )
     if new := "".join(character for character in missing if character not in _told):
         _told.update(new)
         on_missing(new)
@@ -70,7 +73,7 @@ def _lacking(files: list[Any], words: str) -> str:
         character
         for character in dict.fromkeys(words)
         if not any(font.get_char_index(ord(character)) for font in fonts)
-        and unicodedata.category(character)[0] not in "CZ"
+        and unicodedata.category(character) not in _INVISIBLE
         and not "\ufe00" <= character <= "\ufe0f"  # these only choose a variant
     )
 

@@ -188,7 +188,8 @@ def _keys(frame: Any, names: Any) -> Any:
 def _groupby(_: Any, table: Any, by: Any = None, *__: Any, **options: Any) -> Iterator[Loss]:
     if not options.get("dropna", True):
         return
-    gaps, names = None, []
+    gaps = None
+    names: list[str] = []
     for key in _listed(by):
         key = key.key if isinstance(key, pd.Grouper) else key
         if table.ndim == 2 and pd.api.types.is_hashable(key) and key in table.columns:

@@ -134,10 +134,10 @@ class Watch:
     def _opens_nothing(self, outputs: Mapping[str, Path]) -> bool:
         if not self._author:  # `keeping.unread_cause` judges a kept script
             return False
-        codes = list(map(_code, self._used_runs()))
+        codes = list(map(_code, self._used_runs(outputs)))
         if any("DSH_ITEM" in code.source for code in codes):  # its name may be all that counts
             return False
-        if not watching_inputs.reads_no_input(self._job, codes, self._read()):
+        if not watching_inputs.reads_no_input(self._job, codes, self._read(outputs)):
             return False
         if not self._is_typed(outputs):
             return True
@@ -148,7 +148,7 @@ class Watch:
         )
 
     def _unread_tables(self, outputs: Mapping[str, Path]) -> list[str]:
-        step, read = self._job.step, self._read()
+        step, read = self._job.step, self._read(outputs)
         is_only_code = outputs and all(kind_of(name) == "code" for name in outputs)
         if read is None or step.whole_folder or is_only_code:
             return []
@@ -158,7 +158,7 @@ class Watch:
             if kind_of(name) == "table" and name not in read and not Path(name).is_absolute()
             if not step.after or name in step.text  # `step N` brings all of that step's outputs
         }
-        if unread and not read and any(lists_files(_code(run)) for run in self._used_runs()):
+        if unread and not read and any(lists_files(_code(run)) for run in self._used_runs(outputs)):
             return []
         if self._is_typed(outputs):
             return [n for n in unread if not watching_inputs.is_previewed_whole(n, unread[n])]
@@ -169,19 +169,22 @@ class Watch:
         written = {name for run in self._final_runs() for name in run.written}
         return self._author is not None and written.isdisjoint(outputs)
 
-    def _used_runs(self) -> list[ScriptRun]:
+    def _used_runs(self, outputs: Mapping[str, Path]) -> list[ScriptRun]:
         """Those that the result can rest on. A model with tools builds on what it has seen."""
-        if self._author and self._author.has_tools:
-            seen = [run for run in self._tool_host.runs or () if run.ok or run.printed.strip()]
-            return seen + self._final_runs()[-1:]
-        return self._final_runs()
+        runs, final = self._tool_host.runs or [], self._final_runs()
+        if not (self._author and self._author.has_tools):
+            return final
+        if outputs and not self._is_typed(outputs):  # a look after the last write changes nothing
+            runs = runs[: runs.index(final[-1])]
+        return [run for run in runs if run.ok or run.printed.strip()] + final[-1:]
 
-    def _read(self) -> frozenset[str] | None:
+    def _read(self, outputs: Mapping[str, Path]) -> frozenset[str] | None:
         """None where reads cannot be told."""
         if not self._tool_host.stage.records_reads:
             return None
-        by_tools = self._tool_host.read_by_tools() if self._author else frozenset()
-        return by_tools.union(*(run.read or () for run in self._used_runs()))
+        by_tools = self._tool_host.read_by_tools() if self._is_typed(outputs) else frozenset()
+        reads = (run.read_before.union(run.read or ()) for run in self._used_runs(outputs))
+        return by_tools.union(*reads)
 
 
 def _code(run: ScriptRun) -> Code:

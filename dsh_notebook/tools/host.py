@@ -63,6 +63,7 @@ class ScriptRun(NamedTuple):
     began_fresh: bool  # in a stage that nothing had changed
     wrote: bool
     read: frozenset[str] | None  # of the inputs; None where that cannot be told
+    read_before: frozenset[str]  # by the file tools
     written: frozenset[str]
     printed: str
     observed: watching.Observed
@@ -161,6 +162,7 @@ class ToolHost:
             began_fresh=is_fresh,
             wrote=after != before,
             read=read,
+            read_before=self._read_by_tools,
             written=frozenset(name for name, _ in after[0].items() - before[0].items()),
             printed=result.stdout,
             observed=watching.take_observed(stage.scratch),

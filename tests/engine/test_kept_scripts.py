@@ -188,7 +188,7 @@ def test_rules_that_the_model_read_in_a_document_bind_its_script(folder, model):
     "acts",
     [
         [call("write", file_path="total", content="30")],
-        [call("run_python", code="open('total', 'w').write(str(10 + 20))")],
+        [call("read", file_path="sales.csv"), call("bash", command="echo $((10 + 20)) > total")],
         [call("run_python", code="open('sales.csv').read(); open('total', 'w').write('30')")],
         [call("bash", command="cat sales.csv; echo 30 > total")],
         [call("run_python", code=TOTAL + "raise SystemExit(1)"), call("bash", command="ls")],

@@ -9,6 +9,7 @@ from planning import approved, files, prompt, run, statuses, step
 from dsh_notebook.harness.fences import fenced_call
 
 COUNT = step("Count", "inputs: data/Sales.csv", "outputs: a.json", "keys: a.json :: units")
+SEVEN = "open('data/Sales.csv').read(); open('a.json', 'w').write('{\"units\": 7}')"
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +37,7 @@ def test_what_has_one_safe_reading_is_mended_with_no_request(folder, model):
 
 def test_an_error_comes_back_cut_down_and_is_sampled_afresh(model):
     wrong = block("import pandas as pd\npd.read_csv('data/Sales.csv')['Price']")
-    model.script = [wrong, block("open('a.json', 'w').write('{\"units\": 7}')")]
+    model.script = [wrong, block(SEVEN)]
     assert statuses(run(COUNT)) == ["ok"]
     told = model.requests[1]["messages"][-1]["content"]
     assert "['Price']" in told
@@ -125,7 +126,7 @@ def test_a_python_output_is_given_as_it_is_and_tested(folder, model):
 
 
 def test_the_example_stands_before_the_task_as_earlier_turns(model):
-    model.script = [block("open('a.json', 'w').write('{\"units\": 7}')")]
+    model.script = [block(SEVEN)]
     handle = approved(COUNT)
     handle.run()
     roles = [message["role"] for message in model.requests[0]["messages"]]
@@ -238,7 +239,7 @@ def test_a_documents_name_is_always_told(folder, model):
     ],
 )
 def test_the_summary_is_the_sentence_after_the_script_unless_it_guesses(model, said, summary):
-    model.script = [block("open('a.json', 'w').write('{\"units\": 7}')", said)]
+    model.script = [block(SEVEN, said)]
     assert run(COUNT).steps[0].report.summary == summary
 
 
@@ -246,7 +247,10 @@ def outcome(folder, model, table, work):
     """The report, and the value that the work leaves in `n`."""
     (folder / "a.csv").write_text(table)
     code = f"import pandas as pd\n{work}\nopen('n', 'w').write(str(n))\n"
-    model.script = [block(code.rstrip()), block("open('n', 'w').write('asked again')")]
+    model.script = [
+        block(code.rstrip()),
+        block("open('a.csv').read(); open('n', 'w').write('asked again')"),
+    ]
     view = run(step("Count", "inputs: a.csv", "outputs: n", say="Find the figure of the table."))
     return code, view.steps[0].report, files(folder)["n"]
 
@@ -257,7 +261,7 @@ def outcome(folder, model, table, work):
         ("kg,note\n2,x\n8,\n", "df = pd.read_csv('a.csv')\nn = df.dropna()['kg'].sum()", "2"),
         ('kg,bins\n2.125,"3,4"\n', "n = pd.read_csv('a.csv')['kg'].sum()", "2.125"),
         ("x,\na,b\nc,d\n", "n = len(pd.read_csv('a.csv', names=['p', 'q']))", "3"),
-        ("a\n1\n", "n = 1 if pd else np.nan", "1"),
+        ("a\n1\n", "n = len(pd.read_csv('a.csv')) if pd else np.nan", "1"),
     ],
 )
 def test_a_script_that_runs_is_not_touched(folder, model, table, work, answer):
@@ -300,7 +304,7 @@ def test_an_error_with_no_sure_repair_goes_to_the_model(folder, model, work):
 
 def test_the_log_shows_the_code_that_ran_and_the_model_hears_of_the_repair(model):
     first = '"""Count."""\nfrom __future__ import annotations\nopen("sales.csv")\nmath.sqrt(-1)'
-    model.script = [block(first), block("open('a.json', 'w').write('{\"units\": 7}')")]
+    model.script = [block(first), block(SEVEN)]
     handle = approved(COUNT)
     handle.run()
     assert 'annotations\nimport math\nopen("data/Sales.csv")\nmath.sqrt(-1)' in handle.log(1)
@@ -329,7 +333,7 @@ def test_a_reply_that_goes_in_circles_is_ended_and_not_shown_to_the_retry(model)
         while True:
             yield sse({"choices": [{"delta": {"content": "table = table.fillna(0)\n"}}]})
 
-    model.script = [Raw(endless()), block("open('a.json', 'w').write('{\"units\": 7}')")]
+    model.script = [Raw(endless()), block(SEVEN)]
     assert statuses(run(COUNT)) == ["ok"]
     assert "fillna" not in prompt(model.requests[1])
 

@@ -88,6 +88,14 @@ def test_a_model_that_is_told_reads_the_input(folder, model, mode):
     assert (view.status, view.attempts, view.warnings, total(folder)) == ("ok", 1, (), 6)
 
 
+def test_opening_the_input_afterwards_mends_nothing(folder, model):
+    (folder / "sales.csv").write_text(sales(1, 2, 3))
+    looks = [call("bash", command="head sales.csv"), call("read", file_path="sales.csv")]
+    model.script = [call("run_python", code=MADE_UP), *looks, REPORT, REPORT]
+    assert run(SUM).status == "stopped"
+    assert "come from no input" in told(model, 4)
+
+
 def test_a_script_that_crashed_does_not_vouch_for_the_next(folder, model, mode):
     (folder / "sales.csv").write_text(sales(1, 2, 3))
     model.script = replies(mode, f'{READ}df["nothing"]', MADE_UP)

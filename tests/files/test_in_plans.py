@@ -93,7 +93,7 @@ def test_an_unreadable_input_is_refused_unless_code_is_to_read_it(model):
     fields = ("inputs: a.xlsx", "outputs: out.md")
     with pytest.raises(BadInput, match=r"Line 5: Use: a\.xlsx cannot be read.*chunk: no"):
         load_plan(plan(step("Use", *fields)))
-    assert not approved(step("Use", *fields, sh="touch out.md")).run().steps[0].warnings
+    assert not approved(step("Use", *fields, sh="cksum a.xlsx > out.md")).run().steps[0].warnings
     for way_out in ([*fields, "chunk: no"], fields[1:]):
         assert (
             "a.xlsx cannot be read" in approved(step("Use", *way_out)).view().steps[0].warnings[0]

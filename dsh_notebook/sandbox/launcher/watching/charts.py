@@ -36,7 +36,9 @@ def _before_saving(
             if is_blank:
                 _log_file(path, target)
         else:  # an open file, or `PdfPages`, which is blank only if all its pages are
-            name = os.path.abspath(getattr(target, "_filename", None) or target.name)
+            name = os.path.abspath(
+                (target._file.fh if hasattr(target, "infodict") else target).name
+            )
             _is_blank[name] = is_blank and _is_blank.get(name, True)
 
     return after

@@ -18,10 +18,10 @@ _BATCH_CHARACTERS = 2_000_000
 _SPELLINGS = str.maketrans("−－＋％．’\xa0\u202f\u2009", "--+%.'   ")
 _SCALE = "|".join(sorted(SCALES, key=len, reverse=True))
 _WORD_END = r"(?:(?<=[a-z]{4})s)?(?![A-Za-zÀ-ɏ\d²³])"
-_UNIT_OR_SCALE = ("m", "千")  # as in 5m for metres, and 5千克
+_MAY_BE_UNIT = re.compile(r"(?:\d ?[m千]| [A-Za-z])$").search  # as in 5m, 5千克 and 4 K
 _NUMBER = re.compile(
     rf"""(?:(?<![A-Za-z\d%)+/-])(?P<sign>[-+])|(?P<bracket>\())?(?:[$€£¥￥₹]\ ?)?
-    (?:(?<![A-Za-z\d_])|(?<=\b[A-Z]{{3}}))  # Q3 is a name, and USD300 an amount
+    (?:(?<![A-Za-z\d])(?<![A-Za-z\d]_)(?<!\d\.)|(?<=\b[A-Z]{{3}}))  # Q3 is a name, and USD300 an amount
     (?P<digits>\d{{1,3}}(?:[ ']\d{{3}}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)
     (?:[eE](?P<exponent>[-+]?\d{{1,2}})(?![A-Za-z\d]))?
     (?:\ ?(?:(?P<percent>%|(?i:per\ ?cent))
@@ -35,8 +35,9 @@ _FORMS = {
     ".": re.compile(r"(?:\d*|(?!0)\d{1,3}(?:,\d\d)*(?:[, ']\d{3})+)(?:\.\d+)?"),
     ",": re.compile(r"(?:\d+|(?!0)\d{1,3}(?:[. ']\d{3})+)(?:,\d+)?"),
 }
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"\b(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = [name[:3] for name in _MONTH_NAMES.split()]
+_MONTH = rf"\b(?:{'|'.join([*_MONTH_NAMES.split(), *_MONTHS, 'sept'])})\b\.?"
 _DATE = re.compile(
     r"(?<![\d.])(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}"
     r"|\d{4} ?年 ?\d\d? ?月 ?\d\d? ?[日号]"
@@ -62,7 +63,7 @@ class _Held(NamedTuple):
     scales: set[float]  # those named on their own, as in a heading "in millions"
 
     def has(self, value: float, margin: float) -> bool:
-        margin += abs(value) * 2e-15
+        margin += min(abs(value), 1e300) * 2e-15
         position = bisect_left(self.numbers, value - margin)
         return position < len(self.numbers) and self.numbers[position] <= value + margin
 
@@ -176,7 +177,7 @@ def _is_held(number: re.Match[str], points: str, held: _Held) -> bool:
     factors = [10.0 ** int(number["exponent"] or 0) * SCALES.get(scale, 1)]
     if number["percent"]:
         factors.append(0.01)
-    elif number["scale"] in _UNIT_OR_SCALE or SCALES.get(scale) in held.scales:
+    elif _MAY_BE_UNIT(number[0]) or SCALES.get(scale) in held.scales:
         factors.append(1)
     signs = {"-": (-1,), "+": (1,)}.get(number["sign"], (1, -1))
 
@@ -214,9 +215,11 @@ def _held(text: str) -> _Held:
     cells = set(_normalized(text).replace("\t", "\n").split("\n"))
     plain = set(filter(_PLAIN.fullmatch, cells))
     text = "\n".join(cells - plain)
-    values = [*map(float, plain), *written_numbers(text)]
-    if re.search("(?i)per ?cent|百分之", text):
-        values += [value / 100 for value in written_numbers(text.replace("百分之", " "))]
+    # Cells such as `user 17` differ only in their digits, so their words are read once.
+    words = "\n".join(set(re.sub(r"\d+", "0", text).lower().split("\n")))
+    values = [*map(float, plain), *written_numbers(words)]
+    if re.search("per ?cent|百分之", words):
+        values += [value / 100 for value in written_numbers(words.replace("百分之", " "))]
     numbers = {found[0]: found for found in _NUMBER.finditer(text)}.values()
     with_point = next((cell.lstrip("-") for cell in plain if "." in cell), "0")
     points = _decimal_marks([with_point, *(number["digits"] for number in numbers)])
@@ -224,7 +227,7 @@ def _held(text: str) -> _Held:
         values += _values(number, points)
     dates = {_date(date) for date in {found[0] for found in _DATE.finditer(text)}}
     values += chain.from_iterable(dates)
-    scales = {SCALES[word] for word in _SCALE_ALONE.findall(text.lower()) if word not in "bkm"}
+    scales = {SCALES[word] for word in _SCALE_ALONE.findall(words) if word not in "bkm"}
     return _Held(sorted(values), dates, scales)
 
 

@@ -198,3 +198,11 @@ def test_inputs_keep_their_dates(cluster, folder):
     code = "import os; open('date', 'w').write(str(os.path.getmtime('old')))"
     on(cluster[0], step("Date", "inputs: old", "outputs: date", python=code)).run()
     assert float(files(folder)["date"]) == 1e9
+
+
+def test_checks_on_values_run_on_a_worker(cluster, folder):
+    (folder / "a.csv").write_text("n\n3\n4\n")
+    fields = ["inputs: a.csv", "outputs: b.csv", "assert: b.n.sum() == a.n.sum()"]
+    copy = step("Copy", *fields, "numbers: b.csv :: a.csv", sh="cp a.csv b.csv")
+    [done] = on(cluster[0], copy).run().steps
+    assert [result.confirms for result in done.report.checks] == [True, True]

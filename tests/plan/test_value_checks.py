@@ -2,6 +2,12 @@
 
 import ast
 import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+from scripting import clone
+from dsh_notebook.harness.plugins import Registry
+from dsh_notebook.plan.checks import available_checks
 from contextlib import closing
 
 import pandas as pd
@@ -273,3 +279,22 @@ def test_an_assert_follows_its_step_through_a_retry_and_a_freeze(fenced):
     assert "is 30; `approx(sales.amount.sum())` is 42.62" in prompt(fenced.requests[1])
     handle.freeze(1)
     assert f"- {RECONCILES}\n" in handle.text and "run: python" in handle.text
+
+
+def test_a_clone_is_checked_against_its_inputs_and_can_be_exported(folder, tmp_path, monkeypatch):
+    made = writing({"totals.csv": TOTALS}, "inputs: sales.csv", RECONCILES, "rows: totals.csv == 2")
+    results(run(made))
+    copy, handle = clone(folder, tmp_path / "clone", monkeypatch), approved(made)
+    assert results(handle.run())[0].confirms
+    handle.export("make.py")
+    (copy / "totals.csv").unlink()
+    subprocess.run([sys.executable, "make.py"], check=True)
+    assert (copy / "totals.csv").read_text() == TOTALS
+
+
+def test_a_plugin_may_keep_its_own_check_of_such_a_name():
+    plugins = Registry()
+    plugins.checks["unique"] = lambda path, text: (True, "mine")
+    kinds = available_checks(plugins)
+    [check] = parse_check(kinds["unique"], "a", 1)
+    assert run_check(check, {"a": Path("a")}, None, kinds).detail == "a: mine"

@@ -52,7 +52,7 @@ def attempt(goal: Goal, folder: Path, by_content: bool) -> dict:
         "done": done,
         "right": right,
         "status": view.status,
-        "evidence": [getattr(step, "evidence", None) for step in view.steps],
+        "evidence": [step.evidence and step.evidence.level for step in view.steps],
         "plan": plan.text,
         "transcript": "\n\n".join(plan.log(step.step.number) for step in view.steps),
     }

@@ -16,12 +16,13 @@ from dsh_notebook.files.texts import read_json, suffix
 
 _BATCH_CHARACTERS = 2_000_000
 _SPELLINGS = str.maketrans("−－＋％．’\xa0\u202f\u2009", "--+%.'   ")
+_GROUP_MARKS = str.maketrans("", "", ".,' ")
 _SCALE = "|".join(sorted(SCALES, key=len, reverse=True))
 _WORD_END = r"(?:(?<=[a-z]{4})s)?(?![A-Za-zÀ-ɏ\d²³])"
 _MAY_BE_UNIT = re.compile(r"(?:\d ?[m千]| [A-Za-z])$").search  # as in 5m, 5千克 and 4 K
 _NUMBER = re.compile(
     rf"""(?:(?<![A-Za-z\d%)+/-])(?P<sign>[-+])|(?P<bracket>\())?(?:[$€£¥￥₹]\ ?)?
-    (?:(?<![A-Za-z\d])(?<![A-Za-z\d]_)(?<!\d\.)|(?<=\b[A-Z]{{3}}))  # Q3 is a name, and USD300 an amount
+    (?:(?<![A-Za-z\d])(?<![A-Za-z\d]_)(?<!\d\.)|(?<=\b[A-Z]{{3}}))  # not Q3, but USD300
     (?P<digits>\d{{1,3}}(?:[ ']\d{{3}}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)
     (?:[eE](?P<exponent>[-+]?\d{{1,2}})(?![A-Za-z\d]))?
     (?:\ ?(?:(?P<percent>%|(?i:per\ ?cent))
@@ -35,7 +36,9 @@ _FORMS = {
     ".": re.compile(r"(?:\d*|(?!0)\d{1,3}(?:,\d\d)*(?:[, ']\d{3})+)(?:\.\d+)?"),
     ",": re.compile(r"(?:\d+|(?!0)\d{1,3}(?:[. ']\d{3})+)(?:,\d+)?"),
 }
-_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
 _MONTHS = [name[:3] for name in _MONTH_NAMES.split()]
 _MONTH = rf"\b(?:{'|'.join([*_MONTH_NAMES.split(), *_MONTHS, 'sept'])})\b\.?"
 _DATE = re.compile(
@@ -158,7 +161,7 @@ def _readings(digits: str, points: str) -> list[tuple[float, float]]:
     for point in points:
         if digits and _FORMS[point].fullmatch(digits):
             whole, _, decimals = digits.partition(point)
-            whole = re.sub(r"\D", "", whole)
+            whole = whole.translate(_GROUP_MARKS)
             found.append((float(f"{whole}.{decimals}0"), 0.5 * 10.0 ** -len(decimals)))
     return found
 
@@ -215,8 +218,7 @@ def _held(text: str) -> _Held:
     cells = set(_normalized(text).replace("\t", "\n").split("\n"))
     plain = set(filter(_PLAIN.fullmatch, cells))
     text = "\n".join(cells - plain)
-    # Cells such as `user 17` differ only in their digits, so their words are read once.
-    words = "\n".join(set(re.sub(r"\d+", "0", text).lower().split("\n")))
+    words = text.lower()
     values = [*map(float, plain), *written_numbers(words)]
     if re.search("per ?cent|百分之", words):
         values += [value / 100 for value in written_numbers(words.replace("百分之", " "))]

@@ -215,6 +215,14 @@ def test_a_document_may_be_about_what_the_example_is(folder, model):
     assert statuses(run(SUMMARISE)) == ["ok"]
 
 
+def test_a_script_with_the_examples_words_is_sent_back(folder, model):
+    read = "import pandas as pd\ntop = pd.read_csv('data/Sales.csv').Item[1]\n"
+    write = "open('a.md', 'w').write(f'{top} has the most %s.')"
+    model.script = [block(read + write % word) for word in ("pages", "units")]
+    assert statuses(run(step("Report", "inputs: data/Sales.csv", "outputs: a.md"))) == ["ok"]
+    assert files(folder)["a.md"] == "milk has the most units."
+
+
 def test_a_fact_from_the_example_is_refused(folder, model):
     (folder / "bill.txt").write_text("Pay soon.")
     model.script = ['{"total": "Friday"}', '{"total": null}']

@@ -4,20 +4,19 @@ import ast
 import sqlite3
 import subprocess
 import sys
-from pathlib import Path
-from scripting import clone
-from dsh_notebook.harness.plugins import Registry
-from dsh_notebook.plan.checks import available_checks
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from planning import approved, plan, prompt, run, statuses, step
+from scripting import clone
 
 from dsh_notebook import DshError, load_plan
-from dsh_notebook.plan.checks import CHECKS, describe, parse_check, run_check
+from dsh_notebook.harness.plugins import Registry
+from dsh_notebook.plan.checks import CHECKS, available_checks, describe, parse_check, run_check
 from dsh_notebook.plan.parser import parse_plan
 from dsh_notebook.plan.placeholders import fill_step
 
@@ -293,7 +292,7 @@ def test_a_clone_is_checked_against_its_inputs_and_can_be_exported(folder, tmp_p
 
 
 def test_a_plugin_may_keep_its_own_check_of_such_a_name():
-    plugins = Registry()
+    plugins = Registry({})
     plugins.checks["unique"] = lambda path, text: (True, "mine")
     kinds = available_checks(plugins)
     [check] = parse_check(kinds["unique"], "a", 1)

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dsh_notebook.executor.job import Failure, Job
-from dsh_notebook.executor.literals import has_token
 from dsh_notebook.executor.modes import SessionState
+from dsh_notebook.executor.modes.copying import copied_words, sources
 from dsh_notebook.executor.modes.script import ScriptMode, solved_task
-from dsh_notebook.files.figures import file_texts, unsourced_figures
+from dsh_notebook.files.figures import unsourced_figures
 from dsh_notebook.harness.loop import NextRequest
 from dsh_notebook.models.types import Message, Model
 from dsh_notebook.text import sections, short_list
@@ -22,7 +22,7 @@ JSON_SYSTEM = "You do each task using only the facts in its files. Answer in JSO
 MEMO = """File memo.txt:
 The lift in block C is out of order until Friday. Please use the 42 stairs by the east door."""
 # What only the memo would bring into an answer.
-MEMO_DETAILS = ("lift", "c", "friday", "42", "stairs", "east")
+MEMO_DETAILS = ("lift", "c", "friday", "42", "stair", "east")
 COPIED = "The answer was not about this task's files."
 
 
@@ -86,11 +86,8 @@ class ProseMode(DocumentMode):
         return None if self._rejection(state) else super().feedback(state)
 
     def _rejection(self, state: SessionState) -> Failure | None:
-        answer = self._answer(state).casefold() if self.example() else ""
-        details = {word for word in MEMO_DETAILS if has_token(answer, word)}
-        for text in map(str.casefold, self._sources()) if details else ():
-            details = {word for word in details if not has_token(text, word)}
-        if len(details) >= self.details_of_a_copy:
+        answer = self._answer(state) if self.example() else ""
+        if len(copied_words(answer, MEMO_DETAILS, self.job)) >= self.details_of_a_copy:
             return Failure(COPIED, "Use only what this task and its files say.")
         return None
 
@@ -99,12 +96,6 @@ class ProseMode(DocumentMode):
         path = state.tool_host.stage.locate(self.answer_file)
         is_given = state.tool_host.wrote_directly and path.is_file()
         return path.read_text("utf-8", "replace") if is_given else ""
-
-    def _sources(self) -> Iterator[str]:
-        job = self.job
-        yield from (job.task, job.objective, *job.summaries, *self.documents, *required_keys(job))
-        for name, path in self.documents.items():
-            yield from file_texts(name, path)
 
 
 class FactsMode(ProseMode):
@@ -143,7 +134,7 @@ class FactsMode(ProseMode):
             return []  # the step's `keys` check reports this
         # With so many decimals, no number counts as rounded.
         exact = {f"{abs(float(number)):.9f}": number for number in _numbers(answer)}
-        return [exact[figure] for figure in unsourced_figures("\n".join(exact), self._sources())]
+        return [exact[figure] for figure in unsourced_figures("\n".join(exact), sources(self.job))]
 
 
 def required_keys(job: Job) -> list[str]:

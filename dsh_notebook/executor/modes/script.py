@@ -7,8 +7,10 @@ from pathlib import PurePosixPath
 
 from dsh_notebook.executor import lessons
 from dsh_notebook.executor.modes import Mode, SessionState
+from dsh_notebook.executor.modes.copying import copied_words, starts_of
 from dsh_notebook.executor.script_repairs import run_with_repairs
 from dsh_notebook.executor.sessions import reply_tokens
+from dsh_notebook.files.formats import is_text
 from dsh_notebook.files.paths import FILE_NAME
 from dsh_notebook.harness.fences import FENCE
 from dsh_notebook.harness.loop import NextRequest
@@ -91,7 +93,12 @@ class ScriptMode(Mode):
         return bool(state.tool_host.printed.strip()) and not state.changes().written
 
     def problem(self, state: SessionState) -> str:
-        return state.problem(state.changes())
+        changes = state.changes()
+        if (problem := state.problem(changes)) or self.answer_file:
+            return problem
+        texts = (path for name, path in state.outputs(changes).items() if is_text(name))
+        words = short_list(copied_words(starts_of(texts), SHELF_DETAILS, self.job))
+        return f"The output speaks of {words}, which is from another task." if words else ""
 
     def _hint(self, error: str) -> str:
         if "FileNotFoundError" in error and self.job.inputs:
@@ -119,6 +126,7 @@ def solved_task(task: str, reply: str) -> tuple[Message, ...]:
 SHELF = """File shelf.csv:
 Table, 80 rows, 4 columns. Read it with pd.read_csv("shelf.csv")
 Columns: "Title" (text), "Genre" (text), "Pages" (int, 2 missing), "Year" (int, 3 missing)"""
+SHELF_DETAILS = ("book", "genre", "page")
 
 OBJECT_EXAMPLE = solved_task(
     f"""{SHELF}

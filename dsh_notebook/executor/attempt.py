@@ -187,9 +187,10 @@ class Attempt:
         )
         ran = [run for run in runs if run.wrote] or [run for run in runs if run.ok]
         codes = [Code(run.language, run.code) for run in ran]
-        seen = keeping.Seen(shown, sections(*job.summaries, *(run.saw for run in ran[-1:])))
         candidates = keeping.candidates(runs, tool_host.stage, tool_host.wrote_directly)
         result = self._verify(report, codes, tool_host, state.watch, store)
+        asserted = verification.asserted_values(job, result.report.checks)
+        seen = keeping.Seen(shown, sections(*job.summaries, *(r.saw for r in ran[-1:]), asserted))
         return Solution(result, candidates, seen)
 
     def _verify(
@@ -213,7 +214,7 @@ class Attempt:
         python = (code.source for code in codes if code.language == "python")
         report = replace(
             report,
-            checks=checks,
+            checks=verification.without_copied_values(job, checks, codes),
             code=() if job.step.run else tuple(codes),
             printed=clip(tool_host.printed, PRINTED_CHARACTERS),
             dropped=tuple(changes.dropped[:100]),

@@ -297,3 +297,10 @@ def test_a_plugin_may_keep_its_own_check_of_such_a_name():
     kinds = available_checks(plugins)
     [check] = parse_check(kinds["unique"], "a", 1)
     assert run_check(check, {"a": Path("a")}, None, kinds).detail == "a: mine"
+
+
+def test_a_script_that_copies_the_expected_value_confirms_nothing(fenced):
+    forced = "df['amount'] *= 42.62 / df.amount.sum()"
+    fenced.script = [block(READ, "df = df.head(2)", *lines, SAVE) for lines in ([], [forced])]
+    view = run(SUM)
+    assert not results(view)[0].confirms and "42.62" in view.steps[0].not_kept

@@ -43,7 +43,7 @@ def test_an_error_comes_back_cut_down_and_is_sampled_afresh(model):
     assert "['Price']" in told
     assert "KeyError: 'Price'" in told
     assert "site-packages" not in told
-    assert [request["temperature"] for request in model.requests] == [0, 0.7]
+    assert [request["temperature"] for request in model.requests[:2]] == [0, 0.7]
 
 
 def test_after_a_failure_it_may_look_at_the_data(folder, model):

@@ -51,8 +51,8 @@ def own_copy(runtime, small_weights, tmp_path, monkeypatch):
 
 
 def servers(runtime):
-    everyone = psutil.process_iter(["cmdline"])
-    return [process for process in everyone if runtime in " ".join(process.info["cmdline"] or ())]
+    commands = {p: p.info["cmdline"] or () for p in psutil.process_iter(["cmdline"])}
+    return [p for p, words in commands.items() if runtime in " ".join(words) and "-c" not in words]
 
 
 def story(model, on_delta=None, **options):
@@ -197,6 +197,15 @@ def test_it_leaves_when_idle_and_returns_when_asked_or_killed(model, runtime, mo
     (server,) = servers(runtime)
     server.kill()
     assert story(model, max_tokens=3) == first
+
+
+def test_the_server_outlives_the_step_that_started_it(runtime, small_weights, folder, configure):
+    configure(models={"m": {"provider": "embedded", "model": str(small_weights), "maxTokens": 4}})
+    plan = "# P\n\n## Count\n- outputs: a.csv\n\nCount to three.\n"
+    (folder / "PLAN-p.md").write_text(plan)
+    command = [sys.executable, "-m", "dsh_notebook", "run", "PLAN-p.md", "--yes"]
+    assert "a.csv" in subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+    assert len(servers(runtime)) == 1
 
 
 def test_a_gguf_file_is_a_model(model, small_weights):

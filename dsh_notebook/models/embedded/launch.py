@@ -16,6 +16,8 @@ from dsh_notebook.models.embedded import weights
 from dsh_notebook.models.types import Model, ModelUnavailable
 
 _SECRET = re.compile("KEY|SECRET|TOKEN|PASSWORD", re.IGNORECASE)
+# A session's children are ended with it, but the server is shared. So it is a grandchild.
+_PARENT = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], start_new_session=True))"
 
 
 class Endpoint(msgspec.Struct, frozen=True):
@@ -61,12 +63,13 @@ def _is_running(address: Path) -> bool:
 
 
 def _spawn(arguments: list[str], log: Path) -> "subprocess.Popen[bytes]":
+    server = [sys.executable, "-P", "-m", f"{__package__}.server", *arguments]
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
     with log.open("ab") as output:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.server", *arguments],
+            [sys.executable, "-I", "-S", "-c", _PARENT, *server],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

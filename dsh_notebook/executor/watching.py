@@ -137,6 +137,9 @@ class Watch:
         codes = list(map(_code, self._used_runs(outputs)))
         if any("DSH_ITEM" in code.source for code in codes):  # its name may be all that counts
             return False
+        names = self._job.step.vars
+        if any(watching_inputs.may_use_variable(code, name) for code in codes for name in names):
+            return False
         if not watching_inputs.reads_no_input(self._job, codes, self._read(outputs)):
             return False
         if not self._is_typed(outputs):

@@ -2,13 +2,14 @@
 
 import ast
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from dsh_notebook.executor import variables, verification
 from dsh_notebook.executor.assumptions import Data
 from dsh_notebook.executor.job import ExecutionDirs, Job
-from dsh_notebook.executor.literals import lists_files, tree_of, uses_variable
+from dsh_notebook.executor.literals import has_token, lists_files, tree_of, uses_variable
 from dsh_notebook.files.formats import is_text, kind_of
 from dsh_notebook.sandbox.types import Result
 from dsh_notebook.state.records import Code
@@ -27,6 +28,22 @@ def reads_no_input(job: Job, codes: Sequence[Code], read: frozenset[str] | None)
     needs_files = files and not (job.step.whole_folder or any(map(lists_files, codes)))
     uses_variables = any(uses_variable(code, name) for code in codes for name in job.step.vars)
     return bool(needs_files or job.step.vars) and not uses_variables
+
+
+def may_use_variable(code: Code, name: str) -> bool:
+    """In doubt it does, as where SQL names it. It does not if it first gives it another value."""
+    tree = tree_of(code)
+    for statement in tree.body if tree else ():
+        if isinstance(statement, ast.Assign) and _mentions(statement.value, name):
+            return True
+        if _mentions(statement, name):
+            targets = statement.targets if isinstance(statement, ast.Assign) else []
+            return name not in map(ast.unparse, targets)
+    return not tree and has_token(code.source, name)
+
+
+def _mentions(node: ast.AST, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", ast.unparse(node)))
 
 
 def data_inputs(job: Job) -> dict[str, Path]:

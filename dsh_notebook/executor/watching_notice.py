@@ -31,7 +31,8 @@ class LossNotice:
         # Where a reply is saved as the output, an answer to the notice would replace that.
         if self._told or not large or not last.calls or last.failed or self._mode.answer_file:
             return request
-        if state.problem(state.changes()):
+        is_to_mend = request is not None and not self._mode.model.tools
+        if is_to_mend or state.problem(state.changes()):
             return request
         try:
             self.earlier = self._verify("" if self._mode.model.tools else last.text)
@@ -51,7 +52,8 @@ class LossNotice:
             # With tools the model may still have been at work, and has reported only now.
             return later if self._mode.model.tools else self.earlier
         remaining = self._state.watch.losses()
-        undone = [loss for loss in self._told if loss.is_asked_for and loss not in remaining]
+        meant = (loss for loss in self._told if loss.is_asked_for or loss.kind != "missing")
+        undone = [loss for loss in meant if loss not in remaining]
         if not undone or later.result.outputs == self.earlier.result.outputs:
             return later
         # The task may have asked for that loss, and only the user can tell.

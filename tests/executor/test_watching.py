@@ -138,6 +138,12 @@ def test_nothing_is_said_where_reads_cannot_be_traced(folder, model, monkeypatch
     ("code", "result"),
     [
         (f"import json\ntotal = df['n'].sum(){SAVE}", "done"),
+        (f"import json\ndf = (\n    df\n)\ntotal = df['n'].sum(){SAVE}", "done"),
+        (
+            f"import duckdb, json\n[total] = duckdb.sql('select sum(n) from df').fetchone(){SAVE}",
+            "done",
+        ),
+        (f"import json\ndf = {{'n': [15, 27]}}\ntotal = sum(df['n']){SAVE}", "stopped"),
         (MADE_UP, "stopped"),
         (guarded("total = df['N'].sum()"), "stopped"),
     ],
@@ -278,14 +284,16 @@ def test_figures_that_the_model_made_up_are_marked(folder, model, calls, marked)
     assert listed == ([f"{marked}."] if marked else [])
 
 
-def test_the_reviewer_sees_the_code_and_runs_its_own(folder, model, mode):
+def test_the_reviewer_sees_the_code_and_runs_its_own(folder, model, mode, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret")
     (folder / "sales.csv").write_text(sales(1, 2, 3))
     test = """import os
 print("found", open("total.json").read(), os.getenv("TOKEN"))
 open("total.json", "w").write("spoilt")"""
     model.script = [*replies(mode, RIGHT), replies(mode, test)[0], "VERDICT: OK"]
-    view = run(step("Total", "inputs: sales.csv", "outputs: total.json", "important: yes"))
+    fields = ("inputs: sales.csv", "outputs: total.json", "important: yes", "secrets: TOKEN")
+    view = run(step("Total", *fields, "agree: 1"))
     assert (view.status, total(folder)) == ("done", 6)
     assert RIGHT in prompt(model.requests[-2])
-    assert 'found {"total": 6.0}' in prompt(model.requests[-1])
+    assert 'found {"total": 6.0} None' in prompt(model.requests[-1])
     assert "PermissionError" in prompt(model.requests[-1])

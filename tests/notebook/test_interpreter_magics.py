@@ -81,6 +81,12 @@ def test_figures_show_in_the_cell(kernel, options):
     assert kernel.run("%run_python pass").displays == []
 
 
+def test_a_figure_gets_a_font_for_its_characters(kernel):
+    # matplotlib's default font lacks this letter, and another that comes with it has it.
+    cell = kernel.run("%%run_python\nimport matplotlib.pyplot as plt\nplt.title('\u24b6')")
+    assert (cell.printed, len(cell.displays)) == ("", 1)
+
+
 @pytest.mark.parametrize("end", ["", "plt.show()"])
 def test_a_figure_that_cannot_be_drawn_fails_the_cell_and_spares_the_others(kernel, folder, end):
     code = rf"""import matplotlib.pyplot as plt

@@ -30,6 +30,10 @@ def outline(*parts):
     return json.dumps({"name": "Job", "steps": parts})
 
 
+def copying(source, target):
+    return block(f"open('{target}', 'w').write(open('{source}').read())")
+
+
 def carried_out(goal):
     handle = load_plan(draft_plan(goal))
     handle.approve()
@@ -67,7 +71,7 @@ def test_a_step_reads_the_users_table_as_it_is(folder, model):
 def test_every_step_hears_every_detail_of_the_goal(model):
     goal = "Total fuel.csv into t.csv, then draw t.png. Leave the South depot out."
     model.script = [outline(part("t.csv"), part("t.png", "t.csv"))]
-    model.script += [block(f"open('{name}', 'w').write('1')") for name in ("t.csv", "t.png")]
+    model.script += [copying("fuel.csv", "t.csv"), copying("t.csv", "t.png")]
     carried_out(goal)
     assert all(goal in prompt(request) for request in model.requests[1:])
 
@@ -121,7 +125,7 @@ def test_an_output_that_the_goal_does_not_name_replaces_no_file(folder, model, t
         (folder / name).write_text(text)
     first = part(typed, checks=["exists: el.csv"])
     model.script = [outline(first, part("a.png", typed, "Draw el.csv."))]
-    model.script += [block(f"open('{name}', 'w').write('1')") for name in ("el-3.csv", "a.png")]
+    model.script += [copying("fuel.csv", "el-3.csv"), copying("el-3.csv", "a.png")]
     _, chart = carried_out("Total fuel.csv, and draw that.")
     assert chart.inputs == ("el-3.csv",)
     assert chart.instructions.endswith("start from el-3.csv. Draw el-3.csv.")

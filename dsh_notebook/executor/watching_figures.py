@@ -1,6 +1,7 @@
 """The figures in a report that the model typed, and that nothing it was given holds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from dsh_notebook.errors import BadInput
 from dsh_notebook.executor import variables
 from dsh_notebook.executor.job import Job
-from dsh_notebook.executor.literals import Role, literals
+from dsh_notebook.executor.literals import Role, literals, texts
 from dsh_notebook.files.figures import file_texts, unsourced_figures
 from dsh_notebook.files.formats import is_text, kind_of
 from dsh_notebook.files.previews import preview
@@ -18,6 +19,7 @@ from dsh_notebook.tools.host import ScriptRun, Typed
 MOST_REPORTS = 20
 MOST_REPORT_BYTES = 1_000_000
 MOST_SOURCE_CHARACTERS = 20_000_000
+_FORMATS = re.compile(r"\{[^{}\n]*\}|%[-+\d.,]*[dfgs]")
 
 
 def unsourced(
@@ -33,15 +35,19 @@ def unsourced(
         return
     task = [job.task, job.objective, *job.env.values(), *job.summaries]
     task += [" ".join(check.values) for check in job.step.checks]
-    pieces = [*typed, *(Typed(_typed_in(run), run.saw) for run in runs)]
-    own = [figure for text, saw in pieces for figure in unsourced_figures(text, [*task, saw])]
+    in_texts = set(_new_figures([*typed, *map(_texts_in, runs)], task))
+    as_numbers = _new_figures(map(_numbers_in, runs), task)  # which the script may have rounded
     others = [(name, path) for name, path in outputs.items() if name not in reports]
-    for name, path in list(reports.items())[:MOST_REPORTS] if own else ():
+    for name, path in list(reports.items())[:MOST_REPORTS] if in_texts or as_numbers else ():
         found = unsourced_figures(path.read_text("utf-8-sig", "replace"), task)
-        computed = unsourced_figures("\n\n".join(found), own)
+        computed = set(unsourced_figures("\n\n".join(found), as_numbers)) - in_texts
         suspects = "\n\n".join(figure for figure in found if figure not in computed)
         if figures := unsourced_figures(suspects, _texts([*job.inputs.items(), *others])):
             yield name, figures
+
+
+def _new_figures(pieces: Iterable[Typed], task: Sequence[str]) -> list[str]:
+    return [figure for text, saw in pieces for figure in unsourced_figures(text, [*task, saw])]
 
 
 def _is_report(name: str, path: Path) -> bool:
@@ -49,14 +55,17 @@ def _is_report(name: str, path: Path) -> bool:
     return is_prose and path.stat().st_size <= MOST_REPORT_BYTES
 
 
-def _typed_in(run: ScriptRun) -> str:
-    """A script's texts, and the numbers that it passes on as they are."""
-    return "\n\n".join(
-        str(value).replace("\\n", "\n")
-        for value, role, _ in literals(Code(run.language, run.code))
-        if (isinstance(value, str) and role is not Role.OPTION)
-        or (role is Role.VALUE and value not in (0, 1))  # where a count starts
-    )
+def _texts_in(run: ScriptRun) -> Typed:
+    found = "\n\n".join(texts(Code(run.language, run.code)))
+    return Typed(_FORMATS.sub(" ", found.replace("\\n", "\n")), run.saw)
+
+
+def _numbers_in(run: ScriptRun) -> Typed:
+    """Those that a script passes on as they are. A count starts at 0 or 1."""
+    found = literals(Code(run.language, run.code))
+    values = (value for value, role, _ in found if role is Role.VALUE)
+    numbers = (value for value in values if isinstance(value, int | float) and value not in (0, 1))
+    return Typed("\n\n".join(map(str, numbers)), run.saw)
 
 
 def _texts(files: Sequence[tuple[str, Path]]) -> Iterator[str]:

@@ -272,6 +272,8 @@ def scripted(text):
         ([call("run_python", code="print(1242.12)"), typed("In all $1,242.")], ""),
         ([typed("In all 999."), call("read", file_path="report.md"), typed("All: 999.")], "999"),
         ([scripted("f'In all {sum(t):,.2f}, and {t[0] / sum(t):.1%} north.'")], ""),
+        ([scripted("'Twice {:>75.0f}, or %75d'.format(t[0] * 2) % (t[0] * 2)")], ""),
+        ([scripted("f'North has {73.6189:.2f}'")], "73.62"),
         ([scripted("f'In all {sum(t):,.2f}, up 12.5% on the year.'")], "12.5%"),
     ],
 )

@@ -35,7 +35,7 @@ def copying(source, target):
 
 
 def carried_out(goal):
-    handle = load_plan(draft_plan(goal))
+    handle = load_plan(draft_plan(goal).replace("- outputs:", "- agree: 1\n- outputs:"))
     handle.approve()
     view = handle.run()
     assert view.status == "done", view.reason

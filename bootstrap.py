@@ -2,6 +2,9 @@
 
 python bootstrap.py demo [--terminal]    run the first notebook on a real model
 python bootstrap.py test [PYTEST ARGS]   run the tests
+
+If it finds no model, the demo downloads SmolLM3 (6.2 GB) and SmolLM2 (3.4 GB), or the one that
+fits in memory.
 """
 
 import os

@@ -9,7 +9,8 @@ from jupyter_core.paths import jupyter_path
 
 from dsh_notebook.errors import DshError
 from dsh_notebook.harness.config import Config, load_config
-from dsh_notebook.harness.runtime import activate
+from dsh_notebook.harness.runtime import Runtime, activate
+from dsh_notebook.models.types import Model
 from dsh_notebook.sandbox.confinement import probe
 from dsh_notebook.sandbox.interpreters import interpreter_path, run_code
 from dsh_notebook.sandbox.languages import LANGUAGES
@@ -43,7 +44,17 @@ def _model(config: Config) -> Finding:
         return False, f"{model.id} needs a key. Set {model.api_key_env}."
     if model.base_url and not runtime.is_reachable(model):
         return False, f"{model.id} does not answer at {model.host}. Start its server."
-    return True, f"{model.id} on {model.host}, with a window of {model.window:,} tokens"
+    found = f"{model.id} on {model.host}, with a window of {model.window:,} tokens."
+    return True, f"{found} {_second_model(runtime, model)}"
+
+
+def _second_model(runtime: Runtime, first: Model) -> str:
+    try:
+        if name := runtime.config.runner.second_model:
+            return f"The second model is {runtime.find_model(name).id}."
+        return f"A second model is at hand: {runtime.find_second_model(first).id}."
+    except DshError as error:
+        return str(error)
 
 
 def _sandbox() -> Finding:

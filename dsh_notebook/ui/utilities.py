@@ -70,7 +70,7 @@ PLAN_UTILITIES = {
 DSH_UTILITIES = {
     "settings": Utility("Show the settings; in a notebook, change them too", _settings),
     "doctor": Utility("Check the model, the sandbox, the interpreters and the widgets", _doctor),
-    "download": Utility("Download the embedded model", _download, takes="MODEL"),
+    "download": Utility("Download the embedded models, or MODEL", _download, takes="MODEL"),
     "config": Utility("Print the composed configuration, with secrets hidden", harness.config),
     "plugins": Utility(
         "List the plugins, or switch a cell's", harness.plugins, harness.PLUGINS_USAGE

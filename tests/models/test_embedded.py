@@ -12,14 +12,22 @@ from urllib.parse import urlsplit
 import httpx
 import psutil
 import pytest
-from model_requests import configured, request
+from model_requests import RUN_PYTHON, configured, request
 from planning import until
 
 from dsh_notebook.errors import BadInput
+from dsh_notebook.models import chat
 from dsh_notebook.models.client import complete
 from dsh_notebook.models.discovery import find_model
 from dsh_notebook.models.embedded import launch, weights
-from dsh_notebook.models.types import ContextOverflow, ModelUnavailable, ToolsUnsupported
+from dsh_notebook.models.printed_calls import find_calls
+from dsh_notebook.models.types import (
+    ContextOverflow,
+    Message,
+    ModelUnavailable,
+    ToolCall,
+    ToolsUnsupported,
+)
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -60,7 +68,7 @@ def story(model, on_delta=None, **options):
     return complete(model, request("Tell a story.", **options), on_delta)
 
 
-def post(model, path, **body):
+def post(model, path, /, **body):
     endpoint = launch.start(model)
     with httpx.Client(headers=endpoint.headers, trust_env=False, timeout=100) as client:
         return client.post(endpoint.url + path, json=body).json()
@@ -159,6 +167,12 @@ def test_its_memory_does_not_grow_with_every_prompt(model, runtime):
     assert size_after(range(5, 30)) < before + 10e6
 
 
+def test_earlier_prompts_make_room_in_the_window(runtime, small_weights):
+    model = configured(provider="embedded", model=str(small_weights), window=256)
+    for word in ("Rain", "Snow", "Hail"):
+        assert story(model, system=f"{word} falls. " * 50, max_tokens=2).usage.prompt_tokens > 150
+
+
 def test_generation_stops_when_the_client_is_killed(model, runtime):
     code = f"""
 import os
@@ -245,6 +259,33 @@ def test_a_damaged_gguf_file_is_named(runtime, folder):
 def test_a_template_with_no_place_for_tools_says_so(runtime, small_weights):
     with pytest.raises(ToolsUnsupported, match="tools: false"):
         complete(configured(provider="embedded", model=str(small_weights), tools=True), request())
+
+
+def test_tools_reach_a_template_that_cannot_show_calls(own_copy, monkeypatch):
+    settings = json.loads((own_copy / "tokenizer_config.json").read_text())
+    offer = "{% for tool in xml_tools or [] %}{{ tool }}{% endfor %}"
+    settings["chat_template"] = offer + settings["chat_template"]
+    (own_copy / "tokenizer_config.json").write_text(json.dumps(settings))
+    model = configured(provider="embedded", model=str(own_copy), tools=True)
+    bodies, events = [], chat.events
+    monkeypatch.setattr(chat, "events", lambda *given: bodies.append(given[2]) or events(*given))
+    made = [ToolCall(name, "run_python", {"code": f"print('{name}')"}) for name in ("é", "b")]
+    later = [
+        Message("assistant", "I look.", tuple(made)),
+        *(Message("tool", text, call_id=c.id) for c, text in zip(made, ("é", ""), strict=True)),
+        Message("user", "Go on."),
+    ]
+    complete(model, request("Go.", *later, max_tokens=4))
+    prompt = post(model, "/apply-template", **bodies[0])["prompt"]
+    assert prompt.startswith("{'name': 'run_python', 'description': 'Run code'")
+    _, _, _, said, results, _ = prompt.split("<|im_start|>")
+    prose, printed = find_calls(said, {"run_python": RUN_PYTHON})
+    assert prose.split()[1:3] == ["I", "look."]
+    assert [json.loads(call.arguments) for call in printed] == [call.arguments for call in made]
+    assert results == (
+        "user\n<tool_response>\né\n</tool_response>\n"
+        "<tool_response>\n(no output)\n</tool_response>\nGo on.<|im_end|>\n"
+    )
 
 
 def test_a_key_folder_that_others_can_enter_is_refused(model, runtime):

@@ -21,8 +21,8 @@ from dsh_notebook.models.types import (
     ToolsUnsupported,
 )
 
-DEFAULT = "HuggingFaceTB/SmolLM3-3B"
-SECOND = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT = weights.DEFAULT
+SECOND = weights.SECOND
 HOST = "this computer"
 WINDOW = 8192  # unless the settings give one; the memory for it is taken at the start
 SLOTS = 4

@@ -37,7 +37,7 @@ def main(weights: str, address_file: str, window: str, slots: str) -> None:
     key = secrets.token_urlsafe()
     server = _start(weights, key, int(window), int(slots))
     save(address, json.dumps({"url": server.listening_address, "key": key}).encode())
-    _wait_until_idle(server, address, idle_seconds)
+    _wait_until_idle(server, address, max(idle_seconds, _POLL_SECONDS))
     address.unlink(missing_ok=True)
     os._exit(0)  # without waiting for the engine's threads
 

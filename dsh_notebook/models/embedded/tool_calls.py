@@ -9,7 +9,8 @@ from dsh_notebook.models.types import Message, Request
 
 
 def template_arguments(request: Request) -> Json:
-    return {"xml_tools": [json.dumps(asdict(tool), ensure_ascii=False) for tool in request.tools]}
+    """Each tool in Python's notation, which is how the template prints it under Transformers."""
+    return {"xml_tools": [str(asdict(tool)) for tool in request.tools]}
 
 
 def as_text(request: Request) -> Request:

@@ -20,6 +20,8 @@ from dsh_notebook.models.embedded.architectures import (
 from dsh_notebook.models.transport import BAD_JSON_SHAPE
 from dsh_notebook.models.types import ModelUnavailable
 
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+SECOND = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 INSTALL = "`pip install 'dsh-notebook[local]'`"
 
 _HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
@@ -189,6 +191,8 @@ def _snapshot(name: str, patterns: list[str], quiet: bool = False, **options: An
 
 
 def _is_path(name: str) -> bool:
+    if name in (DEFAULT, SECOND):  # no folder that happens to be here takes their place
+        return False
     if os.path.isabs(name) or name.startswith(("~", ".")):
         return True
     return os.path.isfile(name) if name.lower().endswith(".gguf") else os.path.isdir(name)

@@ -41,7 +41,7 @@ def obliging(request):
         return [call("plan_begin", name="Wet", objective="Rain."), call("plan_add_step", **step)]
     if wanted := re.search(r"(?m)^Write (\S+)\.$", prompt(request)):
         content = MONTHS if wanted[1].endswith(".csv") else "word " * 100
-        return call("write", file_path=wanted[1], content=content)
+        return [call("grep", pattern="month"), call("write", file_path=wanted[1], content=content)]
     return "Done."
 
 

@@ -140,7 +140,7 @@ def test_nothing_is_said_where_reads_cannot_be_traced(folder, model, monkeypatch
         (f"import json\ntotal = df['n'].sum(){SAVE}", "done"),
         (f"import json\ndf = (\n    df\n)\ntotal = df['n'].sum(){SAVE}", "done"),
         (
-            f"import duckdb, json\n[total] = duckdb.sql('select sum(n) from df').fetchone(){SAVE}",
+            f"import duckdb, json\ntotal = len(duckdb.sql('select n from df')){SAVE}",
             "done",
         ),
         (f"import json\ndf = {{'n': [15, 27]}}\ntotal = sum(df['n']){SAVE}", "stopped"),
@@ -153,7 +153,8 @@ def test_a_variable_is_an_input_too(folder, model, code, result):
     text = plan(step("Total", "vars: df", "inputs: none", "outputs: total.json"))
     handle = load_plan(text, ".", variables={"df": pd.DataFrame({"n": [1, 2]})})
     handle.approve()
-    assert handle.run().status == result
+    view = handle.run()
+    assert view.status == result, view.reason
 
 
 @pytest.mark.parametrize(
@@ -273,7 +274,7 @@ def scripted(text):
         ([typed("In all 999."), call("read", file_path="report.md"), typed("All: 999.")], "999"),
         ([scripted("f'In all {sum(t):,.2f}, and {t[0] / sum(t):.1%} north.'")], ""),
         ([scripted("'Twice {:>75.0f}, or %75d'.format(t[0] * 2) % (t[0] * 2)")], ""),
-        ([scripted("f'North has {73.6189:.2f}'")], "73.62"),
+        ([scripted("'North has {:.2f}'.format(73.6189)")], "73.62"),
         ([scripted("f'In all {sum(t):,.2f}, up 12.5% on the year.'")], "12.5%"),
     ],
 )

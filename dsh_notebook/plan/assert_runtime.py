@@ -107,6 +107,18 @@ class Recorder(ast.NodeTransformer):
             node.args = [_call("__side", node.args[0], start + 1)]
         return _call("__compared", node, (start, start + 1))
 
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        """A comparison before an `and` is not why the rest is false."""
+        self.generic_visit(node)
+        if isinstance(node.op, ast.And):
+            node.values[:-1] = (_call("__settled", value, None) for value in node.values[:-1])
+        return node
+
+    def settled(self, value: Any, _: None) -> Any:
+        if _is_true(value):
+            self.last = []
+        return value
+
     def side(self, value: Any, place: int) -> Any:
         self.values[place] = value
         return value
@@ -170,12 +182,14 @@ def evaluate(
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in names:
             scope[f"_{node.func.id}"] = given.get(node.func.id, scope[node.func.id])
             node.func.id = f"_{node.func.id}"
-    scope.update({"__side": recorder.side, "__compared": recorder.compared})
+    scope.update(
+        {"__side": recorder.side, "__compared": recorder.compared, "__settled": recorder.settled}
+    )
     tree = ast.fix_missing_locations(recorder.visit(tree))
     result = eval(compile(tree, "assert", "eval"), scope)
     if not _is_boolean(result):
         advice = "End it with `.all()`." if _is_collection(result) else "Compare it with something."
-        return False, f"It gives a {type(result).__name__}, not True or False. {advice}"
+        return False, f"Its type is {type(result).__name__}, and it must be True or False. {advice}"
     sides = recorder.report(bool(result))
     return bool(result), f"It is {'true' if result else 'false'}{f': {sides}' if sides else ''}."
 

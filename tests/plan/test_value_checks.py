@@ -96,8 +96,9 @@ def test_a_failed_assert_says_what_it_found():
     expected = {
         RECONCILES: "`totals.amount.sum()` is 37; `approx(sales.amount.sum())` is 42.62",
         "assert: (sales.amount > 6).all()": "`sales.amount` is {2: 5.0}.",
-        "assert: totals.amount > 0": "It gives a Series, not True or False. End it with `.all()`",
+        "assert: totals.amount > 0": "Series, and it must be True or False. End it with `.all()`",
         "assert: totals.total.sum() > 0": "The columns of totals.csv are 'region', 'amount'",
+        "assert: len(sales) == 3 and sales.region.is_unique": "is_unique` failed: It is false.",
         "assert: exit(0)": "ended with no result",
     }
     wrong = {"totals.csv": "region,amount\nNorth,37\n"}

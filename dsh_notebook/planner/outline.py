@@ -254,6 +254,8 @@ def _merge_steps(proposals: list[Proposal], goal: str) -> Iterator[Proposal]:
             inputs = [name for name in names_of(proposal.inputs) if name not in made[number - 1]]
             proposal = replace(
                 proposal,
+                # That of the work, and not of a last step that only saves it.
+                title=carried.title if carried.by and not proposal.by else proposal.title,
                 only=proposal.only or carried.instructions,  # which may leave rows out
                 instructions=f"{carried.instructions}\n{proposal.instructions}",
                 inputs=names_of(carried.inputs) + inputs,

@@ -49,6 +49,8 @@ def apply_outline(
     import json_repair
 
     found = json_repair.loads(reply)
+    if isinstance(found, list):  # brackets in a remark after the outline are read as more JSON
+        found = next((each for each in found if isinstance(each, dict) and "steps" in each), found)
     try:
         outline = msgspec.convert(found if isinstance(found, dict) else {"steps": found}, _Outline)
         proposals = [_proposal(step, goal, builder) for step in outline.steps]

@@ -142,3 +142,8 @@ def test_checks_follow_an_output_to_its_new_name(model):
         "rows: sums.csv >= 1",
         "rows: sums.csv <= 9",
     ]
+
+
+def test_a_remark_after_the_outline_is_ignored(model, outliner):
+    model.script = [json.dumps({"name": "Job", "steps": [SUM]}) + '\n\nIt groups by ["depot"].']
+    assert parse_plan(draft_plan(GOAL)).steps[0].outputs == ("totals.csv",)

@@ -320,7 +320,7 @@ def _early_warnings(view: StepView, node: StepState) -> tuple[str, ...]:
 def _first_warnings(warnings: Iterable[str]) -> list[str]:
     distinct = list(dict.fromkeys(warnings))
     more = len(distinct) - MOST_NAMES
-    rest = [msg("More warnings on how its inputs are read: {n:,}.", n=more)] if more > 0 else []
+    rest = [msg("More warnings: {n:,}.", n=more)] if more > 0 else []
     return distinct[:MOST_NAMES] + rest
 
 

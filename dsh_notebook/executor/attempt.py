@@ -26,12 +26,12 @@ from dsh_notebook.executor.job import (
 )
 from dsh_notebook.executor.modes import Mode, SessionState, parse_report
 from dsh_notebook.executor.prompt_builder import PromptBuilder, summary_tokens
-from dsh_notebook.executor.proving import Solution, with_report
+from dsh_notebook.executor.proving import SessionWork, with_report
 from dsh_notebook.executor.reading import try_inputs
 from dsh_notebook.executor.review import review
 from dsh_notebook.executor.sessions import SessionRunner, with_tools_fallback
-from dsh_notebook.executor.watching import Author, Watch
-from dsh_notebook.executor.watching_notice import LossNotice
+from dsh_notebook.executor.watching.notice import LossNotice
+from dsh_notebook.executor.watching.watch import Author, Watch
 from dsh_notebook.filenames import locate
 from dsh_notebook.files.databases import sqlite_database_of
 from dsh_notebook.files.patterns import literal_base, literal_name
@@ -128,7 +128,7 @@ class Attempt:
             watch = Watch(self._job, self._dirs, tool_host)
             return self._verify(Report(), [code], tool_host, watch, self._store.take)
 
-    def _run_model(self, model: Model) -> Solution:
+    def _run_model(self, model: Model) -> SessionWork:
         prompt = PromptBuilder(self._job, model)
         if self._job.rewrite and prompt.refusal():  # the earlier script does not fit
             prompt = PromptBuilder(replace(self._job, rewrite=None), model)
@@ -175,7 +175,7 @@ class Attempt:
 
     def _solution(
         self, mode: Mode, state: SessionState, shown: str, reply: str, store: Callable[[Path], str]
-    ) -> Solution:
+    ) -> SessionWork:
         """What a session has made. `shown` is what its first message showed of the data."""
         job, tool_host, runs = self._job, state.tool_host, state.tool_host.runs or []
         fields = parse_report(mode.summary(reply, state))
@@ -191,7 +191,7 @@ class Attempt:
         result = self._verify(report, codes, tool_host, state.watch, store)
         asserted = verification.asserted_values(job, result.report.checks)
         seen = keeping.Seen(shown, sections(*job.summaries, *(r.saw for r in ran[-1:]), asserted))
-        return Solution(result, candidates, seen)
+        return SessionWork(result, candidates, seen)
 
     def _verify(
         self,

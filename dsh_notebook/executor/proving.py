@@ -12,7 +12,7 @@ from dsh_notebook.executor.script_variables import (
     fixed_placeholders,
     with_variables,
 )
-from dsh_notebook.executor.watching_inputs import reads_no_input
+from dsh_notebook.executor.watching.inputs import reads_no_input
 from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.state.records import Code
 from dsh_notebook.state.store import Store
@@ -20,7 +20,7 @@ from dsh_notebook.state.store import Store
 RunScript = Callable[[Code], JobResult]  # in a fresh stage; raises Failure
 
 
-class Solution(NamedTuple):
+class SessionWork(NamedTuple):
     result: JobResult
     candidates: list[keeping.Candidate]  # for the script to keep
     seen: keeping.Seen
@@ -30,7 +30,7 @@ def with_report(result: JobResult, **changes: object) -> JobResult:
     return replace(result, report=replace(result.report, **changes))
 
 
-def keep(job: Job, solution: Solution, store: Store, run: RunScript) -> JobResult:
+def keep(job: Job, solution: SessionWork, store: Store, run: RunScript) -> JobResult:
     """The result with one proven script as its code, or with the reason that it has none."""
     first = solution.result
     outputs = {name: store.path(d) for name, d in first.outputs.items() if d}

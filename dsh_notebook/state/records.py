@@ -86,7 +86,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     printed: str = ""  # the end of what that code printed
     dropped: tuple[str, ...] = ()  # undeclared writes, which never reached the folder
     repairs: tuple[str, ...] = field(default=(), name="mended")  # made to the model's code
-    warnings: tuple[Any, ...] = ()  # on how its inputs were read, in the form of `i18n.to_data`
+    warnings: tuple[Any, ...] = ()  # on its inputs and its run, in the form of `i18n.to_data`
     confirmations: tuple[Confirmation, ...] = ()
     unconfirmed: Any = ""  # why there are none, or fewer than `agree` asks for; as `not_kept`
     model: str = ""

@@ -17,9 +17,16 @@ SHORT = call("write", file_path="out.csv", content="a\n1\n")
 def test_a_model_step_with_native_calls(folder, model):
     model.script = [GOOD, "**Summary:** Two rows.\nOpen questions: Is a the right name?"]
     view = run(TABLE)
-    assert view.summary()["steps"] == [
-        {"title": "Table", "status": "ok", "attempts": 1, "failure": None, "warnings": []}
-    ]
+    (summary,) = view.summary()["steps"]
+    assert "No code computes its result from an input" in summary.pop("evidence_detail")
+    assert summary == {
+        "title": "Table",
+        "status": "ok",
+        "evidence": "checked",
+        "attempts": 1,
+        "failure": None,
+        "warnings": [],
+    }
     assert (view.status, view.usage.requests) == ("done", 2)
     assert files(folder) == {"out.csv": "a\n1\n2\n"}
     report = view.steps[0].report
@@ -47,7 +54,7 @@ def test_a_refusal_of_tools_is_remembered_for_the_next_step(folder, model):
         "```python\nopen('out.csv', 'w').write('a\\n1\\n2\\n')\n```",
         "```python\nopen('copy.csv', 'w').write(open('out.csv').read())\n```",
     ]
-    view = run(TABLE, step("Copy", "inputs: out.csv", "outputs: copy.csv"))
+    view = run(TABLE, step("Copy", "inputs: out.csv", "outputs: copy.csv", "agree: 1"))
     assert (view.status, [each.attempts for each in view.steps]) == ("done", [1, 1])
     assert ["tools" in request for request in model.requests] == [True, False, False]
 

@@ -283,7 +283,7 @@ def test_papermill_runs_a_plan_and_its_html_shows_the_results(folder, model):
     html = subprocess.check_output(export, encoding="utf-8")
     assert "2 of 2 steps verified" in html
     assert "<td>171.5</td>" in html
-    assert html.count("<strong>✓ Verified</strong>") == 2
+    assert html.count("<strong>✓ Verified</strong>") == html.count("✓ Verified · checked only") == 1
 
 
 def test_a_cell_profiles_each_table_once(kernel):

@@ -78,15 +78,16 @@ def test_papermills_cell_is_only_mentioned_where_cells_are_run_by_hand(kernel, f
 
 def test_fix_takes_words_as_typed_and_is_not_repeated(kernel, folder, model):
     kernel.run(f"%%plan --yes\n{WEATHER}")
+    model.requests.clear()
     cell = kernel.run(f"%plan fix 1 {WORDS}")
-    assert (cell.rewritten, len(model.requests)) == (f"# %plan fix 1 {WORDS}", 2)
+    assert (cell.rewritten, model.requests) == (f"# %plan fix 1 {WORDS}", [])
     assert f"Correction: {WORDS}" in (folder / "PLAN-weather-report.md").read_text()
     assert "approve" in kernel.buttons()
 
     model.script = worker(TOTALS.replace("+= float", "+= 2 * float"))
     cell = kernel.run("%%plan fix --plan weather-report 1 --yes\n2 times as much.\nReally.")
     assert (cell.ok, cell.rewritten[:12]) == (True, "# %%plan fix")
-    assert "2 times as much.\\nReally." in json.dumps(model.requests[2])
+    assert "2 times as much.\\nReally." in json.dumps(model.requests[0])
     assert "11,343.0" in (folder / "monthly.csv").read_text()
 
     model.script = [FOUR]

@@ -13,7 +13,7 @@ from pathlib import Path
 from dsh_notebook.executor import verification
 from dsh_notebook.executor.job import Job
 from dsh_notebook.executor.verification import StageChanges
-from dsh_notebook.executor.watching import Watch
+from dsh_notebook.executor.watching.watch import Watch
 from dsh_notebook.harness.loop import NextRequest, Round
 from dsh_notebook.models.types import Message, Model
 from dsh_notebook.plan.model import CheckResult

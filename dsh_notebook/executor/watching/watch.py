@@ -4,9 +4,17 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_notebook.executor import watching_figures, watching_inputs, watching_losses
 from dsh_notebook.executor.job import ExecutionDirs, Failure, Job
 from dsh_notebook.executor.literals import lists_files
+from dsh_notebook.executor.watching.figures import unsourced
+from dsh_notebook.executor.watching.inputs import (
+    data_inputs,
+    hidden_error,
+    is_previewed_whole,
+    may_use_variable,
+    reads_no_input,
+)
+from dsh_notebook.executor.watching.losses import describe
 from dsh_notebook.files.formats import kind_of
 from dsh_notebook.i18n import msg, plural
 from dsh_notebook.sandbox.watching import Loss
@@ -71,7 +79,7 @@ class Watch:
                 len(unread),
                 names=short_list(unread),
             )
-        yield from watching_losses.describe(self.losses(), tool_host.limits.mask)
+        yield from describe(self.losses(), tool_host.limits.mask)
         if undrawn := "".join(run.observed.undrawn for run in self._final_runs()):
             yield msg(
                 "No installed font has {characters}, so a chart shows boxes for them. "
@@ -81,7 +89,7 @@ class Watch:
         if not self._author:
             return
         runs = tool_host.runs or ()
-        for name, figures in watching_figures.unsourced(self._job, tool_host.typed, runs, outputs):
+        for name, figures in unsourced(self._job, tool_host.typed, runs, outputs):
             yield msg(
                 "The model wrote figures in {name} that no input or computed result holds: "
                 "{figures}.",
@@ -119,7 +127,7 @@ class Watch:
         is_only_code = all(kind_of(name) == "code" for name in outputs)
         if is_only_code or (self._author and self._author.documents):
             return {}
-        return watching_inputs.data_inputs(self._job)
+        return data_inputs(self._job)
 
     def _hidden_error(self, outputs: Mapping[str, Path]) -> str:
         writers = [run for run in self._final_runs() if run.written >= outputs.keys()]
@@ -127,7 +135,7 @@ class Watch:
             return ""
         code, limits = _code(writers[-1]), self._tool_host.limits
         if code not in self._hidden_errors:
-            error = watching_inputs.hidden_error(self._job, self._dirs, limits, code, outputs)
+            error = hidden_error(self._job, self._dirs, limits, code, outputs)
             self._hidden_errors[code] = error
         return self._hidden_errors[code]
 
@@ -138,16 +146,16 @@ class Watch:
         if any("DSH_ITEM" in code.source for code in codes):  # its name may be all that counts
             return False
         names = self._job.step.vars
-        if any(watching_inputs.may_use_variable(code, name) for code in codes for name in names):
+        if any(may_use_variable(code, name) for code in codes for name in names):
             return False
-        if not watching_inputs.reads_no_input(self._job, codes, self._read(outputs)):
+        if not reads_no_input(self._job, codes, self._read(outputs)):
             return False
         if not self._is_typed(outputs):
             return True
         # Prose can be written from a preview, and so can anything if the preview was whole.
-        data = watching_inputs.data_inputs(self._job).items()
+        data = data_inputs(self._job).items()
         return any(kind_of(name) in ("table", "data") for name in outputs) and not any(
-            watching_inputs.is_previewed_whole(name, path) for name, path in data
+            is_previewed_whole(name, path) for name, path in data
         )
 
     def _unread_tables(self, outputs: Mapping[str, Path]) -> list[str]:
@@ -164,7 +172,7 @@ class Watch:
         if unread and not read and any(lists_files(_code(run)) for run in self._used_runs(outputs)):
             return []
         if self._is_typed(outputs):
-            return [n for n in unread if not watching_inputs.is_previewed_whole(n, unread[n])]
+            return [n for n in unread if not is_previewed_whole(n, unread[n])]
         return list(unread)
 
     def _is_typed(self, outputs: Mapping[str, Path]) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from dsh_notebook.executor import watching_losses
 from dsh_notebook.executor.job import Failure
 from dsh_notebook.executor.modes import Mode, SessionState
-from dsh_notebook.executor.proving import Solution, with_report
+from dsh_notebook.executor.proving import SessionWork, with_report
+from dsh_notebook.executor.watching.losses import describe, is_large, notice_of
 from dsh_notebook.harness.loop import NextRequest
 from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.sandbox.watching import Loss
@@ -15,19 +15,21 @@ from dsh_notebook.text import sections
 
 
 class LossNotice:
-    def __init__(self, mode: Mode, state: SessionState, verify: Callable[[str], Solution]) -> None:
+    def __init__(
+        self, mode: Mode, state: SessionState, verify: Callable[[str], SessionWork]
+    ) -> None:
         """`verify` gives the solution as it stands, for the model's reply."""
         self._mode = mode
         self._state = state
         self._verify = verify
         self._told: list[Loss] = []
         self._lost = 0
-        self.earlier: Solution | None = None  # verified before the model was told
+        self.earlier: SessionWork | None = None  # verified before the model was told
 
     def added_to(self, request: NextRequest | None) -> NextRequest | None:
         """The mode's next request, with the notice if it is due."""
         state, last = self._state, self._state.rounds[-1]
-        large = list(filter(watching_losses.is_large, state.watch.losses()))
+        large = list(filter(is_large, state.watch.losses()))
         # Where a reply is saved as the output, an answer to the notice would replace that.
         if self._told or not large or not last.calls or last.failed or self._mode.answer_file:
             return request
@@ -39,12 +41,12 @@ class LossNotice:
         except Failure:
             return request
         self._told, self._lost = large, self._lost_now()
-        notice = watching_losses.notice(self._describe(large))
+        notice = notice_of(self._describe(large))
         if request is None:
             return self._mode.request(notice, resample=False)
         return replace(request, message=sections(notice, request.message))
 
-    def choose(self, later: Solution) -> Solution:
+    def choose(self, later: SessionWork) -> SessionWork:
         """A new result counts only if it lost less: other changes were not asked for."""
         if self.earlier is None:
             return later
@@ -68,4 +70,4 @@ class LossNotice:
         return sum(loss.lost for loss in self._state.watch.losses())
 
     def _describe(self, losses: list[Loss]) -> list[str]:
-        return watching_losses.describe(losses, self._state.tool_host.limits.mask)
+        return describe(losses, self._state.tool_host.limits.mask)

@@ -26,7 +26,7 @@ def describe(losses: Iterable[Loss], mask: Callable[[str], str]) -> list[str]:
     return [*lines[:MOST_TOLD], more]
 
 
-def notice(lines: Sequence[str]) -> str:
+def notice_of(lines: Sequence[str]) -> str:
     """It leaves the choice open: a small model obeys an order even where it was right."""
     return "\n".join(
         [

@@ -26,7 +26,7 @@ from dsh_notebook.planner.naming import with_names
 from dsh_notebook.planner.proposal import Proposal, lines_of, names_of
 from dsh_notebook.text import quoted
 
-GROUPING = ("sum", "count", "mean")
+GROUPING = ("sum", "count", "mean", "median", "max", "min")
 SUMMARISING = (*GROUPING, "pick")
 MOST_ROWS = 200_000  # of a table whose totals are to reconcile: each is looked at
 

@@ -13,7 +13,8 @@ PLANNER = (
 OUTLINER = """You turn a goal into a plan, with one step for each file that the goal asks for. \
 Where it names no file to write, choose a new name: .csv for a table or a list, .json for one \
 figure, .png for a chart, .md for a text. One step reads, works out and saves its result. \
-"does" is one of: sum, count, mean, pick, filter, chart, text, other. "only" is the condition on \
+"does" is one of: sum, count, mean, median, max, min, pick, filter, chart, text, other. \
+"only" is the condition on \
 the rows. Only if the goal asks for them, give the plan "params" (name = default, used as \
 {{name}}), or a step "secrets" (environment variables) or "refresh" (always, or a time). Answer \
 in JSON only. For example:

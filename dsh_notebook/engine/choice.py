@@ -26,7 +26,9 @@ def choose_solution(graph: Graph, key: str, number: int) -> None:
         if unit.key == key
     )
     chosen = solutions[number - 1]
-    report = replace(chosen.report, unconfirmed=to_data(CHOSEN))
+    # The other solution passed the same checks, so they cannot tell right from wrong.
+    checks = tuple(replace(check, confirms=False) for check in chosen.report.checks)
+    report = replace(chosen.report, checks=checks, unconfirmed=to_data(CHOSEN))
     if report.reused:
         report = replace(report, script=_keep_only(library, unit.written, solutions[0], chosen))
     seen = replaceable(journal, node, unit)

@@ -15,13 +15,16 @@ from dsh_notebook.engine.reuse import Choice, reuse_of, second_scripts, settle, 
 from dsh_notebook.engine.staleness import UnitState, disagreement_basis
 from dsh_notebook.engine.units import Unit
 from dsh_notebook.executor.job import Job, JobResult, Rewrite
+from dsh_notebook.executor.verification import without_copied_values
 from dsh_notebook.filenames import to_os
 from dsh_notebook.files.databases import readable
+from dsh_notebook.plan.checks import describe
+from dsh_notebook.plan.model import CheckResult
 from dsh_notebook.sandbox.imports import find_module_file
 from dsh_notebook.sandbox.staging import Stamp, stamp
 from dsh_notebook.state.journal import Journal
 from dsh_notebook.state.ownership import users_edits
-from dsh_notebook.state.records import Digest, Entry, Record, Solution
+from dsh_notebook.state.records import Digest, Entry, Record, Report, Solution
 from dsh_notebook.state.scripts import users_scripts
 from dsh_notebook.state.store import Version, bytes_digest, digest_of, file_digest
 
@@ -59,12 +62,22 @@ class PendingJob(Struct, frozen=True):
         record = replace(
             old,
             fingerprint=self.unit.fingerprint,
-            report=replace(old.report, checks=result.report.checks),
+            report=replace(old.report, checks=self._rechecked(old.report, result.report.checks)),
             edits=self.seen,
             used=old.used | result.used | self._modules(graph.journal, result.modules),
             unchecked=False,
         )
         return Entry(event="checked", text=key, records={key: record}, failures={key: None})
+
+    def _rechecked(self, old: Report, results: Sequence[CheckResult]) -> tuple[CheckResult, ...]:
+        """Running a check again does not make it confirm what it could not confirm before."""
+        step, denied = self.job.step, {each.check for each in old.checks if not each.confirms}
+        if old.from_lock and not (step.run or old.code):  # its script may have held the answer
+            denied |= {describe(check) for check in step.checks if check.syntax == "expression"}
+        return tuple(
+            replace(each, confirms=False) if each.check in denied else each
+            for each in without_copied_values(self.job, results, old.code)
+        )
 
     def _completed(self, graph: Graph, solution: Solution) -> Solution:
         """With what only the runner knows."""

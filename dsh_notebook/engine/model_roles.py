@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from dsh_notebook.errors import DshError
-from dsh_notebook.executor.agreement import is_data
+from dsh_notebook.executor.grids import is_data
 from dsh_notebook.files.patterns import literal_name
 from dsh_notebook.files.texts import suffix
 from dsh_notebook.harness.runtime import Runtime

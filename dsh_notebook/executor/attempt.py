@@ -250,7 +250,7 @@ class Attempt:
             raise ScriptUnfit(failure.cause) from None
         if reuse.is_new:
             result = replace(result, assumptions=assumptions_of(data, reuse.code, self._job.task))
-        return with_report(result, reused=True)
+        return with_report(result, reused=True, script=reuse.name)
 
     def _read_documents(self, prompt: PromptBuilder) -> str:
         """The documents' text if it fits, else the model's notes on it."""

@@ -90,7 +90,7 @@ def review(job: Job, code: Code, seen: Seen, outputs: Mapping[str, Path]) -> Rev
     filters = _filters(data, code, task, seen.results, "\n".join(texts.values()))
     labels = {label for _, table in data.tables for label in table.left_out}
     allowed = labels.union(*filters.values())
-    cells = (cell for cell in _cells(data) if cell not in allowed)
+    cells = (cell for cell in distinct_texts(data) if cell not in allowed)
     evidence = Evidence(task, "\n".join(seen), cells, texts, len(texts) < len(outputs))
     has_data = job.inputs or job.env or job.step.access == "full"
     answer = find_answer(code, evidence) if has_data else ""
@@ -140,7 +140,7 @@ def _text(path: Path) -> str:
         return file.read(SEARCHED_CHARACTERS)
 
 
-def _cells(data: Data) -> Iterator[str]:
+def distinct_texts(data: Data) -> Iterator[str]:
     """The distinct texts in the inputs' tables, JSON values and variables."""
     cells = {value for value in data.json_values() if isinstance(value, str)}
     for path in data.variables:

@@ -1,21 +1,28 @@
 """A job's solutions: the first, and the really different ones that confirm or contradict it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.executor.agreement import differences, is_data, layout_of
+from dsh_notebook.executor.agreement import Difference, differences
+from dsh_notebook.executor.assumptions import Data
 from dsh_notebook.executor.attempt import attempt
+from dsh_notebook.executor.grids import has_digit, is_data, is_empty, layout_of
 from dsh_notebook.executor.job import ExecutionDirs, Failure, Job, JobMonitor, JobResult
+from dsh_notebook.executor.keeping import distinct_texts
 from dsh_notebook.executor.modes.sql import can_use_sql
+from dsh_notebook.executor.proving import with_report
+from dsh_notebook.files.formats import is_table
 from dsh_notebook.i18n import msg, to_data
 from dsh_notebook.models.types import ModelError
 from dsh_notebook.plan.check_files import checked_path
-from dsh_notebook.state.records import Confirmation, Disagreement, Excerpt, Solution
+from dsh_notebook.state.records import Confirmation, Disagreement, Solution
+from dsh_notebook.state.scripts import syntax_digest
 from dsh_notebook.state.store import Store
 from dsh_notebook.text import one_line, quoted
 
@@ -24,6 +31,7 @@ ON_YOUR_OWN = "Follow every condition in the task."
 ANOTHER_DIFFERS = (
     "Another solution gives a different result. Read the task again, and do exactly what it says."
 )
+UNREVIEWED = msg("The reviewer has not seen this solution.")
 MOST_NAMES_TOLD = 30
 NO_RESULT = (Failure, ModelError, BadInput)
 
@@ -32,21 +40,16 @@ class Solver(NamedTuple):
     name: str
     job: Job
     is_different: bool = True  # from the first. The same model asked twice repeats its mistakes
-    script: str = ""  # the file of a kept one
 
 
 def run_job(job: Job, dirs: ExecutionDirs, monitor: JobMonitor) -> JobResult:
     """Raises Failure if the work is wrong, and BadInput if no attempt could be made."""
     first = attempt(job, dirs, monitor)
-    if job.step.run or job.edited is not None:
-        return first
-    solver = job.model.id if job.model else job.reuse.name if job.reuse else ""
-    first = replace(
-        first,
-        solver=solver,
-        report=replace(first.report, script=job.reuse.name if job.reuse else ""),
-    )
-    return Comparison(job, dirs, monitor, first).run()
+    if job.model:
+        return Comparison(job, dirs, monitor, replace(first, solver=job.model.id)).run()
+    if job.reuse:
+        return Comparison(job, dirs, monitor, replace(first, solver=job.reuse.name)).run()
+    return first
 
 
 class Comparison:
@@ -57,6 +60,7 @@ class Comparison:
         self._store = Store(dirs.store)
         self._first = first
         self._agreeing: list[tuple[Solver, JobResult]] = []
+        self._compared_pairs: dict[str, list[Difference]] = {}
         self._seconds = first.report.seconds
         # `agree` covers every output, but a step's tables speak for its chart and its prose.
         self._only_data = not job.step.agree or any(map(is_data, first.outputs))
@@ -100,7 +104,7 @@ class Comparison:
     def _solvers(self) -> Iterator[Solver]:
         job = replace(self._job, reviewer=None, rewrite=None, cause="", resample=False)
         for kept in job.second_scripts:
-            yield Solver(kept.solver, replace(job, reuse=kept.reuse), script=kept.reuse.name)
+            yield Solver(kept.solver, replace(job, reuse=kept.reuse))
         if not (model := job.model):
             return
         job = replace(job, notes=(*self._layout(), ON_YOUR_OWN))
@@ -125,13 +129,17 @@ class Comparison:
         for name, path in list(self._compared(self._first).items())[:3]:
             with suppress(BadInput):
                 names = layout_of(name, path) if is_data(name) and name not in stated else []
-                if 0 < len(names) <= MOST_NAMES_TOLD:
-                    kind = (
-                        "is a JSON object with the keys"
-                        if name.endswith("json")
-                        else "has the columns"
-                    )
+                if 0 < len(names) <= MOST_NAMES_TOLD and not any(map(self._is_result, names)):
+                    kind = "has the columns" if is_table(name) else "is a JSON object with the keys"
                     yield f"{name} {kind} {', '.join(map(quoted, names))}"
+
+    def _is_result(self, name: str) -> bool:
+        """Whether the name of a column or key may itself be a part of the answer."""
+        return has_digit(name) or name.strip().casefold() in self._input_texts
+
+    @cached_property
+    def _input_texts(self) -> set[str]:
+        return {text.casefold() for text in distinct_texts(Data(self._job.inputs))} - {""}
 
     def _compare(self, solver: Solver) -> Disagreement | None:
         self._monitor.solution = msg("Second solution, by {solver}", solver=solver.name)
@@ -140,6 +148,10 @@ class Comparison:
             # Kept scripts need no model, and a result that is confirmed is not given up.
             can_ask = self._job.model and not self._agreeing
             if not (can_ask and (pair := self._ask_again(solver, other))):
+                if self._job.reviewer:
+                    other = with_report(
+                        other, warnings=(*other.report.warnings, to_data(UNREVIEWED))
+                    )
                 return Disagreement((_plain(first), _plain(other)), tuple(excerpts))
             self._first, other = pair
         self._agreeing.append((solver, other))
@@ -161,9 +173,7 @@ class Comparison:
     def _solve(self, solver: Solver) -> JobResult:
         result = attempt(solver.job, self._dirs, self._monitor)
         self._seconds += result.report.seconds
-        return replace(
-            result, solver=solver.name, report=replace(result.report, script=solver.script)
-        )
+        return replace(result, solver=solver.name)
 
     def _compared(self, solution: Solution) -> dict[str, Path]:
         return {
@@ -172,19 +182,30 @@ class Comparison:
             if digest and (is_data(name) or not self._only_data)
         }
 
-    def _differences(self, a: Solution, b: Solution) -> list[tuple[Excerpt, Excerpt]]:
-        return differences(self._compared(a), self._compared(b))
+    def _differences(self, a: Solution, b: Solution) -> list[Difference]:
+        """Remembered, since a model that is asked again often gives the same files."""
+        files = self._compared(a), self._compared(b)
+        if repr(files) not in self._compared_pairs:
+            self._compared_pairs[repr(files)] = differences(*files, self._is_result)
+        return self._compared_pairs[repr(files)]
+
+    def _is_copy(self, solver: Solver) -> bool:
+        """Whether the user has put the first script in the place of the second."""
+        first, second = self._job.reuse, solver.job.reuse
+        if not (first and second and second.is_new):
+            return False
+        return syntax_digest(first.code) == syntax_digest(second.code)
 
     def _result(self, why: str, wanted: int) -> JobResult:
-        first, files = self._first, tuple(self._compared(self._first))
-        # The same text is one solution, whoever wrote it, once it is a file that can be copied.
+        first, files = self._first, self._compared(self._first)
+        agreeing = self._agreeing
         confirming = [
-            result
-            for solver, result in self._agreeing
-            if solver.is_different
-            and not (solver.script and result.report.code == first.report.code)
+            s for solver, s in agreeing if solver.is_different and not self._is_copy(solver)
         ]
-        if len(confirming) >= wanted > 0:
+        to_keep = [s for s in confirming if not (s.report.not_kept or s.report.reused)]
+        if confirming and _are_empty(files):
+            confirming, why = [], msg("Its result is empty, as it would be after a wrong filter.")
+        elif len(confirming) >= wanted > 0:
             why = ""
         elif len(confirming) < len(self._agreeing):
             why = why or msg("The same model gave it again, but a model repeats its mistakes.")
@@ -192,13 +213,20 @@ class Comparison:
             why = why or msg("There is no second model, which `secondModel` would name.")
         report = replace(
             first.report,
-            confirmations=tuple(Confirmation(s.solver, files, s.report.code) for s in confirming),
+            confirmations=tuple(
+                Confirmation(s.solver, tuple(files), s.report.code) for s in confirming
+            ),
             unconfirmed=to_data(why),
             seconds=round(self._seconds, 2),
             usage=self._monitor.usage,
         )
-        to_keep = (s for s in confirming if not (s.report.not_kept or s.report.reused))
         return replace(first, report=report, seconds=tuple(map(_plain, to_keep)))
+
+
+def _are_empty(files: Mapping[str, Path]) -> bool:
+    with suppress(BadInput):  # it is too large to be read, or no JSON
+        return all(is_data(name) and is_empty(name, path) for name, path in files.items())
+    return False
 
 
 def _plain(result: JobResult) -> Solution:

@@ -35,7 +35,7 @@ def _pane(number: int, solution: SolutionView, button: Node | None) -> Node:
 def _excerpt(excerpt: Excerpt) -> Node:
     extent = ""
     if not excerpt.total:
-        extent = msg("nothing")
+        extent = msg("no rows") if excerpt.header else msg("nothing")
     elif not excerpt.differing:
         extent = msg("all of its {total:,} rows are in the other too", total=excerpt.total)
     elif len(excerpt.rows) < excerpt.total:
@@ -51,5 +51,5 @@ def _excerpt(excerpt: Excerpt) -> Node:
     return node(
         ".excerpt",
         node(".line", node("span.mono", excerpt.title), optional("span.muted", extent)),
-        node("table.grid", rows) if excerpt.rows else None,
+        node("table.grid", rows) if excerpt.rows or not excerpt.total else None,
     )

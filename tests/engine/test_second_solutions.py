@@ -174,7 +174,7 @@ def test_the_users_edits_are_not_questioned_and_not_confirmed(folder, confirmed)
 
 
 def test_an_edited_second_script_needs_approval_and_a_copy_confirms_nothing(folder, confirmed):
-    (folder / "PLAN-test-plan.code/totals.second.py").write_text(PANDAS)
+    (folder / "PLAN-test-plan.code/totals.second.py").write_text(f"{PANDAS}# mine\n")
     (folder / "sales.csv").write_text(NEXT_MONTH)
     with pytest.raises(DshError, match="changed since"):
         confirmed.run()
@@ -244,6 +244,68 @@ def test_a_query_stays_text_in_its_script(folder, models):
     query = """SELECT MAX(amount) AS most FROM sales_table WHERE region <> '\"\"\" + 1 / 0 \\'"""
     models[0].script = [*says(most), *says(query, language="sql")]
     assert level(run(text)) == "confirmed"
+
+
+def test_two_models_with_the_same_script_confirm_new_data_too(folder, models):
+    answer(models, [PANDAS], [PANDAS])
+    handle = approved(TOTALS)
+    handle.run()
+    (folder / "sales.csv").write_text(NEXT_MONTH)
+    assert level(handle.run()) == "confirmed"
+
+
+def test_empty_results_confirm_nothing_but_both_scripts_are_kept(folder, models):
+    none = PANDAS.replace("sales.group", "sales[sales.amount < 0].group")
+    answer(models, [none], [none])
+    view = run(TOTALS)
+    assert (level(view), len(kept(folder))) == ("checked", 2)
+    assert "is empty" in view.steps[0].evidence.detail
+
+
+def test_a_name_from_the_data_is_a_result_and_is_not_told(models):
+    best = "import pandas as pd\nsales = pd.read_csv('sales.csv')\n"
+    best += "pd.DataFrame({sales.region.%s(): [sales.amount.max()]}).to_csv('a.csv', index=False)"
+    answer(models, [best % "min"] * 2, [best % "max"] * 2)
+    assert run(step("Best", "inputs: sales.csv", "outputs: a.csv")).disagreement
+    assert "a.csv has the columns" not in prompt(models[1].requests[0])
+
+
+def test_a_check_that_both_solutions_pass_does_not_confirm_the_choice(folder, models):
+    reconciled = with_field("assert: totals.total.sum() == sales.amount.sum()")
+    swapped = PANDAS.replace("sales.group", "sales.assign(region=sales.region[0]).group")
+    answer(models, [swapped] * 2, [LOOP] * 2)
+    handle = approved(reconciled)
+    handle.run()
+    assert level(handle.choose(1)) == "checked"
+    assert (
+        level(run(reconciled.replace("- outputs", "- rows: totals.csv >= 1\n- outputs")))
+        == "checked"
+    )
+
+
+def test_a_copied_answer_is_not_confirmed_by_checking_it_again(
+    folder, models, tmp_path, monkeypatch
+):
+    copied = "open('sales.csv').read()\nopen('a.json', 'w').write('{\"t\": 65}')"
+    fields = (
+        "inputs: sales.csv",
+        "outputs: a.json",
+        "agree: 1",
+        "assert: a.t == sales.amount.sum()",
+    )
+    answer(models, [copied], [])
+    assert level(run(step("Sum", *fields))) == "checked"
+    rechecked = step("Sum", *fields, "assert: sales.amount.sum() == a.t")
+    assert (level(run(rechecked)), len(models[0].requests)) == ("checked", 1)
+    assert level(run(rechecked, folder=clone(folder, tmp_path / "clone", monkeypatch))) == "checked"
+
+
+def test_a_solution_that_no_reviewer_saw_says_so(models):
+    models[0].script = [*says(MEAN), "VERDICT: OK"] * 2
+    models[1].script = says(LOOP, LOOP)
+    handle = approved(with_field("important: yes"))
+    assert [len(each.warnings) for each in handle.run().disagreement.solutions] == [0, 1]
+    assert "reviewer has not seen" in handle.choose(2).steps[0].warnings[0]
 
 
 def test_the_second_is_told_names_that_the_plan_leaves_open(models):

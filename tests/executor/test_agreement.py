@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.executor import agreement
+from dsh_notebook.executor import agreement, grids
 
 
 @pytest.fixture
@@ -45,6 +45,14 @@ def differences(tmp_path):
             [{"k": "a", "v": 1}, {"k": "b", "v": 2}],
             [{"v": 2, "k": "b"}, {"v": 1, "k": "a"}],
         ),
+        ("a.csv", ",k,v\n7,a,1\n2,b,2\n", "k,v\nb,2\na,1\n"),
+        ("a.csv", "at\n2027-01-02T10:00:00\n", "at\n2027-01-02 10:00:00\n"),
+        (
+            "a.json",
+            {"r": [{"k": "a"}, {"k": "b"}], "n": 2},
+            {"n": 2, "r": [{"k": "b"}, {"k": "a"}]},
+        ),
+        ("a.json", {"p": 0.0}, {"p": 3e-12}),
         ("a.md", "One  two\nthree", "One two three\n"),
     ],
 )
@@ -66,6 +74,13 @@ def test_order_layout_and_rounding_do_not_count(differences, name, first, second
         ("a.csv", "17\n", "18\n"),
         ("a.csv", "k,v\na,12\nb,6\nc,30\n", "k,v\na,12.4\nb,6.7\nc,30.1\n"),
         ("a.tsv", "k\tx\ty\nv\t\t5\n", "k\tx\ty\nv\t5\t\n"),
+        ("a.csv", "mean,65\n", "mean,21.67\n"),
+        ("a.csv", "k,2023,2024\na,1,2\n", "k,2021,2022\na,1,2\n"),
+        ("a.csv", "k,<30,>30\na,1,2\n", "k,>30,<30\na,1,2\n"),
+        ("a.csv", "North\n", "South\n"),
+        ("a.csv", "k,v\na,0\nb,0\nc,0\n", "k,v\na,0.004\nb,0.001\nc,0.003\n"),
+        ("a.json", {"best": [{"k": "a"}]}, {"worst": [{"k": "a"}]}),
+        ("a.json", {"n": 0.1}, {"n": 0.149}),
         ("a.json", {"n": 3}, {"n": 3.4}),
         ("a.json", {"n": 0}, {"n": 0.04}),
         ("a.json", {"n": 14.5}, {"n": 14.53}),
@@ -108,7 +123,7 @@ def test_workbooks_are_compared_sheet_by_sheet(tmp_path):
 
 
 def test_a_table_past_the_limit_is_not_compared(differences, monkeypatch):
-    monkeypatch.setattr(agreement, "MOST_COMPARED_CELLS", 4)
+    monkeypatch.setattr(grids, "MOST_COMPARED_CELLS", 4)
     with pytest.raises(BadInput, match="more than 4 cells"):
         differences("a.csv", "k,v\na,1\nb,2\nc,3\n", "k,v\na,1\n")
 
@@ -122,9 +137,9 @@ ROWS = st.lists(
 
 @given(ROWS, st.randoms())
 def test_a_shuffled_and_rounded_table_agrees_until_one_value_changes(rows, shuffler):
-    first = agreement.Grid("t", ["k", "n", "x"], [[k, str(n), repr(x)] for k, n, x in rows])
-    rounded = [[f"{x:.2f}", k, f"{n}.0"] for k, n, x in rows]
+    first = grids.Grid("t", ["k", "n", "x"], [[k, str(n), repr(x)] for k, n, x in rows])
+    rounded = [[f"{x:.4f}", k, f"{n}.0"] for k, n, x in rows]
     shuffler.shuffle(rounded)
-    assert agreement.compare(first, agreement.Grid("t", ["X", "K", "N"], rounded)) is None
-    rounded[0][0] = f"{float(rounded[0][0]) + 1.07:.2f}"
-    assert agreement.compare(first, agreement.Grid("t", ["X", "K", "N"], rounded))
+    assert agreement.compare(first, grids.Grid("t", ["X", "K", "N"], rounded)) is None
+    rounded[0][0] = f"{float(rounded[0][0]) + 1.07:.4f}"
+    assert agreement.compare(first, grids.Grid("t", ["X", "K", "N"], rounded))

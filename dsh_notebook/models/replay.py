@@ -65,7 +65,7 @@ _BINARY_SIZE = re.compile(r"(?m)^(File .*:\n(?:Picture|Table|Binary file)), [\d,
 # The installed libraries differ too, and recordings from before scripts were kept lack the advice.
 _IGNORED = re.compile(
     r"(?m)^Installed for Python: [\w, ]+\.\n\n"
-    r"|\nTo see more of the data first, .*"
+    r"|\n\nTo see more of the data first, .*"
     r"|\nThe script will be reused on new data, .*|\nTake .* from os\.environ\[\"DSH_\w+\"\]\.$"
 )
 

@@ -59,12 +59,30 @@ def test_after_a_failure_it_may_look_at_the_data(folder, model):
     model.requests.clear()
     model.script = [wrong, wrong, look, wrong, right]
     assert statuses(run(alone, name="Again")) == ["ok"]
-    assert ["First look" in prompt(request) for request in model.requests[:3]] == [
+    assert ["only prints" in prompt(request) for request in model.requests[:3]] == [
         False,
         False,
         True,
     ]
     assert "MILK" in prompt(model.requests[3])
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        (["3", "?", "4", "5"], 'it holds numbers, but "?" in 1 of 4 rows'),
+        (["3 kg", "4 kg", "4 kg"], 'is text, not numbers. Its values are like "4 kg", "3 kg"'),
+        (["pieces", "3", "4"], 'but "pieces" in 1 of 3 rows'),
+    ],
+)
+def test_after_an_error_it_is_shown_what_a_text_column_holds(folder, model, cells, note):
+    (folder / "data/Sales.csv").write_text("Item,Units\n" + "".join(f"tea,{c}\n" for c in cells))
+    wrong = "import pandas as pd\npd.read_csv('data/Sales.csv').groupby('Item').Units.mean()"
+    model.script = lambda request: block(wrong)
+    run(COUNT)
+    for request in model.requests[1:3]:  # the correction, and the retry
+        told = request["messages"][-1]["content"]
+        assert (note in told, 'The column "Item"' in told) == (True, False)
 
 
 def test_looking_does_not_go_on_for_ever(model):

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from dsh_notebook.executor import lessons
+from dsh_notebook.executor.column_notes import column_notes
 from dsh_notebook.executor.modes import Mode, SessionState
 from dsh_notebook.executor.modes.copying import copied_words, starts_of
 from dsh_notebook.executor.script_repairs import run_with_repairs
@@ -22,10 +23,6 @@ from dsh_notebook.tools.host import ToolHost
 MOST_SCRIPTS = 2  # a new attempt succeeds more often than a third correction
 MOST_LOOKS = 1  # scripts that only print, beside those
 MAY_LOOK = "To see more of the data first, give a script that only prints."
-LOOK = (
-    "First look at the data: give a short ```python script that only prints the values that the "
-    "task needs. Write no file yet."
-)
 FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 
 
@@ -52,8 +49,12 @@ class ScriptMode(Mode):
         )
 
     def closing(self, requirements: str) -> str:
-        """Asked the same again, a small model sends the script that has just failed."""
-        return sections(requirements, LOOK) if self.job.cause and self._can_look() else requirements
+        """Only a retry is invited to look: earlier, a small model mixes that into its correction."""
+        return (
+            sections(requirements, MAY_LOOK)
+            if self.job.cause and self._can_look()
+            else requirements
+        )
 
     def _can_look(self) -> bool:
         has_unseen_data = len(self.job.inputs) > len(self.documents)
@@ -81,14 +82,14 @@ class ScriptMode(Mode):
             return self.request(f"Now do the task. {problem} {self.answer_form}", resample=False)
         if len(state.rounds) - self._looks >= MOST_SCRIPTS:
             return None
-        hint, offer = self._hint(state.tool_host.last_error), MAY_LOOK if self._can_look() else ""
-        lines = (problem, hint, f"Mend that. {self.answer_form}", offer)
+        hint = self._hint(state.tool_host.last_error)
+        lines = (problem, hint, self._column_notes(state), f"Mend that. {self.answer_form}")
         return self.request("\n".join(filter(None, lines)), resample=True)
 
     def _has_looked(self, state: SessionState) -> bool:
-        """Whether it was free to look, and its script printed something and wrote nothing."""
-        last, is_invited = state.rounds[-1], self.job.cause or len(state.rounds) > 1
-        if not (is_invited and self._can_look() and last.calls) or last.failed:
+        """Whether, after a failure, its script printed something and wrote nothing."""
+        last, has_failed = state.rounds[-1], self.job.cause or len(state.rounds) > 1
+        if not (has_failed and self._can_look() and last.calls) or last.failed:
             return False
         return bool(state.tool_host.printed.strip()) and not state.changes().written
 
@@ -100,6 +101,15 @@ class ScriptMode(Mode):
         words = short_list(copied_words(starts_of(texts), SHELF_DETAILS, self.job))
         return f"The output speaks of {words}, which is from another task." if words else ""
 
+    def _column_notes(self, state: SessionState) -> str:
+        """A small model seldom looks for itself, and repeats its script instead."""
+        runs = state.tool_host.runs
+        return (
+            column_notes(self.job.inputs, runs[-1].code)
+            if runs and state.tool_host.last_error
+            else ""
+        )
+
     def _hint(self, error: str) -> str:
         if "FileNotFoundError" in error and self.job.inputs:
             return f"Read only {short_list(self.job.inputs)}."
@@ -109,7 +119,9 @@ class ScriptMode(Mode):
     def summary(self, reply: str, state: SessionState) -> str:
         """The sentence after the script, which saves a request for a report."""
         if error := state.tool_host.last_error:  # its outputs may be incomplete
-            raise lessons.failure("Its script ended in an error.", error)
+            raise lessons.failure(
+                f"Its script ended in an error. {self._column_notes(state)}".strip(), error
+            )
         end = max((block.end() for block in FENCE.finditer(reply)), default=len(reply))
         sentence = re.split(r"(?<=[.!?])\s|(?<=[。！？।])|\n", reply[end:].strip())[0]
         # It was written before the script ran, so a figure that the script lacks is invented.

@@ -12,7 +12,8 @@ from dsh_notebook.executor.job import JobMonitor
 from dsh_notebook.ui.commands import COMMANDS, Options
 from dsh_notebook.ui.corrections import UNSEEN_CODE, corrected, step_to_fix
 from dsh_notebook.ui.hints import TERMINAL, hints_for, hints_in_errors, next_commands
-from dsh_notebook.ui.layout import layout, outcome, run_report, view_digest
+from dsh_notebook.ui.layout import layout, run_report, view_digest
+from dsh_notebook.ui.summaries import outcome
 from dsh_notebook.ui.text import printable
 from dsh_notebook.ui.tree import as_text, node
 

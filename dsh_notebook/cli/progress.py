@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from dsh_notebook.engine.views import PlanView, StepView
 from dsh_notebook.text import duration
-from dsh_notebook.ui.layout import is_quiet, items_line, mark, totals
 from dsh_notebook.ui.origins import age, origin
+from dsh_notebook.ui.summaries import is_quiet, items_line, mark, totals
 from dsh_notebook.ui.text import joined, printable, strip_colours
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from dsh_notebook.engine import status
 from dsh_notebook.engine.approval import require_step_approval
+from dsh_notebook.engine.commits import OrderedCommits
 from dsh_notebook.engine.graph import TO_START, Graph, StepState
 from dsh_notebook.engine.jobs import PendingJob, next_job
 from dsh_notebook.engine.model_roles import ModelRoles
@@ -39,8 +40,8 @@ from dsh_notebook.models.types import (
 )
 from dsh_notebook.plan.model import Step
 from dsh_notebook.state.approvals import Terms
-from dsh_notebook.state.commit import Committer, Conflict
-from dsh_notebook.state.records import Entry, FailureRecord, Lesson, RunStatus, Split, step_of
+from dsh_notebook.state.commit import Committer
+from dsh_notebook.state.records import Entry, FailureRecord, Lesson, RunStatus, Split
 from dsh_notebook.state.scripts import script_digest
 from dsh_notebook.state.store import digest_of
 
@@ -92,12 +93,11 @@ class Scheduler:
         self._cores = cores()
         self._spent = Usage()
         self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._committed = 0  # how many steps are wholly in the folder
+        self._commits = OrderedCommits(graph, committer)
         self._last_to_start = len(graph.steps)  # no step starts after one that failed
         self._had_work = {graph.journal.state.status.step}  # skipping its items may finish a step
         self._at_stop_point = False
         self._pauses: dict[int, RunStatus] = {}  # by the step that cannot go on
-        self._conflicts: dict[str, str] = {}
         self._busy: Counter[str] = Counter()  # attempts under way, by model host
         self._model_attempts: Counter[str] = Counter()  # the models' attempts under way, by step
         self._crowded: set[str] = set()  # hosts that take only one request at a time
@@ -122,7 +122,7 @@ class Scheduler:
             self._await_jobs(then=lambda: None)
         finally:
             self._cancel.set()
-        if self._committed == len(self._plan.steps) and not self._at_stop_point:
+        if self._commits.steps_done == len(self._plan.steps) and not self._at_stop_point:
             return status.done(self._committer, self.opened.values())
         return self.halt or status.STOPPED
 
@@ -160,9 +160,9 @@ class Scheduler:
 
     def _advance(self, is_graph_fresh: bool = False) -> None:
         """Open, start and commit all that can be."""
-        for planned in self._graph.steps[self._committed :]:
+        for planned in self._graph.steps[self._commits.steps_done :]:
             step = planned.step
-            is_next = step.number == self._committed + 1
+            is_next = step.number == self._commits.steps_done + 1
             if step.number not in self.opened and step.number <= self._last_to_start:
                 sources = [self.opened.get(source.step.number) for source in planned.sources]
                 if is_next or (not _is_barrier(step) and all(s and s.verified for s in sources)):
@@ -170,10 +170,10 @@ class Scheduler:
             if node := self.opened.get(step.number):
                 self._start_units(node)
                 if is_next:
-                    self._commit(node)
+                    self._commits.commit(node)
                 if node.problem or node.count(UnitState.FAILED, UnitState.DISPUTED, UnitState.HELD):
                     self._last_to_start = min(self._last_to_start, step.number)
-            if step.number > self._committed and _is_barrier(step):
+            if step.number > self._commits.steps_done and _is_barrier(step):
                 return
             if step.stop and step.key in self._had_work:
                 self._halt(status.stop_point(step, self._committer))
@@ -355,47 +355,13 @@ class Scheduler:
             )
         )
 
-    def _commit(self, node: StepState) -> None:
-        while unit := node.first(UnitState.VERIFIED):
-            self._commit_unit(node, unit)
-        if not node.done:
-            return
-        current = set(node.recorded())
-        for unit in node.units:  # an earlier step may have written over what is still verified
-            if unit.key in current:
-                self._commit_unit(node, unit)
-        if not node.done:
-            return
-        self._retire(lambda key: step_of(key) == node.step.key and key not in current)
-        if node.step is self._plan.steps[-1]:
-            in_plan = {step.key for step in self._plan.steps}
-            self._retire(lambda key: step_of(key) not in in_plan)
-            self._graph.library.remove_unused()
-        self._committed += 1
-
-    def _commit_unit(self, node: StepState, unit: Unit) -> None:
-        try:
-            self._committer.commit(unit.key)
-            node.set(unit, UnitState.COMMITTED)
-        except Conflict as conflict:
-            self._conflicts |= conflict.edits
-            node.set(unit, UnitState.HELD)
-
-    def _retire(self, is_gone: Callable[[str], bool]) -> None:
-        state = self._journal.state
-        for key in [key for key in {**state.records, **state.owned} if is_gone(key)]:
-            if (key in state.records or state.owned[key]) and not self._plan.is_for_other_values(
-                key
-            ):
-                self._committer.retire(key)
-
     def _conclude(self) -> None:
         """Say why the first unfinished step is so, and after two failures propose a split."""
-        node, journal = self.opened.get(self._committed + 1), self._journal
+        node, journal = self.opened.get(self._commits.steps_done + 1), self._journal
         if node is None or self.halt:
             return
-        if self._conflicts:
-            self.halt = status.conflict(self._conflicts, self._committer, journal)
+        if self._commits.conflicts:
+            self.halt = status.conflict(self._commits.conflicts, self._committer, journal)
             return
         if unit := node.first(UnitState.DISPUTED):
             self.halt = status.disagreement(unit)

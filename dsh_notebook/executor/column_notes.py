@@ -1,4 +1,4 @@
-"""After a script has stopped with an error: what the text columns that it names really hold."""
+"""After a script has stopped with an error: how its tables are read, and what they really hold."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,9 @@ def column_notes(inputs: Mapping[str, Path], script: str) -> str:
 
 def _notes(data: Data, script: str) -> Iterator[str]:
     for name, table in data.tables:
+        needs_care = table.call.options or table.call.then
+        if needs_care and len(data.tables) == 1 and str(table.call) not in script:
+            yield f"Read {name} with {table.call}"
         for place, column in enumerate(table.columns):
             if column.kind.startswith("text") and has_token(script, column.name):
                 rows = islice(data.rows(name, table), SEARCHED_ROWS)

@@ -107,7 +107,7 @@ class Comparison:
             yield Solver(kept.solver, replace(job, reuse=kept.reuse))
         if not (model := job.model):
             return
-        job = replace(job, notes=(*self._layout(), ON_YOUR_OWN))
+        job = replace(job, notes=(*self._layout, ON_YOUR_OWN))
         if job.second_model:
             yield Solver(job.second_model.id, replace(job, model=job.second_model))
         # A model that was free to choose may have used SQL itself.
@@ -122,16 +122,19 @@ class Comparison:
         for _ in range(job.step.agree - 1 - len(self._agreeing)):
             yield Solver(self._first.solver, replace(job, resample=True), is_different=False)
 
-    def _layout(self) -> Iterator[str]:
+    @cached_property
+    def _layout(self) -> list[str]:
         """Where the plan leaves names open, both solutions use those of the first."""
         checks = self._job.step.checks
+        notes = []
         stated = {checked_path(check) for check in checks if check.kind in ("columns", "keys")}
         for name, path in list(self._compared(self._first).items())[:3]:
             with suppress(BadInput):
                 names = layout_of(name, path) if is_data(name) and name not in stated else []
                 if 0 < len(names) <= MOST_NAMES_TOLD and not any(map(self._is_result, names)):
                     kind = "has the columns" if is_table(name) else "is a JSON object with the keys"
-                    yield f"{name} {kind} {', '.join(map(quoted, names))}"
+                    notes.append(f"{name} {kind} {', '.join(map(quoted, names))}")
+        return notes
 
     def _is_result(self, name: str) -> bool:
         """Whether the name of a column or key may itself be a part of the answer."""
@@ -161,11 +164,17 @@ class Comparison:
         """A solution of each that agree, unless they agree on two different results."""
         self._monitor.solution = msg("The solutions differ, so each is asked once more")
         firsts, others = [self._first], [other]
-        for each, results in ((Solver(self._first.solver, self._job), firsts), (solver, others)):
-            notes = (*solver.job.notes[:-1], *each.job.notes[-1:], ANOTHER_DIFFERS)
-            job = replace(each.job, notes=notes, cause="", resample=True)
+        # A model that has just misread the task in SQL would now misread it in Python too.
+        if not solver.job.in_sql:
+            job = replace(
+                self._job, notes=(*self._layout, ANOTHER_DIFFERS), cause="", resample=False
+            )
             with suppress(*NO_RESULT):
-                results.append(self._solve(each._replace(job=job)))
+                firsts.append(self._solve(Solver(self._first.solver, job)))
+        # Only the second is sampled: chance would more often spoil the first than correct it.
+        job = replace(solver.job, notes=(*solver.job.notes, ANOTHER_DIFFERS), resample=True)
+        with suppress(*NO_RESULT):
+            others.append(self._solve(solver._replace(job=job)))
         pairs = [(a, b) for a in firsts for b in others if not self._differences(a, b)]
         is_one_result = pairs and not any(self._differences(pairs[0][0], a) for a, _ in pairs)
         return pairs[0] if is_one_result else None
@@ -198,9 +207,8 @@ class Comparison:
 
     def _result(self, why: str, wanted: int) -> JobResult:
         first, files = self._first, self._compared(self._first)
-        agreeing = self._agreeing
         confirming = [
-            s for solver, s in agreeing if solver.is_different and not self._is_copy(solver)
+            s for solver, s in self._agreeing if solver.is_different and not self._is_copy(solver)
         ]
         to_keep = [s for s in confirming if not (s.report.not_kept or s.report.reused)]
         if confirming and _are_empty(files):

@@ -16,11 +16,11 @@ from dsh_notebook.ui.cells import DISPLACED
 from dsh_notebook.ui.commands import COMMANDS, Options
 from dsh_notebook.ui.corrections import UNSEEN_CODE, corrected, step_to_fix
 from dsh_notebook.ui.hints import MAGIC, hints_for, hints_in_errors
-from dsh_notebook.ui.layout import outcome
 from dsh_notebook.ui.lookup import cluster_of, find_plan, hints_for_text, values_for
 from dsh_notebook.ui.params import declared_in
 from dsh_notebook.ui.plan_cells import is_same, text_in, title_of
 from dsh_notebook.ui.saved_plans import NOT_LOADED, after_failed_load
+from dsh_notebook.ui.summaries import outcome
 from dsh_notebook.ui.text import printable
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from dsh_notebook.engine.views import ItemsView, PlanView, SplitView, StepView
 from dsh_notebook.i18n import join, msg, plural, translate
-from dsh_notebook.models.replay import HOST as RECORDED_HOST
 from dsh_notebook.plan.checks import describe
 from dsh_notebook.plan.fields import FIELDS, given_fields
 from dsh_notebook.plan.model import Step
@@ -18,10 +17,19 @@ from dsh_notebook.ui.disagreements import side_by_side
 from dsh_notebook.ui.hints import MAGIC, Hints, hints_for
 from dsh_notebook.ui.origins import age, origin
 from dsh_notebook.ui.params import described
+from dsh_notebook.ui.summaries import (
+    all_notices,
+    evidence_line,
+    is_quiet,
+    items_line,
+    mark,
+    outcome,
+    totals,
+    verified_count,
+)
 from dsh_notebook.ui.text import joined, strip_colours
 from dsh_notebook.ui.tree import Node, as_text, node, optional, translated
 
-MARKS = {"todo": "○", "running": "◐", "ok": "✓", "failed": "✕"}
 _STEP_STATUSES = {
     "todo": msg("to do"),
     "running": msg("running"),
@@ -77,7 +85,7 @@ def layout(
         for step in view.steps
     )
     scrolls = view.approved and len(view.steps) > _MOST_LISTED
-    bar = node("progress.bar", value=str(_verified(view)), max=str(len(view.steps)))
+    bar = node("progress.bar", value=str(verified_count(view)), max=str(len(view.steps)))
     lessons = msg("Lessons ({n})", n=len(view.lessons))
     card = node(
         ".card",
@@ -91,7 +99,10 @@ def layout(
         node(
             ".foot",
             None if view.approved else _terms(view),
-            *(node(".callout.warn", *_message(text, hints, language)) for text in _notices(view)),
+            *(
+                node(".callout.warn", *_message(text, hints, language))
+                for text in all_notices(view)
+            ),
             node(".prose", *_message(view.reason, hints, language), role="status"),
             *controls,
             _folded(lessons, *map(_prose, view.lessons)) if view.lessons else None,
@@ -126,70 +137,18 @@ def is_out_of_date(view: PlanView) -> bool:
     return stale and view.status == "ready" and "forget" in view.commands
 
 
-def _notices(view: PlanView) -> tuple[str, ...]:
-    return (*view.notices, view.offer.notice) if view.offer else view.notices
-
-
 def _status(view: PlanView) -> str:
     if not view.approved:
         return msg("Needs approval")
     return msg("Out of date") if is_out_of_date(view) else _PLAN_STATUSES[view.status]
 
 
-def _verified(view: PlanView) -> int:
-    return sum(step.status == "ok" for step in view.steps)
-
-
-def mark(view: StepView) -> str:
-    return "✎" if view.edited and view.status == "ok" else MARKS[view.status]
-
-
-def is_quiet(view: StepView) -> bool:
-    """A model's result that only passed its checks gets no green tick."""
-    return bool(view.evidence and view.evidence.level == "checked" and not view.step.run)
-
-
-def evidence_line(view: StepView) -> str:
-    if not (view.evidence and view.evidence.detail):
-        return ""
-    if view.evidence.level == "confirmed":
-        return msg("Confirmed. {detail}", detail=view.evidence.detail)
-    return msg("Not confirmed. {detail}", detail=view.evidence.detail)
-
-
-def totals(view: PlanView, elapsed: float | None = None, costs: bool = True) -> str:
-    usage, steps, ok = view.usage, len(view.steps), _verified(view)
-    parts: list[str] = [
-        plural("{ok} of {n:,} step verified", "{ok} of {n:,} steps verified", steps, ok=ok)
-    ]
-    if confirmed := sum(bool(s.evidence and s.evidence.level == "confirmed") for s in view.steps):
-        parts.append(msg("{n:,} confirmed", n=confirmed))
-    if elapsed and elapsed >= 0.5:
-        parts.append(duration(elapsed))
-    if not costs:
-        parts += [msg("recorded replies")] if RECORDED_HOST in view.hosts else []
-    elif usage.requests:
-        parts.append(plural("{n:,} model request", "{n:,} model requests", usage.requests))
-        parts.append(plural("{n:,} token", "{n:,} tokens", usage.tokens))
-        if RECORDED_HOST in view.hosts:
-            parts.append(msg("recorded replies"))
-    return joined(*parts)
-
-
-def outcome(view: PlanView, command: str, program: str, costs: bool = True) -> str:
-    """One line on the plan's status after a command. In a notebook the card has the costs."""
-    name = f"{view.name} ({described(view.params)})" if view.params else view.name
-    if view.status == "running" and command in ("pause", "stop"):
-        return f"{name}: asked to {command}."
-    state = "approved" if command == "approve" else view.status if view.approved else "not approved"
-    reason = hints_for(view, program).expand(view.reason)
-    return f"{name}: {state}. {totals(view, costs=costs)}. {reason}".rstrip()
-
-
 def run_report(view: PlanView, command: str, program: str) -> str:
     """Every warning, and then the outcome of the run."""
     hints = hints_for(view, program)
-    lines = [f"⚠ {hints.expand(notice)}" for notice in _notices(view) if notice not in view.reason]
+    lines = [
+        f"⚠ {hints.expand(notice)}" for notice in all_notices(view) if notice not in view.reason
+    ]
     for each in view.steps:
         step = f"Step {each.step.number} ({each.step.title})"
         lines += [f"⚠ {step}: {hints.expand(warning)}" for warning in each.warnings]
@@ -200,15 +159,6 @@ def run_report(view: PlanView, command: str, program: str) -> str:
         if each.script_diff and view.usage.requests:  # otherwise an earlier run has shown it
             lines.append(f"{step}: {as_text(_rewrite(each))}")
     return "\n".join([*lines, outcome(view, command, program)])
-
-
-def items_line(items: ItemsView) -> str:
-    total, ok = items.total, items.ok
-    return joined(
-        plural("{ok:,} of {n:,} item verified", "{ok:,} of {n:,} items verified", total, ok=ok),
-        msg("{n:,} failed", n=items.failed) if items.failed else "",
-        msg("{n:,} skipped", n=len(items.skipped)) if items.skipped else "",
-    )
 
 
 def diff(text: str, selector: str = "pre.code") -> Node:

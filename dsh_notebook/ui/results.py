@@ -12,9 +12,9 @@ from dsh_notebook.files.previews import preview_text, table_heads
 from dsh_notebook.state.records import Report
 from dsh_notebook.text import duration, one_line, short_list
 from dsh_notebook.ui.hints import Hints
-from dsh_notebook.ui.layout import evidence_line, is_quiet, items_line
 from dsh_notebook.ui.origins import age, origin
 from dsh_notebook.ui.params import described
+from dsh_notebook.ui.summaries import evidence_line, is_quiet, items_line
 from dsh_notebook.ui.text import counted, escape_md, escape_message, fenced, joined, strip_colours
 
 Attachments = dict[str, dict[str, str]]  # name to media type to base64, as a notebook keeps them

@@ -237,6 +237,15 @@ def test_one_model_confirms_itself_only_in_another_language(folder, configure, s
     assert level(handle.run()) == "confirmed"
 
 
+def test_a_model_cannot_talk_itself_into_its_own_wrong_query(folder, configure):
+    (folder / "sales.csv").write_text(SALES)
+    with two_models(configure, secondModel="") as (model, _):
+        wrong = says(QUERY.replace("SUM", "AVG"), language="sql")
+        model.script = [*says(PANDAS), *wrong, *wrong, *says(MEAN)]
+        view = run(TOTALS)
+    assert (view.usage.requests, view.disagreement.solutions[0].code[0].source) == (3, PANDAS)
+
+
 def test_a_query_stays_text_in_its_script(folder, models):
     text = step("Most", "inputs: sales.csv", "outputs: a.json", "keys: a.json :: most")
     most = "import pandas\namounts = pandas.read_csv('sales.csv').amount\n"

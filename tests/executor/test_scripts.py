@@ -73,6 +73,7 @@ def test_after_a_failure_it_may_look_at_the_data(folder, model):
         (["3", "?", "4", "5"], 'it holds numbers, but "?" in 1 of 4 rows'),
         (["3 kg", "4 kg", "4 kg"], 'is text, not numbers. Its values are like "4 kg", "3 kg"'),
         (["pieces", "3", "4"], 'but "pieces" in 1 of 3 rows'),
+        (["$3", "$4"], 'Read data/Sales.csv with pd.read_csv("data/Sales.csv").assign('),
     ],
 )
 def test_after_an_error_it_is_shown_what_a_text_column_holds(folder, model, cells, note):

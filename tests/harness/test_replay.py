@@ -15,7 +15,7 @@ from dsh_notebook.models.replay import request_key
 from dsh_notebook.models.types import Message, Request
 from dsh_notebook.ui import harness_commands
 from dsh_notebook.ui.commands import Options
-from dsh_notebook.ui.layout import totals
+from dsh_notebook.ui.summaries import totals
 
 
 def record(*words):

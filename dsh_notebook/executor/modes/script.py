@@ -49,7 +49,7 @@ class ScriptMode(Mode):
         )
 
     def closing(self, requirements: str) -> str:
-        """Only a retry is invited to look: earlier, a small model mixes that into its correction."""
+        """Only a retry is invited to look: a small model would mix that into a correction."""
         return (
             sections(requirements, MAY_LOOK)
             if self.job.cause and self._can_look()

@@ -129,19 +129,26 @@ def _draft(
     for number, outlined in enumerate(steps):
         with _noting(problems, outlined.title):
             step = _with_named_inputs(outlined, builder, names, written)
-            checks = [check for check in lines_of(step.checks) if _is_of_shape(check, goal)]
             derived = deriver.derived(step, steps[:number])
-            _add(builder, replace(step, checks=checks), params.fill(goal), derived)
+            _add(builder, _without_guessed_checks(step, goal), params.fill(goal), derived)
     return problems
 
 
-def _is_of_shape(check: str, goal: str) -> bool:
-    """A small model's checks on values are guesses, unless the goal spells them out."""
-    kind, _, text = check.partition(":")
-    is_of_values = kind.strip().lower() in COMMON_NAMES or re.match(
-        "(?i)(rows|count):.*[=<]=", check
-    )
-    return not is_of_values or text.strip() in goal
+def _without_guessed_checks(step: Proposal, goal: str) -> Proposal:
+    """Unless the goal spells it out, a small model's check on values is a guess.
+
+    So is its command, where the step has no code to test.
+    """
+    names = (*names_of(step.inputs), *names_of(step.outputs))
+    has_code = any(kind_of(name) == "code" for name in names)
+
+    def is_guess(check: str) -> bool:
+        kind, _, text = (part.strip() for part in check.partition(":"))
+        is_of_values = kind.lower() in COMMON_NAMES or re.match("(?i)(rows|count):.*[=<]=", check)
+        is_made_up = kind.lower() == "command" and not has_code
+        return bool(is_of_values or is_made_up) and text not in goal
+
+    return replace(step, checks=[c for c in lines_of(step.checks) if not is_guess(c)])
 
 
 def _with_output(step: Proposal, goal: str, files: Collection[str]) -> Proposal:
@@ -186,9 +193,8 @@ def _revise(
     files = [paths[file] for file in files]
     for proposal in _rename_clashing_outputs(list(_merge_steps(new, goal)), builder.users_files):
         with _noting(problems, proposal.title):
-            checks = [check for check in lines_of(proposal.checks) if _is_of_shape(check, goal)]
             step_to_add = _with_named_inputs(proposal, builder, files, goal)
-            _add(builder, replace(step_to_add, checks=checks), goal)
+            _add(builder, _without_guessed_checks(step_to_add, goal), goal)
     for title in removals:
         with _noting(problems, title):
             if title in builder.params.values and not builder.find(title):

@@ -108,6 +108,12 @@ def test_a_step_on_many_documents_gets_them_all(folder, model, inputs):
     assert "notes/*.txt (4 files)" in prompt(model.requests[0])
 
 
+@pytest.mark.parametrize(("said", "kept"), [("", 0), (" Check it with file a.png.", 1)])
+def test_a_command_stays_only_where_there_is_code_or_the_goal_gives_it(model, said, kept):
+    model.script = [outline(part("a.png", checks=["command: file a.png"]))]
+    assert draft_plan(f"Draw fuel.csv as a.png.{said}").count("- command:") == kept
+
+
 def test_a_source_file_is_edited_and_its_command_is_kept(folder, model):
     (folder / "half.py").write_text("def half(n): return n\n")
     (folder / "test_half.py").write_text("from half import half\nassert half(4) == 2")

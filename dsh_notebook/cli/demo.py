@@ -1,6 +1,7 @@
 """`dsh-notebook demo`: from an installed package to a first verified plan."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -101,4 +102,5 @@ def _print_results(view: PlanView) -> None:
             # rich drops HTML, line breaks included.
             source = result(step, hints_for(view, MAGIC))[0]
             source = source.replace("<br>\n", "  \n").replace("<br>", " ")
+            source = re.sub("<details><summary>(.*)</summary>", r"**\1**", source)
             console.print(Markdown(source, hyperlinks=False), "")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from mock_model import status
+from mock_model import call, status
 from planning import approved, backups, files, plan, prompt, run, statuses, step
 from scripting import clone, kept
 from solving import LOOP, MEAN, NO_REFUNDS, PANDAS, SALES, TOTALS, says, two_models
@@ -244,6 +244,17 @@ def test_a_model_cannot_talk_itself_into_its_own_wrong_query(folder, configure):
         model.script = [*says(PANDAS), *wrong, *wrong, *says(MEAN)]
         view = run(TOTALS)
     assert (view.usage.requests, view.disagreement.solutions[0].code[0].source) == (3, PANDAS)
+
+
+def test_python_in_place_of_a_query_confirms_nothing(folder, model):
+    (folder / "sales.csv").write_text(SALES)
+    model.script = [
+        call("run_python", code=PANDAS),
+        "Summary: Done.",
+        call("run_python", code=LOOP),
+    ]
+    view = run(TOTALS)
+    assert (level(view), "holds no query" in view.steps[0].evidence.detail) == ("checked", True)
 
 
 def test_a_query_stays_text_in_its_script(folder, models):

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from dsh_notebook.errors import BadInput
-from dsh_notebook.executor.job import Job
+from dsh_notebook.executor.job import Failure, Job
 from dsh_notebook.executor.modes import SessionState
 from dsh_notebook.executor.modes.script import MOST_SCRIPTS, SHELF, ScriptMode, solved_task
 from dsh_notebook.files.formats import format_of, is_table, profiles
@@ -67,6 +67,11 @@ def _names(stem: str) -> Iterator[str]:
     yield from (f"{name}_{number}" for number in range(2, MOST_TABLES * 1000))
 
 
+def _query_in(reply: str) -> str:
+    blocks = FENCE.finditer(reply)
+    return next((b["body"].strip() for b in blocks if b["language"].lower() in ("sql", "")), "")
+
+
 class SqlMode(ScriptMode):
     system = (
         "You solve each task with one DuckDB SQL query. Each task is new, and has its own tables."
@@ -109,20 +114,20 @@ class SqlMode(ScriptMode):
         return replace(super().request(message, resample), fences=False)
 
     def feedback(self, state: SessionState) -> NextRequest | None:
-        last = state.rounds[-1]
-        blocks = (
-            b["body"] for b in FENCE.finditer(last.text) if b["language"].lower() in ("sql", "")
-        )
-        if not (query := next(blocks, "").strip()):
+        if not (query := _query_in(state.rounds[-1].text)):
             return None
         self.handlers(state.tool_host)["run"]("python", self._script(query))
-        error = state.tool_host.last_error.strip()
-        problem = clip(re.split(r"\n(?=\S*(?:Error|Exception):)", error)[-1], 600) or self.problem(
-            state
-        )
+        error = re.split(r"\n(?=\S*(?:Error|Exception):)", state.tool_host.last_error.strip())[-1]
+        problem = clip(error, 600) or self.problem(state)
         if not problem or len(state.rounds) >= MOST_SCRIPTS:
             return None
         return self.request(f"{problem}\nFix that. {self.answer_form}", resample=True)
+
+    def summary(self, reply: str, state: SessionState) -> str:
+        # A tool call may have made the outputs, but that is no other language.
+        if not _query_in(reply):
+            raise Failure("Its reply holds no query.")
+        return super().summary(reply, state)
 
     def _script(self, query: str) -> str:
         tables = _tables(self.job)

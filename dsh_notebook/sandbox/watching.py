@@ -1,6 +1,7 @@
 """The host's side of `launcher/watching`: turning the hooks on, and reading what they logged."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -14,6 +15,8 @@ from dsh_notebook.sandbox.launcher.watching import FONT_FOLDERS, LOG
 
 LossKind = Literal["gaps", "duplicates", "unmatched", "no_key", "bad_lines", "missing"]
 _LOG_NAME = "watch.log"
+# As a category of warning. pandas 2 has the name in a FutureWarning, where the change is made.
+_CHAINED_ASSIGNMENT = re.compile(r":\d+: ChainedAssignmentError: ")
 
 
 class Loss(Struct, frozen=True, tag=True):
@@ -37,11 +40,12 @@ class Undrawn(Struct, frozen=True, tag=True):
 
 
 class Observed(NamedTuple):
-    """What the hooks saw in one run of code."""
+    """What was seen in one run of code."""
 
     losses: tuple[Loss, ...] = ()
     blank_charts: frozenset[str] = frozenset()  # the digests of their files
     undrawn: str = ""  # the characters that no font has
+    changed_a_copy: bool = False  # pandas warned that an assignment had no effect
 
 
 _decoder: msgspec.json.Decoder[Loss | Blank | Undrawn] = msgspec.json.Decoder(
@@ -57,7 +61,7 @@ def environment(scratch: Path) -> dict[str, str]:
     }
 
 
-def take_observed(scratch: Path) -> Observed:
+def take_observed(scratch: Path, stderr: str) -> Observed:
     """Call it once the code has ended."""
     events = []
     if logged := read_log(scratch / _LOG_NAME):
@@ -69,4 +73,5 @@ def take_observed(scratch: Path) -> Observed:
         tuple(event for event in events if isinstance(event, Loss)),
         frozenset(event.digest for event in events if isinstance(event, Blank)),
         "".join(event.characters for event in events if isinstance(event, Undrawn)),
+        bool(_CHAINED_ASSIGNMENT.search(stderr)),
     )

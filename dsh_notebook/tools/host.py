@@ -165,7 +165,7 @@ class ToolHost:
             read_before=self._read_by_tools,
             written=frozenset(name for name, _ in after[0].items() - before[0].items()),
             printed=result.stdout,
-            observed=watching.take_observed(stage.scratch),
+            observed=watching.take_observed(stage.scratch, result.stderr),
         )
         self.runs.append(run)
         return result

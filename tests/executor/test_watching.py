@@ -300,3 +300,24 @@ open("total.json", "w").write("spoilt")"""
     assert RIGHT in prompt(model.requests[-2])
     assert 'found {"total": 6.0} None' in prompt(model.requests[-1])
     assert "PermissionError" in prompt(model.requests[-1])
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="earlier versions make the change")
+@pytest.mark.parametrize(
+    "change",
+    [
+        'df["amount"].fillna(5, inplace=True)',
+        'df["amount"].replace(float("nan"), 5, inplace=True)',
+        'df["amount"][df["amount"].isna()] = 5',
+    ],
+)
+def test_an_assignment_with_no_effect_fails_a_model_and_warns_a_user(folder, model, mode, change):
+    (folder / "sales.csv").write_text(sales(1, "", 3))
+    void, filled = (
+        RIGHT.replace("total =", f"{line}\ntotal =") for line in (change, "df = df.fillna(5)")
+    )
+    model.script = replies(mode, void, filled)
+    assert (run(SUM).status, total(folder)) == ("done", 9)
+    assert "changed only a copy" in told(model, 1)
+    (mine,) = run(step("Mine", "inputs: sales.csv", "outputs: total.json", python=void)).steps
+    assert ["only a copy" in warning for warning in mine.warnings] == [True]

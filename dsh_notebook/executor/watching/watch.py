@@ -24,6 +24,8 @@ from dsh_notebook.text import short_list
 from dsh_notebook.tools.host import ScriptRun, ToolHost
 
 MOST_CHARACTERS_NAMED = 12
+_CHANGED_A_COPY = msg("A chained assignment changed only a copy, and not the table.")
+_ASSIGN = "Use no inplace=True: assign, as in df[name] = ... or df.loc[rows, name] = ..."
 
 
 class Author(NamedTuple):
@@ -54,6 +56,8 @@ class Watch:
                 "Plot rows that exist, and call savefig on that figure before any close, clf or "
                 "new figure.",
             )
+        if self._changed_a_copy():
+            return Failure(f"{_CHANGED_A_COPY} {_ASSIGN}", _ASSIGN)
         if not (data := self._data_to_open(outputs)):
             return None
         if error := self._hidden_error(outputs):
@@ -72,6 +76,8 @@ class Watch:
         tool_host = self._tool_host
         for name in self._blank_charts(outputs):
             yield msg("The chart {name} is blank.", name=name)
+        if self._changed_a_copy():
+            yield _CHANGED_A_COPY
         if unread := self._unread_tables(outputs):
             yield plural(
                 "The input {names} was never opened.",
@@ -99,6 +105,9 @@ class Watch:
 
     def losses(self) -> list[Loss]:
         return [loss for run in self._final_runs() for loss in run.observed.losses]
+
+    def _changed_a_copy(self) -> bool:
+        return any(run.observed.changed_a_copy for run in self._final_runs())
 
     def _final_runs(self) -> list[ScriptRun]:
         """Those whose files no later run replaced; or else the last, for what it printed."""

@@ -50,7 +50,7 @@ def run(code: str, folder: str, is_watched: bool) -> tuple[float, str]:
         env=watching.environment(Path(folder)) if is_watched else {},
     )
     if is_watched:
-        watching.take_observed(Path(folder))
+        watching.take_observed(Path(folder), "")
     if not result.ok:
         raise SystemExit(result.stderr)
     return (time.perf_counter() - start) * 1000, result.stdout

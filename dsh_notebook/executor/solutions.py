@@ -96,10 +96,12 @@ class Comparison:
             return ""
         if job.step.access == "full":
             return msg("A step with full access is done twice only with `agree: 2`.")
-        has_read = job.inputs and (first.read != frozenset() or job.step.vars)
-        if first.report.typed or not first.report.code or not has_read:
-            return msg("No code computes its result from an input.")
-        return ""
+        if first.report.typed or not first.report.code:
+            # Figures about a table that a model typed are the ones most in need of it.
+            is_from_data = not job.step.whole_folder and any(map(is_table, job.inputs))
+        else:
+            is_from_data = bool(job.inputs and (first.read != frozenset() or job.step.vars))
+        return "" if is_from_data else msg("No code computes its result from an input.")
 
     def _solvers(self) -> Iterator[Solver]:
         job = replace(self._job, reviewer=None, rewrite=None, cause="", resample=False)

@@ -257,6 +257,19 @@ def test_python_in_place_of_a_query_confirms_nothing(folder, model):
     assert (level(view), "holds no query" in view.steps[0].evidence.detail) == ("checked", True)
 
 
+def test_figures_that_a_model_types_about_a_table_are_solved_again(folder, model):
+    (folder / "sales.csv").write_text(SALES)
+    typed = call("write", file_path="totals.csv", content=RIGHT.replace("45", "54"))
+    model.script = [
+        call("read", file_path="sales.csv"),
+        typed,
+        "Summary: Done.",
+        *says(QUERY, QUERY, language="sql"),
+    ]
+    view = run(TOTALS)
+    assert [each.excerpts[0].rows[0][1][:2] for each in view.disagreement.solutions] == ["54", "45"]
+
+
 def test_a_query_stays_text_in_its_script(folder, models):
     text = step("Most", "inputs: sales.csv", "outputs: a.json", "keys: a.json :: most")
     most = "import pandas\namounts = pandas.read_csv('sales.csv').amount\n"

@@ -35,6 +35,8 @@ def obliging(request):
     """A model that does what any of the examples asks."""
     if has_acted(request):
         return REPORT
+    if "tools" not in request:  # for a second solution
+        return "I cannot."
     if "plan_add_step" in str(request["tools"]):
         output = "rain.png" if "Change it so" in prompt(request) else "wet.csv"
         step = {"title": output, "instructions": "Work this out from rain.csv.", "outputs": output}

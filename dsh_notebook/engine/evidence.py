@@ -51,6 +51,8 @@ def _grounds(record: Record, has_items: bool = False) -> Iterator[str]:
 
 def _why_not(step: Step, record: Record) -> str:
     report = record.report
+    if record.edits or record.adopted:
+        return msg("No second solution has seen your edit.")
     if report.unconfirmed or not (report.reused and may_be_solved_twice(step)):
         why: str = from_data(report.unconfirmed)
         return why

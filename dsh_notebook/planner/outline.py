@@ -1,8 +1,8 @@
 """Drafting with no tool calls: the model outlines the steps in JSON, which is then repaired."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,6 @@ from dsh_notebook.errors import BadInput
 from dsh_notebook.files.formats import is_table, kind_of
 from dsh_notebook.files.paths import FILE_NAME, format_paths
 from dsh_notebook.files.patterns import matches
-from dsh_notebook.plan.checks import COMMON_NAMES
 from dsh_notebook.plan.fields import FIELDS
 from dsh_notebook.plan.model import Step
 from dsh_notebook.plan.params import Params
@@ -29,8 +28,8 @@ from dsh_notebook.planner.naming import (
     named_in,
     whole_name,
 )
+from dsh_notebook.planner.outline_checks import add_with_checks, is_stated, without_guessed_checks
 from dsh_notebook.planner.plan_builder import PlanBuilder, refusal
-from dsh_notebook.planner.prompts import WRITE_IT_OUT
 from dsh_notebook.planner.proposal import Names, Proposal, defaults_of, lines_of, names_of
 from dsh_notebook.text import one_line, sections, short_list
 
@@ -130,25 +129,8 @@ def _draft(
         with _noting(problems, outlined.title):
             step = _with_named_inputs(outlined, builder, names, written)
             derived = deriver.derived(step, steps[:number])
-            _add(builder, _without_guessed_checks(step, goal), params.fill(goal), derived)
+            add_with_checks(builder, without_guessed_checks(step, goal), params.fill(goal), derived)
     return problems
-
-
-def _without_guessed_checks(step: Proposal, goal: str) -> Proposal:
-    """Unless the goal spells it out, a small model's check on values is a guess.
-
-    So is its command, where the step has no code to test.
-    """
-    names = (*names_of(step.inputs), *names_of(step.outputs))
-    has_code = any(kind_of(name) == "code" for name in names)
-
-    def is_guess(check: str) -> bool:
-        kind, _, text = (part.strip() for part in check.partition(":"))
-        is_of_values = kind.lower() in COMMON_NAMES or re.match("(?i)(rows|count):.*[=<]=", check)
-        is_made_up = kind.lower() == "command" and not has_code
-        return bool(is_of_values or is_made_up) and text not in goal
-
-    return replace(step, checks=[c for c in lines_of(step.checks) if not is_guess(c)])
 
 
 def _with_output(step: Proposal, goal: str, files: Collection[str]) -> Proposal:
@@ -194,7 +176,7 @@ def _revise(
     for proposal in _rename_clashing_outputs(list(_merge_steps(new, goal)), builder.users_files):
         with _noting(problems, proposal.title):
             step_to_add = _with_named_inputs(proposal, builder, files, goal)
-            _add(builder, _without_guessed_checks(step_to_add, goal), goal)
+            add_with_checks(builder, without_guessed_checks(step_to_add, goal), goal)
     for title in removals:
         with _noting(problems, title):
             if title in builder.params.values and not builder.find(title):
@@ -207,7 +189,7 @@ def _revise(
 def _change(builder: PlanBuilder, step: Step, proposal: Proposal, goal: str) -> None:
     """A check with a guessed value is left out, and so cannot displace one of the user's."""
     stated = builder.params.fill(f"{goal}\n{step.text}")
-    checks = [c for c in lines_of(proposal.checks) if _is_stated(builder.params.fill(c), stated)]
+    checks = [c for c in lines_of(proposal.checks) if is_stated(builder.params.fill(c), stated)]
     builder.change(step, replace(proposal, checks=checks))
 
 
@@ -357,47 +339,3 @@ def _with_named_inputs(
             if is_alike or is_bare or (name in names and folder):
                 inputs[place] = pattern
     return replace(proposal, inputs=format_paths(dict.fromkeys(inputs)))
-
-
-def _add(builder: PlanBuilder, proposal: Proposal, goal: str, derived: Sequence[str] = ()) -> None:
-    """Keep each check that can be kept: asking again costs a small model a minute."""
-    if not proposal.instructions.strip():
-        raise BadInput(WRITE_IT_OUT)
-    outputs = names_of(proposal.outputs)
-    builder.add(replace(proposal, checks=[]) if outputs else proposal)
-    kept: dict[str, str] = {}  # by kind and target
-    for check in _supported_checks(proposal, goal, builder.params, derived) if outputs else ():
-        key = check.partition("::")[0].strip()
-        is_implied = key.startswith("exists:") and any(
-            other.partition(":")[2] == key.partition(":")[2] for other in kept
-        )
-        target = key.removeprefix("exists:").strip()
-        checks_an_input = target in names_of(proposal.inputs) and target not in outputs
-        if key in kept or is_implied or checks_an_input:
-            continue
-        with suppress(BadInput):
-            trial = kept | {key: check}
-            builder.add(replace(proposal, checks=list(trial.values())))
-            kept = trial
-
-
-def _is_stated(check: str, goal: str) -> bool:
-    """A value that the goal does not hold is a guess, and a right result might fail it."""
-    values = " ".join(re.split("::|[<=>]=", check)[1:])
-    values = values.replace(" in ", " ", 1) if check.startswith("values:") else values
-    demanded = set(re.findall(r"\w+", values.casefold()))
-    return check.startswith(("command:", "assert:", "numbers:")) or all(
-        whole_name(word).search(goal.casefold()) for word in demanded
-    )
-
-
-def _supported_checks(
-    proposal: Proposal, goal: str, params: Params, derived: Sequence[str]
-) -> Iterator[str]:
-    for check in lines_of(proposal.checks):
-        if _is_stated(params.fill(check), goal):
-            yield check
-    yield from derived
-    for name in names_of(proposal.outputs):
-        if not re.search("[*{]", params.fill(name)):
-            yield f"exists: {format_paths([name])}"

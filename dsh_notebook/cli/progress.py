@@ -83,7 +83,7 @@ def _detail(step: StepView) -> str:
     verdict = "edited by you, and checked" if step.edited else "verified"
     return joined(
         verdict if step.status == "ok" else step.note,
-        "confirmed" if step.evidence and step.evidence.level == "confirmed" else "",
+        "confirmed" if step.is_confirmed else "",
         "checked only" if is_quiet(step) else "",
         items_line(step.items) if step.items else "",
         f"attempt {step.attempts}" if step.attempts > 1 else "",

@@ -55,6 +55,10 @@ class StepView(Struct, frozen=True, kw_only=True):
     result_id: str = ""  # a digest of what it made and from what, which is the same in a clone
 
     @property
+    def is_confirmed(self) -> bool:
+        return bool(self.evidence and self.evidence.level == "confirmed")
+
+    @property
     def can_freeze(self) -> bool:
         has_one_script = len(self.scripts) == 1 or not (self.scripts or self.step.for_each)
         return bool(self.report and self.report.code and has_one_script and not self.not_kept)

@@ -234,7 +234,7 @@ def _chips(view: StepView, saved: bool) -> Iterable[Node]:
     step = view.step
     if view.edited:
         yield node("span.chip.warn", msg("Edited by you"))
-    if view.evidence and view.evidence.level == "confirmed":
+    if view.is_confirmed:
         yield node("span.chip.good", msg("confirmed"))
     elif is_quiet(view):
         yield node("span.chip", msg("checked only"))

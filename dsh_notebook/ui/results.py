@@ -140,7 +140,7 @@ def _verdict(view: StepView, report: Report) -> str:
         names = escape_md(short_list(view.edited, MOST_NAMES))
         return f"**✎ Edited by you**, so not as the step made it: {names}. Yours passed the checks."
     verified = "✓ Verified · checked only" if is_quiet(view) else "**✓ Verified**"
-    if view.evidence and view.evidence.level == "confirmed":
+    if view.is_confirmed:
         verified = "**✓ Verified · confirmed**"
     if report.from_lock:
         return joined(verified, items_line(view.items) if view.items else "")

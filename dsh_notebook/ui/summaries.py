@@ -31,7 +31,7 @@ def is_quiet(view: StepView) -> bool:
 def evidence_line(view: StepView) -> str:
     if not (view.evidence and view.evidence.detail):
         return ""
-    if view.evidence.level == "confirmed":
+    if view.is_confirmed:
         return msg("Confirmed. {detail}", detail=view.evidence.detail)
     return msg("Not confirmed. {detail}", detail=view.evidence.detail)
 
@@ -41,7 +41,7 @@ def totals(view: PlanView, elapsed: float | None = None, costs: bool = True) -> 
     parts: list[str] = [
         plural("{ok} of {n:,} step verified", "{ok} of {n:,} steps verified", steps, ok=ok)
     ]
-    if confirmed := sum(bool(s.evidence and s.evidence.level == "confirmed") for s in view.steps):
+    if confirmed := sum(step.is_confirmed for step in view.steps):
         parts.append(msg("{n:,} confirmed", n=confirmed))
     if elapsed and elapsed >= 0.5:
         parts.append(duration(elapsed))
